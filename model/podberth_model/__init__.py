@@ -1,0 +1,1 @@
+"""The placement decision: node state, features, shortlist, value network and model files."""

@@ -1,0 +1,1 @@
+"""The live side: the scheduler extender and its view of the cluster."""

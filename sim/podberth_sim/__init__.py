@@ -1,0 +1,1 @@
+"""The offline side: simulator, trainers, reports and the local control plane."""
