@@ -1,0 +1,33 @@
+"""Fixtures for tests on the real control plane. A module's tests share one plane."""
+
+import pytest
+
+from podberth_sim.controlplane import ControlPlane
+
+
+@pytest.fixture(scope="module")
+def plane():
+    """etcd and kube-apiserver. A module adds the schedulers and extenders that it needs."""
+    with ControlPlane() as started:
+        yield started
+
+
+@pytest.fixture
+def api(plane):
+    """The plane's client. The test's pods and nodes are deleted after it."""
+    yield plane.api
+    plane.api.clear()
+
+
+@pytest.fixture(scope="module")
+def metrics_api(plane):
+    """Adds metrics.k8s.io to the module's plane."""
+    return plane.start_metrics()
+
+
+@pytest.fixture
+def metrics(metrics_api):
+    """The metrics stand-in. The test's samples are dropped after it."""
+    yield metrics_api
+    metrics_api.failing = False
+    metrics_api.clear()
