@@ -11,3 +11,6 @@ settings.load_profile("quick")
 os.environ["KUBECONFIG"] = os.devnull
 for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"):
     os.environ.pop(name, None)
+
+# These take minutes, and run only when named: `make test-install`.
+collect_ignore = ["install"]

@@ -1,0 +1,61 @@
+PYTHON ?= python3
+# PyPI's torch for Linux brings gigabytes of CUDA. Set this to a mirror, or to nothing for pip's own index.
+TORCH_INDEX ?= $(if $(filter Linux,$(shell uname -s)),https://download.pytorch.org/whl/cpu)
+ARGS ?=
+
+BIN := .venv/bin
+VENV := .venv/.installed
+TOOLS := $(if $(PODBERTH_TOOLS),,.tools/.installed)
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+
+.PHONY: help setup demo test test-offline test-install lint format clean
+.PRECIOUS: %/.torch
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+setup: $(VENV) $(TOOLS) ## Install Podberth into .venv/ and the Kubernetes programs into .tools/bin/
+
+demo: setup ## Compare Podberth with kube-scheduler on a local control plane (options: ARGS=...)
+	@$(BIN)/podberth-sim demo $(ARGS)
+
+test: setup ## Run the tests, with those on the real control plane (pytest's options: ARGS=...)
+	$(PYTEST) $(ARGS)
+
+test-offline: $(VENV) ## Run the tests outside tests/e2e/
+	$(PYTEST) --ignore tests/e2e $(ARGS)
+
+test-install: setup ## Install from a wheel and from a git URL, and try both (slow)
+	$(BIN)/pytest -v tests/install $(ARGS)
+
+lint: $(VENV) ## Check style, formatting, types and import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV) ## Format the code and sort its imports
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+clean: ## Remove .venv/, .tools/ and the caches
+	rm -rf .venv .tools .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+# A virtual environment with the pinned torch. An index that does not answer costs seconds, not minutes.
+%/.torch: constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Podberth needs Python 3.11 or newer: name one, as in `make PYTHON=python3.12`")'
+	$(PYTHON) -m venv $*
+ifneq ($(TORCH_INDEX),)
+	@echo "Installing torch from $(TORCH_INDEX)"
+	@$*/bin/pip install --quiet --no-deps --retries 1 --timeout 15 --index-url $(TORCH_INDEX) -c constraints.txt torch \
+		|| echo "That failed, so torch comes from pip's own index, which may mean a far larger download."
+endif
+	@touch $@
+
+$(VENV): .venv/.torch pyproject.toml
+	$(BIN)/pip install -c constraints.txt -e '.[dev]'
+	@touch $@
+
+.tools/.installed: sim/podberth_sim/controlplane/programs.py | $(VENV)
+	$(BIN)/python -m podberth_sim.controlplane .tools
+	@touch $@
