@@ -1,0 +1,31 @@
+"""Row numbers for keys that come and go."""
+
+
+class Rows:
+    """Gives each key a row, and reuses the rows of removed keys so that tables stay bounded."""
+
+    def __init__(self, *, reserved: int = 0) -> None:
+        self._rows: dict[str, int] = {}
+        self._keys = [""] * reserved
+        self._free: list[int] = []
+        self.get = self._rows.get
+
+    def add(self, key: str) -> int:
+        """Return the key's row, giving it one if it has none."""
+        row = self._rows.get(key)
+        if row is None:
+            if not self._free:
+                self._free.append(len(self._keys))
+                self._keys.append("")
+            row = self._rows[key] = self._free.pop()
+            self._keys[row] = key
+        return row
+
+    def remove(self, key: str) -> int:
+        row = self._rows.pop(key)
+        self._keys[row] = ""
+        self._free.append(row)
+        return row
+
+    def key(self, row: int) -> str:
+        return self._keys[row]
