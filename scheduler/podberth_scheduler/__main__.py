@@ -1,0 +1,3 @@
+from podberth_scheduler.cli import main
+
+main()

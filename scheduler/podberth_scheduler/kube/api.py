@@ -1,0 +1,147 @@
+"""Read-only requests to the API server. The only module that uses the Kubernetes client library."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+from kubernetes import client, config
+
+from podberth_model.errors import InputError
+from podberth_scheduler.kube.objects import DECODE_ERRORS, Struct
+
+Query = Mapping[str, str | int]
+
+PAGE_SIZE = 500
+_CONNECT_SECONDS = 5.0
+_READ_SECONDS = 60.0
+
+
+class ApiError(Exception):
+    """A request failed. `status` is 0 when no usable answer came."""
+
+    def __init__(self, message: str, *, status: int = 0, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class Api(Protocol):
+    def get(self, path: str, query: Query) -> bytes: ...
+
+    def lines(self, path: str, query: Query, *, silence: float) -> Iterator[bytes]:
+        """The lines of a streamed answer. Raises when no byte comes for `silence` seconds."""
+
+
+class ListMetadata(Struct, frozen=True):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class Page(Struct, frozen=True):
+    """Items stay undecoded, so that a garbled one spoils only itself."""
+
+    items: list[msgspec.Raw] | None
+    metadata: ListMetadata = ListMetadata()
+
+
+_PAGE = msgspec.json.Decoder(Page)
+
+
+def pages(api: Api, path: str, query: Query) -> Iterator[Page]:
+    position: Query = {}
+    while True:
+        try:
+            page = _PAGE.decode(api.get(path, {**query, "limit": PAGE_SIZE, **position}))
+        except DECODE_ERRORS as error:
+            raise ApiError(f"{path} did not answer with a list: {error}") from error
+        yield page
+        if not page.metadata.next_page:
+            return
+        position = {"continue": page.metadata.next_page}
+
+
+class ApiServer:
+    """A cluster's API server. The client library supplies credentials and TLS; bodies stay raw bytes."""
+
+    def __init__(self, kubeconfig: Path | None) -> None:
+        self._kubeconfig = kubeconfig
+        self._connect()
+
+    def _connect(self) -> None:
+        settings = _load_settings(self._kubeconfig)
+        settings.connection_pool_maxsize = 8  # One for each watch and poller.
+        self._settings, self._pool = settings, client.rest.RESTClientObject(settings).pool_manager
+
+    def get(self, path: str, query: Query) -> bytes:
+        with self._open(path, query, silence=_READ_SECONDS, encoding="gzip") as response:
+            return response.read()
+
+    def lines(self, path: str, query: Query, *, silence: float) -> Iterator[bytes]:
+        with self._open(path, query, silence=silence, encoding="identity") as response:
+            rest = b""
+            while chunk := response.read1(1 << 16):
+                *whole, rest = (rest + chunk).split(b"\n")
+                yield from filter(None, whole)
+
+    @contextmanager
+    def _open(
+        self, path: str, query: Query, *, silence: float, encoding: str
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        headers = {"Accept": "application/json", "Accept-Encoding": encoding, "User-Agent": "podberth"}
+        # Asked on each request, because this call is what refreshes an expiring token.
+        headers |= {auth["key"]: auth["value"].strip() for auth in self._settings.auth_settings().values()}
+        response = None
+        try:
+            response = self._pool.request(
+                "GET",
+                f"{self._settings.host}{path}?{urlencode(query)}",
+                headers=headers,
+                timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=silence),
+                retries=False,
+                preload_content=False,
+            )
+            if response.status != 200:
+                raise self._refusal(path, response)
+            yield response
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ApiError(f"{path}: {error}") from error
+        finally:
+            if response is not None:
+                response.close()
+                response.release_conn()
+
+    def _refusal(self, path: str, response: urllib3.BaseHTTPResponse) -> ApiError:
+        message = f"{path} answered {response.status} {response.reason}"
+        if response.status == 401:  # The credentials on disk may have been rotated.
+            try:
+                self._connect()
+            except InputError as error:
+                message += f"; {error}"
+        wait = response.headers.get("Retry-After", "")
+        return ApiError(message, status=response.status, retry_after=int(wait) if wait.isdecimal() else 0)
+
+
+def _load_settings(kubeconfig: Path | None) -> Any:
+    settings = client.Configuration()
+    in_cluster = kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ
+    in_cluster = in_cluster and not os.environ.get("KUBECONFIG")
+    if kubeconfig is not None and not kubeconfig.is_file():
+        raise InputError(f"{kubeconfig}: no such kubeconfig file")
+    source = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
+    try:
+        if in_cluster:
+            config.load_incluster_config(client_configuration=settings)
+        else:
+            config.load_kube_config(source, client_configuration=settings, persist_config=False)
+    except Exception as error:  # The loader lets out whatever a wrongly shaped file trips.
+        # A YAML error quotes the line, which may hold a token; give its place only.
+        mark = getattr(error, "problem_mark", None)
+        cause = f"line {mark.line + 1} is not valid YAML" if mark else " ".join(str(error).split())
+        place = "the pod's service account" if in_cluster else source
+        raise InputError(f"{place}: cannot load the cluster's credentials: {cause}") from error
+    return settings

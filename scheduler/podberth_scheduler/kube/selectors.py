@@ -1,0 +1,108 @@
+"""Label selectors, node selectors and tolerations, and an index from labels to the selectors they match."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Generic, TypeVar
+
+from podberth_scheduler.kube.objects import Expression, LabelSelector, NodeTerm, PodSpec, Taint, Toleration
+
+# Expressions that must all hold. The empty selector matches everything.
+Selector = tuple[Expression, ...]
+NOTHING: Selector = (Expression("", "In", ()),)
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+T = TypeVar("T", bound=Hashable)
+
+
+def equal_to(labels: Mapping[str, str] | None) -> Selector:
+    return tuple(Expression(key, "In", (value,)) for key, value in sorted((labels or {}).items()))
+
+
+def selector_of(source: LabelSelector | None) -> Selector:
+    if source is None:
+        return NOTHING
+    return equal_to(source.match_labels) + (source.match_expressions or ())
+
+
+def matches(selector: Iterable[Expression], labels: Mapping[str, str]) -> bool:
+    return all(_holds(expression, labels.get(expression.key)) for expression in selector)
+
+
+def _holds(expression: Expression, value: str | None) -> bool:
+    values = expression.values or ()
+    match expression.operator:
+        case "In":
+            return value in values
+        case "NotIn":
+            return value not in values
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+        case "Gt" | "Lt" if value and len(values) == 1 and all(map(_INTEGER.fullmatch, (value, *values))):
+            return int(value) > int(values[0]) if expression.operator == "Gt" else int(value) < int(values[0])
+    return False
+
+
+def node_matches(term: NodeTerm, *, name: str, labels: Mapping[str, str]) -> bool:
+    """Unlike an empty label selector, an empty node term matches nothing."""
+    return (
+        bool(term.match_expressions or term.match_fields)
+        and matches(term.match_expressions or (), labels)
+        and matches(term.match_fields or (), {"metadata.name": name})
+    )
+
+
+def required_node_terms(spec: PodSpec) -> tuple[NodeTerm, ...]:
+    """The node selector and the required node affinity, as terms of which one must hold. Empty: any node."""
+    selector = equal_to(spec.node_selector)
+    affinity = spec.affinity.node_affinity if spec.affinity else None
+    terms = affinity.required.node_selector_terms if affinity and affinity.required else None
+    if not terms:
+        return (NodeTerm(selector),) if selector else ()
+    return tuple(NodeTerm(selector + (term.match_expressions or ()), term.match_fields) for term in terms)
+
+
+def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
+    return any(
+        toleration.effect in ("", taint.effect)
+        and toleration.key in ("", taint.key)
+        and (toleration.operator == "Exists" or toleration.value == taint.value)
+        for toleration in tolerations
+    )
+
+
+class SelectorIndex(Generic[T]):
+    """Finds the items whose selectors match some labels, without trying every selector.
+
+    A selector is filed under a label that it demands, when it has one.
+    """
+
+    def __init__(self) -> None:
+        self._filed: dict[tuple[str, str] | None, dict[T, Selector]] = {}
+
+    def add(self, item: T, selector: Selector) -> None:
+        for label in _demanded(selector):
+            self._filed.setdefault(label, {})[item] = selector
+
+    def remove(self, item: T, selector: Selector) -> None:
+        for label in _demanded(selector):
+            del self._filed[label][item]
+            if not self._filed[label]:
+                del self._filed[label]
+
+    def matching(self, labels: Mapping[str, str]) -> Iterator[T]:
+        for label in (None, *labels.items()):
+            for item, selector in self._filed.get(label, {}).items():
+                if matches(selector, labels):
+                    yield item
+
+    def __bool__(self) -> bool:
+        return bool(self._filed)
+
+
+def _demanded(selector: Selector) -> Iterable[tuple[str, str] | None]:
+    for expression in selector:
+        if expression.operator == "In":
+            return {(expression.key, value) for value in expression.values or ()}
+    return (None,)

@@ -1,0 +1,209 @@
+"""The cluster as Podberth knows it: what the watches have shown, plus the placements that it has assumed.
+
+A pod, known by its UID, moves through these states. Only Assumed and Bound pods take up room.
+
+              a webhook chooses a node            the watch shows a node
+    Pending ----------------------------> Assumed -----------------------> Bound
+      |  ^                                 |   ^ |   (the same or another)   |
+      |  +---- the ledger entry expires ---+   +-+                           |
+      |                                    a retry replaces the entry        |
+      +------------- the watch shows a node: any scheduler's pod ----------> +
+                                                                             v
+    from every state: deleted, Succeeded, Failed; from Bound: not in a relist  ->  gone
+
+Nothing here locks by itself. Every caller holds `Cache.lock`.
+"""
+
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Collection, Set
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from podberth_model import cluster
+from podberth_scheduler.kube.objects import Node, Object, Pod, Service
+from podberth_scheduler.telemetry import Telemetry
+from podberth_scheduler.view.ledger import Ledger
+from podberth_scheduler.view.namespaces import Namespaces, Services
+from podberth_scheduler.view.node_index import NodeFacts, NodeIndex
+from podberth_scheduler.view.pod_index import PodFacts, PodIndex
+from podberth_scheduler.view.preferences import ZONE, Preferences
+from podberth_scheduler.view.shapes import Card, NodeShape, node_shape, pod_shape
+
+_MAX_WAITING = 100_000  # Pods remembered as having counted towards demand already.
+
+T = TypeVar("T", bound=Object)
+
+
+@dataclass(frozen=True, slots=True)
+class BoundPod:
+    uid: str
+    name: str
+    created: datetime | None
+    shape: cluster.Pod
+    facts: PodFacts
+
+
+@dataclass(frozen=True)
+class LockedStore(Generic[T]):
+    """One kind of object in the cache, as a feed sees it. It locks for one object at a time."""
+
+    lock: threading.Lock
+    held: Collection[str]
+    add: Callable[[T], None]
+    remove: Callable[[str], None]
+
+    def put(self, item: T) -> None:
+        with self.lock:
+            self.add(item)
+
+    def drop(self, uid: str) -> None:
+        with self.lock:
+            self.remove(uid)
+
+    def keep_only(self, uids: Set[str]) -> None:
+        with self.lock:
+            held = list(self.held)
+        for uid in held:
+            if uid not in uids:
+                self.drop(uid)
+
+
+class Cache:
+    def __init__(self, *, telemetry: Telemetry, ledger: Ledger | None = None) -> None:
+        self.lock = threading.Lock()
+        self.cluster = cluster.Cluster()
+        self.ledger = Ledger() if ledger is None else ledger
+        self.nodes: dict[str, tuple[str, NodeShape, str]] = {}  # name -> UID, shape, zone
+        self.bound: dict[str, BoundPod] = {}
+        self.bound_by_name: dict[tuple[str, str], BoundPod] = {}  # Usage samples carry no UID.
+        self._telemetry = telemetry
+        self._node_names: dict[str, str] = {}  # By UID.
+        self._card_counts: Counter[Card] = Counter()
+        self._cards: frozenset[Card] = frozenset()
+        self._waiting: OrderedDict[str, None] = OrderedDict()
+        self._node_index, self._pod_index = NodeIndex(), PodIndex()
+        services, namespaces = Services(), Namespaces()
+        self.preferences = Preferences(self._node_index, self._pod_index, services, namespaces)
+
+        self.node_store = LockedStore[Node](self.lock, self._node_names, self._put_node, self._drop_node)
+        self.pod_store = LockedStore[Pod](self.lock, self.bound, self._put_pod, self._drop_pod)
+        self.service_store = LockedStore[Service](self.lock, services.by_uid, services.put, services.drop)
+        self.namespace_store = LockedStore[Object](
+            self.lock, namespaces.by_uid, namespaces.put, namespaces.drop
+        )
+
+    def shape(self, pod: Pod) -> cluster.Pod:
+        return pod_shape(pod, self._cards)
+
+    def note_arrival(self, uid: str, shape: cluster.Pod) -> None:
+        """Count the pod towards recent demand, once however often it is tried."""
+        if uid in self._waiting or uid in self.bound:
+            return
+        self._waiting[uid] = None
+        if len(self._waiting) > _MAX_WAITING:
+            self._waiting.popitem(last=False)
+        self.cluster.note_demand(shape)
+
+    def assume(self, pod: Pod, shape: cluster.Pod, node: str, *, take_room: bool = True) -> None:
+        """Enter a choice in the ledger. A choice that is only observed, not made, takes no room."""
+        uid = pod.metadata.uid
+        if not uid or uid in self.bound:  # The watch has the last word.
+            return
+        self.ledger.enter(uid, node)
+        if take_room:
+            self._occupy(uid, shape, PodFacts.of(pod, node))
+
+    def forget(self, uid: str) -> None:
+        """Take back the pod's assumed placement, if it has one."""
+        if self.ledger.close(uid) is not None:
+            self._vacate(uid)
+            self._telemetry.assumptions.labels("withdrawn").inc()
+
+    def expire(self) -> None:
+        for uid in self.ledger.expire():
+            self._vacate(uid)
+            self._telemetry.assumptions.labels("expired").inc()
+
+    def _put_pod(self, pod: Pod) -> None:
+        uid, node = pod.metadata.uid, pod.spec.node_name
+        if pod.status.phase in ("Succeeded", "Failed"):
+            self._drop_pod(uid)
+        elif node:
+            facts = PodFacts.of(pod, node)
+            self._bind(
+                BoundPod(uid, pod.metadata.name, pod.metadata.creation_timestamp, self.shape(pod), facts)
+            )
+        elif uid in self.bound:  # Only a restored etcd takes a binding back.
+            self._drop_pod(uid)
+        elif pod.has_condition("PodScheduled", reason="Unschedulable"):
+            # A pod that fits nowhere never reaches the webhooks, yet it is the demand to leave room for.
+            self.note_arrival(uid, self.shape(pod))
+
+    def _bind(self, pod: BoundPod) -> None:
+        old = self.bound.get(pod.uid)
+        if old == pod:  # Most updates touch only fields that do not matter here.
+            return
+        self.note_arrival(pod.uid, pod.shape)
+        self._waiting.pop(pod.uid, None)
+        if (assumed := self.ledger.close(pod.uid)) is not None:
+            self._telemetry.assumptions.labels(
+                "confirmed" if assumed == pod.facts.node else "corrected"
+            ).inc()
+        self.bound[pod.uid] = self.bound_by_name[pod.facts.namespace, pod.name] = pod
+        if old is not None and (old.shape, old.facts.node) == (pod.shape, pod.facts.node):
+            self._pod_index.put(pod.uid, pod.facts, self._row(pod.facts.node))  # It keeps its usage sample.
+        else:
+            self._occupy(pod.uid, pod.shape, pod.facts)
+
+    def _drop_pod(self, uid: str) -> None:
+        self.forget(uid)
+        self._waiting.pop(uid, None)
+        if pod := self.bound.pop(uid, None):
+            self._vacate(uid)
+            if self.bound_by_name.get((pod.facts.namespace, pod.name)) is pod:
+                del self.bound_by_name[pod.facts.namespace, pod.name]
+
+    def _occupy(self, uid: str, shape: cluster.Pod, facts: PodFacts) -> None:
+        self.cluster.add_pod(uid, shape, facts.node)
+        self._pod_index.put(uid, facts, self._row(facts.node))
+
+    def _vacate(self, uid: str) -> None:
+        self.cluster.remove_pod(uid)
+        self._pod_index.drop(uid)
+
+    def _put_node(self, node: Node) -> None:
+        name, uid, labels = node.metadata.name, node.metadata.uid, node.metadata.labels or {}
+        shape, zone = node_shape(node), labels.get(ZONE, "")
+        old = self.nodes.get(name)
+        if old != (uid, shape, zone):
+            if old is not None:
+                del self._node_names[old[0]]
+                self._count_card(old[1].card, -1)
+            self.nodes[name], self._node_names[uid] = (uid, shape, zone), name
+            self._count_card(shape.card, 1)
+            self.cluster.set_node(
+                name,
+                allocatable=shape.allocatable,
+                pod_slots=shape.pod_slots,
+                card_model=shape.card.model,
+                zone=zone,
+            )
+            self._pod_index.move_node(name, self._row(name))
+        self._node_index.put(self._row(name), NodeFacts(name, labels, node.spec.taints or ()))
+
+    def _drop_node(self, uid: str) -> None:
+        if (name := self._node_names.pop(uid, None)) is not None:
+            self._count_card(self.nodes.pop(name)[1].card, -1)
+            self._node_index.drop(self._row(name))
+            self._pod_index.move_node(name, -1)
+            self.cluster.remove_node(name)
+
+    def _count_card(self, card: Card, change: int) -> None:
+        if card.resources:
+            self._card_counts += Counter({card: change})  # This also drops counts of zero.
+            self._cards = frozenset(self._card_counts)
+
+    def _row(self, node: str) -> int:
+        return int(self.cluster.rows([node])[0])

@@ -1,0 +1,77 @@
+"""Nodes' labels and taints, as arrays by cluster row."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from podberth_scheduler.kube.objects import Labels, Taint
+
+Rows = NDArray[np.int32]
+
+_UNSET = -1
+_MAX_COLUMNS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class NodeFacts:
+    name: str
+    labels: Labels
+    taints: tuple[Taint, ...]
+
+    @property
+    def discouraged(self) -> bool:
+        return any(taint.effect == "PreferNoSchedule" for taint in self.taints)
+
+
+class NodeIndex:
+    """Answers a question about many nodes at array speed, by asking each node once until it changes."""
+
+    def __init__(self) -> None:
+        self._facts: dict[int, NodeFacts] = {}
+        self._columns: dict[Hashable, Rows] = {}
+        self._codes: dict[str | None, int] = {None: 0}
+        self._size = 0
+        self.discouraged: set[int] = set()  # Rows with a PreferNoSchedule taint.
+
+    def put(self, row: int, facts: NodeFacts) -> None:
+        if self._facts.get(row) == facts:
+            return
+        self._facts[row] = facts
+        self.discouraged.discard(row)
+        if facts.discouraged:
+            self.discouraged.add(row)
+        # Starting afresh also forgets the label values of nodes long gone.
+        if row >= self._size or len(self._codes) > 8 * self._size:
+            self._size = max(self._size, 2 * row + 64)
+            self._columns.clear()
+            self._codes = {None: 0}
+        for column in self._columns.values():
+            column[row] = _UNSET
+
+    def drop(self, row: int) -> None:
+        del self._facts[row]
+        self.discouraged.discard(row)
+
+    def ask(self, question: Hashable, answer: Callable[[NodeFacts], int], rows: Rows) -> Rows:
+        """`answer` (zero or more) for each row. Equal questions must have equal answers."""
+        column = self._columns.pop(question, None)
+        if column is None:
+            column = np.full(self._size, _UNSET, np.int32)
+            if len(self._columns) >= _MAX_COLUMNS:
+                del self._columns[next(iter(self._columns))]
+        self._columns[question] = column  # Now the most recently used.
+        answers = column[rows]
+        if len(rows) and answers.min() == _UNSET:
+            for row in np.unique(rows[answers == _UNSET]).tolist():
+                column[row] = answer(self._facts[row])
+            answers = column[rows]
+        return answers
+
+    def domains(self, key: str, rows: Rows) -> Rows:
+        """A small number for each row's value of a label, and 0 where the node lacks the label."""
+        codes = self._codes
+        return self.ask(
+            ("domain", key), lambda node: codes.setdefault(node.labels.get(key), len(codes)), rows
+        )
