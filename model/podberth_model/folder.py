@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -86,14 +86,14 @@ def locate(name_or_dir: str | Path) -> Path:
     return SHIPPED / name_or_dir if name_or_dir in shipped_names() else Path(name_or_dir)
 
 
-def load_model(name_or_dir: str | Path = DEFAULT_MODEL, *, schema: Schema = PLACEMENT) -> Model:
-    """Read and check a model folder, or raise ModelError."""
+def load_model(name_or_dir: str | Path = DEFAULT_MODEL, *, schemas: Sequence[Schema] = (PLACEMENT,)) -> Model:
+    """Read and check a model folder of one of these kinds, or raise ModelError."""
     folder = locate(name_or_dir)
     if not folder.is_dir():
         raise ModelError(
             f"{name_or_dir}: not a model folder, nor a shipped model ({', '.join(shipped_names())})"
         )
-    manifest = _read_manifest(folder / MANIFEST, schema)
+    manifest, schema = _read_manifest(folder / MANIFEST, schemas)
     contents = {name: _read(folder / name) for name in (MODULE, WEIGHTS)}
     for name, content in contents.items():
         if hashlib.sha256(content).hexdigest() != manifest.checksums.get(name):
@@ -142,11 +142,14 @@ def _read(path: Path) -> bytes:
     return content
 
 
-def _read_manifest(path: Path, schema: Schema) -> Manifest:
+def _read_manifest(path: Path, schemas: Sequence[Schema]) -> tuple[Manifest, Schema]:
     try:
         fields = json.loads(_read(path))
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{path}: not valid JSON: {error}") from error
+    if not isinstance(fields, dict):
+        raise ModelError(f"{path}: not a JSON object")
+    schema = next((schema for schema in schemas if schema.kind == fields.get("kind")), schemas[0])
     # Versions come first: a newer manifest may have other fields.
     expected = {
         "format_version": FORMAT_VERSION,
@@ -154,11 +157,11 @@ def _read_manifest(path: Path, schema: Schema) -> Manifest:
         "feature_schema_version": schema.version,
     }
     for name, wanted in expected.items():
-        found = fields.get(name) if isinstance(fields, dict) else None
+        found = fields.get(name)
         if found != wanted:
             raise ModelError(f"{path}: incompatible; {name} is {found!r:.40}, and {wanted!r} is needed here")
     try:
-        return Manifest.model_validate(fields)
+        return Manifest.model_validate(fields), schema
     except ValidationError as error:
         first = error.errors()[0]
         raise ModelError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error

@@ -146,7 +146,7 @@ def winner(gains: Singles, count: int) -> int:
 
 @kernel
 def score(gains: Singles, count: int, scores: Ints) -> None:
-    """Write the extender's scores: 10 for the winner, then 4 down to 1.
+    """Write the extender's scores: 10 for the winner, then 3 down to 1.
 
     kube-scheduler adds its own resource scores, which would overturn a small lead.
     """
@@ -154,5 +154,5 @@ def score(gains: Singles, count: int, scores: Ints) -> None:
         better = 0
         for other in range(count):
             better += gains[other] > gains[place]
-        scores[place] = max(min(5 - better, 4), 1)
+        scores[place] = max(min(4 - better, 3), 1)
     scores[winner(gains, count)] = 10

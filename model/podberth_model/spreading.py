@@ -12,7 +12,7 @@ NO_ZONE = 0
 # The skews of the two constraints that kube-scheduler applies when a pod names none.
 HOST_SKEW = 3
 ZONE_SKEW = 5
-# The extender's lead of 120 points or more, less the stock resource scores, covers this many at weight 10.
+# The extender's lead of 140 points, less the stock resource scores, covers this many at weight 10.
 AFFORDABLE = 2
 
 

@@ -1,0 +1,12 @@
+"""The `podberth-sim` command."""
+
+import typer
+
+from podberth_sim.commands.evaluate import evaluate
+from podberth_sim.commands.train import train
+
+app = typer.Typer(
+    help="Simulate, train and compare placement policies.", add_completion=False, no_args_is_help=True
+)
+app.command()(train)
+app.command()(evaluate)

@@ -1,0 +1,80 @@
+"""Compares policies on the same seeds, with intervals."""
+
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from podberth_model.compiled import Floats
+from podberth_sim.progress import counting
+from podberth_sim.scenarios.base import Outcome, PlacementScenario
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    ci95: float  # half the width of the 95% interval; 0 for one seed
+
+    @classmethod
+    def of(cls, samples: Floats) -> "Estimate":
+        count = len(samples)
+        half = stdtrit(count - 1, 0.975) * samples.std(ddof=1) / np.sqrt(count) if count > 1 else 0.0
+        return cls(float(samples.mean()), float(half))
+
+    def text(self, *, signed: bool = False) -> str:
+        digits = 0 if max(abs(self.mean), self.ci95) >= 1000 else 2
+        return f"{self.mean:{'+' if signed else ''},.{digits}f} ± {self.ci95:,.{digits}f}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    scenario: str
+    outcomes: dict[str, list[Outcome]]  # by policy, then by seed
+    reference: str  # the policy that the paired differences are taken against
+
+    @property
+    def seeds(self) -> int:
+        return len(self.outcomes[self.reference])
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(self.outcomes[self.reference][0].metrics)
+
+    def samples(self, policy: str, metric: str) -> Floats:
+        return np.array([outcome.metrics[metric] for outcome in self.outcomes[policy]], np.float64)
+
+    def estimate(self, policy: str, metric: str) -> Estimate:
+        return Estimate.of(self.samples(policy, metric))
+
+    def difference(self, policy: str, metric: str) -> Estimate:
+        """Return the policy less the reference, seed by seed."""
+        return Estimate.of(self.samples(policy, metric) - self.samples(self.reference, metric))
+
+    def as_json(self) -> dict[str, Any]:
+        results = [
+            {
+                "policy": policy,
+                "metrics": {metric: asdict(self.estimate(policy, metric)) for metric in self.metrics},
+                "difference": {metric: asdict(self.difference(policy, metric)) for metric in self.metrics},
+            }
+            for policy in self.outcomes
+        ]
+        return {
+            "scenario": self.scenario,
+            "seeds": self.seeds,
+            "reference": self.reference,
+            "results": results,
+        }
+
+
+def compare(scenario: PlacementScenario, names: list[str], *, seeds: int, executor: Executor) -> Comparison:
+    """Play the same seeds with each policy. The reference is the last learned policy, else the first."""
+    policies = {name: scenario.policy(name) for name in names}
+    each = [policy for policy in policies.values() for _ in range(seeds)]
+    played = executor.map(scenario.run, each, list(range(seeds)) * len(policies))
+    outcomes = list(counting(played, f"Evaluating {scenario.name}", len(each)))
+    by_policy = {name: outcomes[place * seeds : (place + 1) * seeds] for place, name in enumerate(policies)}
+    learned = [name for name, policy in policies.items() if hasattr(policy, "weights")]
+    return Comparison(scenario.name, by_policy, learned[-1] if learned else names[0])

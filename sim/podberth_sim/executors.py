@@ -1,0 +1,70 @@
+"""Where rollouts run: in this process, on a local pool, or on a Dask cluster. Results are the same."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from typing import Any, TypeVar
+
+from podberth_model.errors import InputError
+
+_Result = TypeVar("_Result")
+
+
+class InProcess(Executor):
+    def submit(self, function: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
+        future: Future[_Result] = Future()
+        future.set_result(function(*args, **kwargs))
+        return future
+
+    def map(self, function: Callable[..., _Result], *iterables: Any, **_: Any) -> Iterator[_Result]:
+        return map(function, *iterables)
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and exit when it does, even if it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def open_executor(*, workers: int | None = None, dask: str | None = None) -> Iterator[Executor]:
+    if dask:
+        with _dask_client(dask) as client:
+            yield client.get_executor(pure=False)
+    elif (workers or _cores()) == 1:
+        yield InProcess()
+    else:
+        context = multiprocessing.get_context("spawn")
+        pool = ProcessPoolExecutor(workers or _cores(), mp_context=context, initializer=_follow_parent)
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _dask_client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("--dask needs the dask extra: pip install 'podberth[sim,dask]'") from error
+    connect: Callable[..., Any] = Client
+    try:
+        client = connect(address, timeout=10, set_as_default=False)
+        client.wait_for_workers(1, timeout=60)
+    except (OSError, ValueError) as error:
+        raise InputError(f"--dask {address}: no scheduler with a worker answers there ({error})") from error
+    return client

@@ -1,0 +1,1 @@
+"""Placing pods on nodes in simulation: the engine, the policies and the scenarios."""

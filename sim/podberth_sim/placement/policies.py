@@ -1,0 +1,104 @@
+"""Policies by name, and playing an episode with one."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from podberth_model.errors import InputError
+from podberth_model.folder import DEFAULT_MODEL, load_model, locate, shipped_names
+from podberth_model.shortlist import new_workspace
+from podberth_model.weights import Weights
+from podberth_sim.forward import layer_sizes
+from podberth_sim.placement import learned
+from podberth_sim.placement.ablations import Ablation, run_ablated, schema_of
+from podberth_sim.placement.baselines import BASELINES, FGD, run_baseline
+from podberth_sim.placement.engine import World, new_world
+from podberth_sim.placement.episode import Episode
+from podberth_sim.placement.fgd import new_fgd
+
+SHIPPED_POLICY = "podberth"
+
+
+class ServingPath(StrEnum):
+    """Model kube-scheduler's node sample, and how Podberth's choice reaches it."""
+
+    FILTER = "filter"  # as served by default: the winner alone, unless the pod is spread
+    PRIORITIZE = "prioritize"  # always as integer scores, added to the stock ones, with random ties
+
+
+@dataclass(frozen=True)
+class Baseline:
+    kind: int
+    parameter: float = 0.0
+
+    def play(self, episode: Episode, *, seed: int = 0, path: ServingPath | None = None) -> World:
+        world = new_world(episode, seed=seed)
+        told = episode.pods if episode.mix is None else episode.mix
+        run_baseline(
+            world, self.kind, self.parameter, new_fgd(told if self.kind == FGD else told[:0]), bool(path)
+        )
+        return world
+
+
+@dataclass(frozen=True)
+class Network:
+    weights: Weights
+    shortlist_size: int
+    ablation: Ablation | None = None
+
+    def compiled(self, episode: Episode, path: ServingPath | None = None) -> learned.Learned:
+        paths = {
+            ServingPath.FILTER: learned.THROUGH_FILTER,
+            ServingPath.PRIORITIZE: learned.THROUGH_PRIORITIZE,
+        }
+        return learned.Learned(
+            vector=self.weights.vector,
+            sizes=layer_sizes(self.weights),
+            shortlist_size=self.shortlist_size,
+            path=paths[path] if path else learned.DIRECT,
+            work=new_workspace(len(episode.nodes), self.shortlist_size),
+            offered=np.empty(len(episode.nodes), np.int32),
+        )
+
+    def play(self, episode: Episode, *, seed: int = 0, path: ServingPath | None = None) -> World:
+        world = new_world(episode, seed=seed, sees_usage=self.ablation is not Ablation.NO_USAGE)
+        if self.ablation in (Ablation.NO_DECOMPOSITION, Ablation.NO_LOOK_AHEAD):
+            run_ablated(world, self.compiled(episode, path), self.ablation is Ablation.NO_DECOMPOSITION)
+        else:
+            learned.run_learned(world, self.compiled(episode, path))
+        return world
+
+
+Policy = Baseline | Network
+
+
+def parse_policy(text: str) -> Policy:
+    """Read a baseline's name with an optional `:parameter`, a shipped model's name, or a model folder."""
+    name, colon, parameter = text.partition(":")
+    if name in BASELINES:
+        kind, default = BASELINES[name]
+        if default is None and colon:
+            raise InputError(f"policy {text}: {name} takes no parameter")
+        return Baseline(kind, _percentage(text, parameter) if colon else float(default or 0))
+    model = DEFAULT_MODEL if text == SHIPPED_POLICY else text
+    if not locate(model).is_dir():
+        known = ", ".join([*BASELINES, SHIPPED_POLICY, *shipped_names()])
+        raise InputError(f"policy {text}: not a model folder, nor one of {known}")
+    return load_network(model)
+
+
+def load_network(name_or_dir: str) -> Network:
+    schemas = {schema_of(ablation): ablation for ablation in (None, *Ablation)}
+    model = load_model(name_or_dir, schemas=tuple(schemas))
+    ablation = next(ablation for schema, ablation in schemas.items() if schema.kind == model.manifest.kind)
+    return Network(model.weights, model.manifest.shortlist_size, ablation)
+
+
+def _percentage(policy: str, text: str) -> float:
+    try:
+        if 0 < float(text) < 100:
+            return float(text)
+    except ValueError:
+        pass
+    raise InputError(f"policy {policy}: the parameter must be a percentage above 0 and below 100")

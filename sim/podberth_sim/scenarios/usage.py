@@ -1,0 +1,181 @@
+"""`usage` and `churn`: pods come and go, and the aim is few nodes in use without hot ones."""
+
+import math
+from itertools import chain
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from podberth_model.errors import InputError
+from podberth_model.node import CARD, NOWHERE
+from podberth_sim.placement.engine import World
+from podberth_sim.placement.episode import Episode, Usage, timed_episode
+from podberth_sim.progress import counting
+from podberth_sim.scenarios.base import Goal, Objective, Options, Outcome, PlacementScenario, in_arrival_order
+from podberth_sim.traces import bitbrains
+from podberth_sim.traces.lists import OWN, pods_of, read_nodes
+from podberth_sim.traces.table import read_tables
+from podberth_sim.workload import GIB, TICK_SECONDS, Machine, NodeList, PodList
+from podberth_sim.workloads.draws import arrivals_and_lifetimes
+from podberth_sim.workloads.usage import churn_episode, service_episode
+
+NODES, NODE_CPU, NODE_MEMORY = 60, 16_000, 64 * GIB
+TICKS, UNSCORED_TICKS = 600, 100
+TRAINING_NODES, TRAINING_TICKS = 24, 260
+LIMIT_RATIO = 4.0
+CPU_LOAD = 0.6
+LARGEST_VM_CPU, LARGEST_VM_MEMORY, FEWEST_SAMPLES = 8000, 64 * GIB, 8000
+MAX_TICKS = 110_000  # a little over a year
+# A refused pod must cost more than the room that it would have taken.
+REFUSAL_PRICE = 3.0
+
+
+class UsageScenario(PlacementScenario):
+    name = "usage"
+    takes = frozenset({"trace", "nodes", "part", "machines", "spread"})
+    policies: ClassVar[tuple[str, ...]] = (
+        "kube-default",
+        "most-allocated",
+        "trimaran:40",
+        "load-aware",
+        "ceiling:60",
+        "podberth",
+    )
+    seeds = 20
+    training_share = 2.0
+
+    def __init__(self, options: Options, *, training: bool = False) -> None:
+        super().__init__(options)
+        self.nodes = read_nodes(options.nodes) if options.nodes else None
+        self.machines: list[Machine] = []
+        self.pods: PodList | None = None
+        if options.trace:
+            self._read(options.trace)
+        elif options.nodes:
+            raise InputError(f"{self.name}: --nodes needs --trace; a generated workload has its own nodes")
+
+    def _read(self, trace: Path) -> None:
+        part, tables = self.options.part, read_tables(trace, bitbrains.COLUMNS, OWN)
+        first = next(tables)
+        if first.has(*OWN):
+            if other := next(tables, None):
+                raise InputError(f"{trace}: holds several tables ({first.name}, {other.name}); name one")
+            self.pods = in_arrival_order(pods_of(first), trace, part)
+            return
+        machines = map(bitbrains.machine_of, counting(chain([first], tables), "Reading VMs"))
+        self.machines = [
+            machine
+            for machine in machines
+            if machine
+            and machine.cpu <= LARGEST_VM_CPU
+            and machine.memory <= LARGEST_VM_MEMORY
+            and len(machine.use) >= FEWEST_SAMPLES
+        ]
+        if not self.machines:
+            raise InputError(
+                f"{trace}: no VM of at most 8 cores and 64 GiB has {FEWEST_SAMPLES:,} samples while on"
+            )
+        # An archive and the same files in a folder come in different orders.
+        self.machines.sort(key=lambda machine: (machine.cpu, machine.memory, float(machine.use.sum())))
+        if part:
+            self.machines = [self.machines[row] for row in part.of(len(self.machines), shuffled=True)]
+
+    def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
+        count = self.options.machines or (TRAINING_NODES if training and self.pods is None else None)
+        # Most real pods are replicas, so some training episodes spread them.
+        spread = self.options.spread or (training and rng.random() < 0.2)
+        if self.pods is None and not self.machines:
+            return self._generate(rng, count or NODES, spread)
+        if self.nodes is None:
+            nodes = NodeList.identical(count or NODES, cpu=NODE_CPU, memory=NODE_MEMORY)
+        else:
+            nodes = self.nodes.sample(count or len(self.nodes), rng)
+        if self.pods is not None:
+            return self._replay(nodes, self.pods)
+        return self._copy_machines(rng, nodes, TRAINING_TICKS if training else TICKS, spread)
+
+    def _generate(self, rng: np.random.Generator, count: int, spread: bool) -> Episode:
+        return service_episode(rng, count, spread=spread)
+
+    def _copy_machines(self, rng: np.random.Generator, nodes: NodeList, ticks: int, spread: bool) -> Episode:
+        """Each pod copies a random VM, which is its owner."""
+        cpu, memory = (
+            np.array([(machine.cpu, machine.memory) for machine in self.machines]) // LIMIT_RATIO
+        ).T
+        running = CPU_LOAD * nodes.cpu.sum() / cpu.mean()
+        arrival, duration = arrivals_and_lifetimes(
+            rng, running=running, ticks=ticks, median=12, sigma=1.5, swing=0.3
+        )
+        owner = rng.integers(0, len(cpu), len(arrival))
+        pods = PodList(
+            cpu=cpu[owner],
+            memory=memory[owner],
+            gpu=0 * owner,
+            owner=owner,
+            arrival=arrival,
+            duration=duration,
+        )
+        offset = rng.integers(0, FEWEST_SAMPLES - ticks)
+        series = np.stack([machine.use[offset : offset + ticks] for machine in self.machines])
+        usage = Usage(series=series, of_pod=owner.astype(np.int32), limit_ratio=LIMIT_RATIO)
+        return timed_episode(
+            nodes, pods, ticks=ticks, unscored_ticks=UNSCORED_TICKS, usage=usage, spread=spread
+        )
+
+    def _replay(self, nodes: NodeList, pods: PodList) -> Episode:
+        """Replay a user's own list, up to the tick of its last arrival."""
+        assert pods.arrival is not None
+        ticks = math.floor(pods.arrival[-1] / TICK_SECONDS) + 1
+        if ticks > MAX_TICKS:
+            raise InputError(f"{self.options.trace}: arrival_seconds spans more than the limit of a year")
+        usage = None
+        if pods.cpu_used is not None and pods.memory_used is not None:
+            series = np.stack([pods.cpu_used, pods.memory_used], axis=1)[:, None, :].astype(np.float32)
+            usage = Usage(series=series, of_pod=np.arange(len(pods), dtype=np.int32))
+        return timed_episode(nodes, pods, ticks=ticks, usage=usage, spread=self.options.spread)
+
+    def outcome(self, episode: Episode, world: World) -> Outcome:
+        clock, tally = world.clock, world.tally
+        ticks = clock["scored_ticks"][0]
+        scored = episode.arrival >= episode.unscored_ticks
+        metrics = {
+            "nodes_in_use": tally["in_use"].sum() / ticks,
+            "hot_pod_time_pct": 100 * tally["hot_pods"].sum() / max(clock["pod_ticks"][0], 1),
+            "refused": np.count_nonzero(scored & (world.chosen[:, 0] == NOWHERE)),
+            "cpu_imbalance_pct": 100 * clock["cpu_imbalance"][0] / ticks,
+        }
+        return Outcome(metrics)
+
+    def reward(self, episode: Episode, world: World, objective: Objective) -> float:
+        clock, tally, nodes, pods = world.clock, world.tally, episode.nodes, episode.pods
+        ticks = clock["scored_ticks"][0]
+        hot = tally["nearly_hot_pods"].sum() / max(clock["pod_ticks"][0], 1)
+        cards = max(nodes["gpus"].sum() * CARD, 1)
+        size = np.maximum(pods["cpu"] / nodes["cpu"].sum(), pods["gpu"] / cards)
+        stay = np.minimum(episode.departure, episode.ticks) - np.maximum(
+            episode.arrival, episode.unscored_ticks
+        )
+        refused = (size * np.maximum(stay, 0))[world.chosen[:, 0] == NOWHERE].sum() / ticks
+        if objective.goal is Goal.PACK:
+            # Larger nodes cost more.
+            price = nodes["cpu"] / nodes["cpu"].sum() + nodes["gpus"] * CARD / cards
+            waste = tally["in_use"] @ price / price.sum()
+        else:
+            waste = (
+                clock["cpu_imbalance"][0]
+                + clock["memory_imbalance"][0]
+                + 0.5 * clock["resource_imbalance"][0]
+            )
+        return float(-100 * (waste / ticks + objective.hot_price * hot + REFUSAL_PRICE * refused))
+
+
+class Churn(UsageScenario):
+    """As `usage`, with GPUs, and with clusters that have no metrics-server."""
+
+    name = "churn"
+    policies = ("kube-default", "most-allocated", "best-fit", "fgd", "ceiling:60", "podberth")
+    training_share = 1.0
+
+    def _generate(self, rng: np.random.Generator, count: int, spread: bool) -> Episode:
+        return churn_episode(rng, self.options.machines or NODES, spread=spread)

@@ -1,0 +1,1 @@
+"""Readers for public traces and for users' own workloads."""

@@ -1,0 +1,177 @@
+"""Reads a table as people really save it, and names the file, line and column of whatever is wrong."""
+
+import contextlib
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from podberth_model.compiled import Floats, Longs
+from podberth_model.errors import InputError
+from podberth_sim.traces.files import Text, read_texts
+
+HEADER_WITHIN = 20  # lines
+LARGEST = 1e13
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
+
+
+class NoHeaderError(InputError):
+    """The file is not a table of the wanted kind."""
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.replace("%", "pct")).casefold()
+
+
+class Table:
+    """The rows under the first header that has all the columns of one of `forms`."""
+
+    def __init__(self, text: Text, *forms: Sequence[str]) -> None:
+        self.name = text.name
+        separator, header_line, header = self._find_header(text, forms)
+        names = [_plain(name) for name in header]
+        self._columns = {name: place for place, name in enumerate(names) if name}
+        self._repeated = {name for name in self._columns if names.count(name) > 1}
+        self._rows: list[list[str]] = []
+        self._lines: list[int] = []
+        width = max(self._columns.values()) + 1
+        for line, row in self._parse(text, separator):
+            if line <= header_line or row == header or _is_filler(row):
+                continue
+            if len(row) > width and "".join(row[width:]).strip():
+                self._fail(line, f"has {len(row)} fields, and the header has {width}")
+            self._rows.append(row if len(row) >= width else row + [""] * (width - len(row)))
+            self._lines.append(line)
+        if not self._rows:
+            raise InputError(f"{self.name}: has a header and no rows")
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def has(self, *columns: str) -> bool:
+        return all(_plain(column) in self._columns for column in columns)
+
+    def texts(self, column: str) -> NDArray[np.str_]:
+        """Return a column as text; all empty if the table lacks it."""
+        return np.array([cell.strip() for cell in self._cells(column)])
+
+    def numbers(self, column: str, *, default: float | None = None, positive: bool = False) -> Floats:
+        """Return a column of numbers that are not negative. With a default, it may be empty or absent."""
+        cells = self._cells(column)
+        try:
+            values = np.array(cells, dtype=np.float64)
+            blank = np.zeros(len(cells), bool)
+        except ValueError:
+            blank = np.array([not cell.strip() for cell in cells])
+            self.require(~blank | (default is not None), column, "is empty")
+            values = self._spelt_numbers(column, cells)
+        self.require(blank | np.isfinite(values), column, "is not a number")
+        self.require(
+            blank | (values > 0 if positive else values >= 0),
+            column,
+            "must be above 0" if positive else "is negative",
+        )
+        self.require(blank | (values <= LARGEST), column, f"is above the limit of {LARGEST:g}")
+        return values if default is None else np.where(blank, default, values)
+
+    def integers(self, column: str, *, default: int | None = None, positive: bool = False) -> Longs:
+        values = self.numbers(column, default=default, positive=positive)
+        dotted = [bool(re.fullmatch(r"\s*[1-9]\d{0,2}\.\d{3}\s*", cell)) for cell in self._cells(column)]
+        self.require(
+            ~np.array(dotted), column, "could be a decimal or have a thousands separator; write plain digits"
+        )
+        self.require(values == np.floor(values), column, "is not a whole number")
+        return values.astype(np.int64)
+
+    def require(self, sound: NDArray[np.bool_], column: str, problem: str) -> None:
+        """Raise an error about the first row that is not sound."""
+        if not sound.all():
+            row = int(np.argmin(sound))
+            self._fail(self._lines[row], f"{self._cells(column)[row].strip()[:40]!r} {problem}", column)
+
+    def _spelt_numbers(self, column: str, cells: list[str]) -> Floats:
+        """Read decimal commas and thousands separators, where the column shows which is which."""
+        cells = [cell.strip() for cell in cells]
+        doubtful = np.array([bool(re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell)) for cell in cells])
+        comma_is_decimal = any(re.search(r",(\d{1,2}|\d{4,})$|^0,|\d{4},|\..*,", cell) for cell in cells)
+        if not comma_is_decimal and not any(re.search(r",.*[,.]", cell) for cell in cells):
+            self.require(
+                ~doubtful, column, "could be a decimal or have a thousands separator; write plain digits"
+            )
+        values = np.full(len(cells), np.nan)
+        for row, cell in enumerate(cells):
+            grouped = _GROUPED.fullmatch(cell)
+            if grouped and grouped[1] != ("," if comma_is_decimal else "."):
+                cell = cell.replace(grouped[1], "")
+            with contextlib.suppress(ValueError):
+                values[row] = float(cell.replace(",", ".") if comma_is_decimal else cell)
+        return values
+
+    def _cells(self, column: str) -> list[str]:
+        if _plain(column) in self._repeated:
+            raise InputError(f"{self.name}: the header has the column {column} twice")
+        place = self._columns.get(_plain(column))
+        return [""] * len(self) if place is None else [row[place] for row in self._rows]
+
+    def _fail(self, line: int, problem: str, column: str = "") -> NoReturn:
+        raise InputError(f"{self.name}, line {line}{f', column {column}' if column else ''}: {problem}")
+
+    def _parse(self, text: Text, separator: str) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(
+            io.StringIO(text.content, newline=""), delimiter=separator, skipinitialspace=True, strict=False
+        )
+        try:
+            for row in reader:
+                yield reader.line_num, row
+        except csv.Error as error:
+            self._fail(reader.line_num, str(error))
+
+    def _find_header(self, text: Text, forms: Sequence[Sequence[str]]) -> tuple[str, int, list[str]]:
+        start = Text(text.name, text.content[:65_536])
+        missing = list(forms[0])
+        for separator in _SEPARATORS:
+            for line, row in islice(self._parse(start, separator), HEADER_WITHIN):
+                names = set(map(_plain, row))
+                for form in forms:
+                    lacking = [column for column in form if _plain(column) not in names]
+                    if not lacking:
+                        return separator, line, row
+                    missing = min(missing, lacking, key=len)
+        wanted = " or ".join(f"({', '.join(form)})" for form in forms)
+        raise NoHeaderError(
+            f"{self.name}: no header with the column {missing[0]}; the columns needed are {wanted}"
+        )
+
+
+def _is_filler(row: list[str]) -> bool:
+    return not row or row[0].startswith("#") or not (row[0].strip() or "".join(row).strip())
+
+
+def read_tables(path: Path, *forms: Sequence[str]) -> Iterator[Table]:
+    """Yield the tables of the wanted kind. A folder or archive may hold other files too."""
+    found, refusal = False, None
+    for text in read_texts(path):
+        try:
+            table = Table(text, *forms)
+        except NoHeaderError as error:
+            refusal = refusal or error
+        else:
+            found = True
+            yield table
+    if not found and refusal:
+        raise refusal
+
+
+def read_table(path: Path, *forms: Sequence[str]) -> Table:
+    """Return the one table of the wanted kind."""
+    first, *others = islice(read_tables(path, *forms), 2)
+    if others:
+        raise InputError(f"{path}: holds several such tables ({first.name}, {others[0].name}); name one")
+    return first

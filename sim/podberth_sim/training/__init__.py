@@ -1,0 +1,1 @@
+"""Trainers, and what they share: checkpoints, validation and learning curves."""

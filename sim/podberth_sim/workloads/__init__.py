@@ -1,0 +1,1 @@
+"""Generated workloads, which are all that a shipped model is trained on."""
