@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from podberth_sim.controlplane.waiting import DEADLINE_SECONDS, ControlPlaneError, wait_for
+from podberth_sim.controlplane.waiting import DEADLINE_SECONDS, START_SECONDS, ControlPlaneError, wait_for
 
 LOOPBACK = "127.0.0.1"
 _handed_out: set[int] = set()
@@ -76,7 +76,7 @@ class Process:
             return self._ready()
 
         try:
-            wait_for(ready, "it")
+            wait_for(ready, "it", timeout=START_SECONDS)
         except ControlPlaneError as error:
             tail = "\n".join(self.log().splitlines()[-15:])
             raise ControlPlaneError(f"{self._log.stem} is not ready: {error}\n{tail}") from None

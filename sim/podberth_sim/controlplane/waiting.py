@@ -6,6 +6,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 DEADLINE_SECONDS = 120.0
+START_SECONDS = 300.0  # The first `podberth serve` of an install compiles its kernels.
 
 
 class ControlPlaneError(RuntimeError):

@@ -1,0 +1,1 @@
+"""One workload through three real kube-schedulers: stock, MostAllocated, and with Podberth."""

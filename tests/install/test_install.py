@@ -1,0 +1,74 @@
+"""Installs Podberth as a user would, far from the checkout. The git URL gives the last commit."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import urllib3
+
+from podberth_sim.controlplane import ControlPlane, Extender, free_port, node, pod
+from podberth_sim.controlplane.api import answers
+from podberth_sim.controlplane.processes import ProcessGroup, clean_environment
+
+CHECKOUT = Path(__file__).parents[2]
+ENVIRONMENT = {name: value for name, value in clean_environment().items() if name != "PYTHONPATH"}
+
+
+def run(*command, cwd, check=True, env=ENVIRONMENT):
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+    assert not (check and done.returncode), done.stdout + done.stderr
+    return done
+
+
+def install(venv, requirement):
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}  # pip may need a proxy.
+    run("make", venv / ".torch", cwd=CHECKOUT, env=env)
+    run(venv / "bin/pip", "install", "-c", CHECKOUT / "constraints.txt", requirement, cwd=venv, env=env)
+
+
+def serves_with_the_shipped_model(venv):
+    with ControlPlane() as plane, closing(ProcessGroup()) as group:
+        for name in "ab":
+            plane.api.create(node(name))
+        url = f"http://127.0.0.1:{(port := free_port())}"
+        command = [venv / "bin/podberth", "serve", f"--kubeconfig={plane.kubeconfig}", f"--port={port}"]
+        process = group.launch("podberth", command, env=ENVIRONMENT, ready=lambda: answers(f"{url}/readyz"))
+        process.wait_ready()
+        body = {"Pod": plane.api.create(pod("web")), "NodeNames": ["a", "b"]}
+        reply = urllib3.request("POST", f"{url}/filter", json=body).json()
+        assert reply["NodeNames"] in (["a"], ["b"])
+        assert Extender(url, process).metric("podberth_decisions_total", outcome="network") == 1
+
+
+@pytest.fixture(params=["wheel", "git"])
+def source(request, tmp_path):
+    if request.param == "git":
+        return f"git+{CHECKOUT.as_uri()}"
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", CHECKOUT, cwd=tmp_path, env=os.environ)
+    return next(tmp_path.glob("podberth-*.whl")).as_uri()
+
+
+def test_an_install_serves_the_shipped_model_and_with_the_extra_simulates(source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    venv = tmp_path / "venv"
+    evaluate = [venv / "bin/podberth-sim", "evaluate", "gpu-fill", "--policy=podberth", "--seeds=2", "--json"]
+
+    install(venv, f"podberth @ {source}")
+    found = run(venv / "bin/python", "-c", "import podberth_model; print(podberth_model.__file__)", cwd=venv)
+    assert Path(found.stdout).is_relative_to(venv)
+    serves_with_the_shipped_model(venv)
+    refusal = run(*evaluate, cwd=tmp_path, check=False)
+    assert refusal.returncode == 2
+    assert "sim" in refusal.stderr
+    assert "Traceback" not in refusal.stderr
+
+    install(venv, f"podberth[sim] @ {source}")
+    (result,) = json.loads(run(*evaluate, cwd=tmp_path).stdout)["results"]
+    assert result["policy"] == "podberth"
+    assert 50 < result["metrics"]["allocated_pct_at_130"]["mean"] <= 100
+    shutil.rmtree(venv)  # Over a gigabyte, and pytest keeps its folders.
