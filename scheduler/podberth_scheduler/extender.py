@@ -94,9 +94,12 @@ class Extender:
         cache = self._cache
         cache.expire()
         cache.forget(pod.metadata.uid)  # On a retry, the pod must not be in its own way.
+        alone = filtering and len(names) == 1
+        if filtering and not alone and (not self._sync.knows_preferences or cache.preferences.at_stake(pod)):
+            return None  # A node dropped here would be lost to every preference.
         shape = cache.shape(pod)
         cache.note_arrival(pod.metadata.uid, shape)
-        if filtering and len(names) == 1:
+        if alone:
             cache.assume(pod, shape, names[0], take_room=self._active)
             return Decision(Outcome.ONLY_NODE)
         if pod.spec.resource_claims:  # The cache cannot see the devices that matter most to this pod.
@@ -107,8 +110,8 @@ class Extender:
             return _neutral(Fallback.UNKNOWN_NODES)
         if not filtering:
             rows = cache.preferences.best_liked(pod, rows)
-        elif not self._sync.knows_preferences or cache.preferences.at_stake(pod, rows):
-            return None  # A node dropped here would be lost to every preference.
+        elif cache.preferences.taint_at_stake(pod, rows):
+            return None
 
         ranking = self.placer.rank(cache.cluster, shape, rows)
         shortlist = map(cache.cluster.name, ranking.rows.tolist())

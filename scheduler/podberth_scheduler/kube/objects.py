@@ -21,7 +21,7 @@ DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Struct(msgspec.Struct, rename="camel", frozen=True, gc=False):
-    """Decoded JSON has no cycles, so the garbage collector need not track it."""
+    """A record with no cycles. The garbage collector, which stops every thread, need not walk it."""
 
 
 class Owner(Struct, frozen=True):

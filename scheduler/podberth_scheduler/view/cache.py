@@ -22,7 +22,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from podberth_model import cluster
-from podberth_scheduler.kube.objects import Node, Object, Pod, Service
+from podberth_scheduler.kube.objects import Node, Object, Pod, Service, Struct
 from podberth_scheduler.telemetry import Telemetry
 from podberth_scheduler.view.ledger import Ledger
 from podberth_scheduler.view.namespaces import Namespaces, Services
@@ -36,8 +36,7 @@ _MAX_WAITING = 100_000  # Pods remembered as having counted towards demand alrea
 T = TypeVar("T", bound=Object)
 
 
-@dataclass(frozen=True, slots=True)
-class BoundPod:
+class BoundPod(Struct, frozen=True):
     uid: str
     name: str
     created: datetime | None

@@ -2,12 +2,11 @@
 
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from podberth_scheduler.kube.objects import Labels, Owner, Pod, PodTerm
+from podberth_scheduler.kube.objects import Labels, Owner, Pod, PodTerm, Struct
 from podberth_scheduler.kube.selectors import Selector, SelectorIndex, matches, selector_of
 from podberth_scheduler.view.node_index import Rows
 
@@ -65,8 +64,7 @@ def affinity_terms(pod: Pod, *, placed: bool) -> tuple[Term, ...]:
     return tuple(term._replace(weight=weight) for term, weight in weights.items())
 
 
-@dataclass(frozen=True, slots=True)
-class PodFacts:
+class PodFacts(Struct, frozen=True):
     namespace: str
     node: str
     labels: Labels

@@ -50,15 +50,17 @@ class Preferences:
     services: Services
     namespaces: Namespaces
 
-    def at_stake(self, pod: Pod, rows: Rows) -> bool:
-        """Whether any preference plugin has something to say about this pod on these nodes."""
+    def at_stake(self, pod: Pod) -> bool:
+        """Whether spreading or affinity has something to say about this pod, whatever the nodes."""
         return bool(
             self._spread_constraints(pod)
             or _preferred_nodes(pod)
             or affinity_terms(pod, placed=False)
             or next(self._terms_of_others(pod), None)
-            or self._taints(pod, rows) is not None
         )
+
+    def taint_at_stake(self, pod: Pod, rows: Rows) -> bool:
+        return self._taints(pod, rows) is not None
 
     def best_liked(self, pod: Pod, rows: Rows) -> Rows:
         """The rows whose weighted total is the highest, or so near it that a favourite there still wins."""

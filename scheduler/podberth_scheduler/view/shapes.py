@@ -1,7 +1,7 @@
 """Turns Kubernetes pods and nodes into the model's terms."""
 
 import re
-import sys
+from functools import lru_cache
 from typing import NamedTuple
 
 from podberth_model import cluster
@@ -51,12 +51,17 @@ def pod_shape(pod: Pod, cards: frozenset[Card]) -> cluster.Pod:
     """`cards` are the kinds of GPU node that the cluster has."""
     requests = pod_requests(pod)
     owner = controller_of(pod)
-    return cluster.Pod(
-        requests=_resources(requests),
-        owner=sys.intern(_workload(pod)),
-        daemon=owner is not None and owner.kind in ("DaemonSet", "Node"),  # A Node owns its static pods.
-        card_models=_card_models(pod, _gpu_resources(requests), cards),
-    )
+    daemon = owner is not None and owner.kind in ("DaemonSet", "Node")  # A Node owns its static pods.
+    card_models = _card_models(pod, _gpu_resources(requests), cards)
+    return _shared_shape(tuple(requests.items()), _workload(pod), daemon, card_models)
+
+
+@lru_cache(maxsize=16_384)
+def _shared_shape(
+    requests: tuple[tuple[str, int], ...], owner: str, daemon: bool, card_models: frozenset[str]
+) -> cluster.Pod:
+    """Replicas share one object."""
+    return cluster.Pod(_resources(dict(requests)), owner=owner, daemon=daemon, card_models=card_models)
 
 
 def _whole(thousandths: int) -> int:

@@ -3,17 +3,15 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from podberth_model.cluster import Use
 from podberth_scheduler.kube.api import Api, ApiError, pages
-from podberth_scheduler.kube.objects import DECODE_ERRORS, NodeMetrics, PodMetrics, Usage
+from podberth_scheduler.kube.objects import DECODE_ERRORS, NodeMetrics, PodMetrics, Struct, Usage
 from podberth_scheduler.kube.quantities import QuantityError, measured
 from podberth_scheduler.telemetry import Telemetry
 from podberth_scheduler.view.cache import Cache
@@ -27,9 +25,10 @@ _DECODERS: dict[str, msgspec.json.Decoder[NodeMetrics] | msgspec.json.Decoder[Po
 }
 
 
-class Sample(NamedTuple):
+class Sample(Struct, frozen=True):
     taken: float
-    use: Use
+    cpu: float  # millicores
+    memory: float
 
 
 class UsagePoller:
@@ -60,13 +59,13 @@ class UsagePoller:
         now = time.time()
         # Single look-ups in the cache's dictionaries are atomic, so matching samples to pods needs no lock.
         nodes = {name: sample for (_, name), sample in self._fresh("nodes", now) if name in self._cache.nodes}
-        pods: dict[str, Use] = {}
+        pods: dict[str, Sample] = {}
         for key, sample in self._fresh("pods", now):
             pod = self._cache.bound_by_name.get(key)
             # A sample from before the pod was created is of an earlier pod with the same name.
             if pod and (pod.created is None or sample.taken >= pod.created.timestamp()):
-                pods[pod.uid] = sample.use
-        node_uses, pod_uses = _table([sample.use for sample in nodes.values()]), _table(list(pods.values()))
+                pods[pod.uid] = sample
+        node_uses, pod_uses = _table(nodes.values()), _table(pods.values())
         started, self._recorded = self._recorded, time.monotonic()
         cluster = self._cache.cluster
         with self._cache.lock:
@@ -113,11 +112,11 @@ class UsagePoller:
                     self._telemetry.unreadable.labels(f"{resource}.metrics").inc()
 
 
-def _table(uses: list[Use]) -> NDArray[np.float64]:
+def _table(samples: Iterable[Sample]) -> NDArray[np.float64]:
     # A generator, unlike one long call into C, lets the thread that answers requests run meanwhile.
-    return np.fromiter((amount for use in uses for amount in use), np.float64).reshape(-1, 2)
+    return np.fromiter((amount for s in samples for amount in (s.cpu, s.memory)), np.float64).reshape(-1, 2)
 
 
 def _sample(taken: datetime, parts: list[Usage]) -> Sample:
     cpu = sum(measured(part.cpu) for part in parts) * 1000
-    return Sample(taken.timestamp(), Use(cpu=cpu, memory=sum(measured(part.memory) for part in parts)))
+    return Sample(taken.timestamp(), cpu, sum(measured(part.memory) for part in parts))
