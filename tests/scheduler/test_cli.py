@@ -1,0 +1,168 @@
+import os
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+import yaml
+
+from podberth_model import folder
+from podberth_scheduler import cli, server
+from podberth_scheduler.settings import Mode, Settings
+from podberth_scheduler.view.follower import Follower
+from tests.scheduler.rig import Rig
+
+URL = "http://127.0.0.1:8888"
+CONFIGURATION_PAGE = Path(__file__).parents[2] / "docs" / "configuration.md"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    for name in [name for name in os.environ if name.startswith("PODBERTH_")]:
+        monkeypatch.delenv(name)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["podberth", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        return ended.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refusal(run):
+    def refusal(*arguments):
+        status, printed, line = run(*arguments)
+        assert (status, printed, line.count("\n")) == (2, "", 1)
+        return line
+
+    return refusal
+
+
+@pytest.fixture
+def taken_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener.getsockname()[1]
+
+
+@pytest.fixture
+def kubeconfig(tmp_path, taken_port):
+    config = {
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test"}}],
+        "clusters": [{"name": "test", "cluster": {"server": f"http://127.0.0.1:{taken_port}"}}],
+    }
+    (path := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+    return path
+
+
+@pytest.fixture
+def served(monkeypatch):
+    settings = []
+    monkeypatch.setattr(server, "serve", settings.append)
+    return settings
+
+
+def test_the_scheduler_config_makes_the_extender_safe_to_lose(run):
+    config = yaml.safe_load(run("scheduler-config", "--extender-url", f"{URL}/")[1])
+    [extender], [profile] = config["extenders"], config["profiles"]
+    assert (extender["urlPrefix"], extender["ignorable"], extender["httpTimeout"]) == (URL, True, "250ms")
+    assert profile["schedulerName"] == config["leaderElection"]["resourceName"] == "podberth"
+    assert "disabled" not in profile["plugins"]["score"]
+
+
+def test_in_shadow_mode_the_scheduler_config_keeps_the_stock_weights(run):
+    config = yaml.safe_load(run("scheduler-config", "--extender-url", URL, "--mode", "shadow")[1])
+    assert config["profiles"] == [{"schedulerName": "podberth"}]
+
+
+def test_variables_set_flags_and_a_flag_wins(run, served, monkeypatch):
+    for name, value in {
+        "MODE": "Shadow",
+        "PORT": "1",
+        "DECIDE_IN_FILTER": "false",
+        "METRICS_PORT": "3",
+    }.items():
+        monkeypatch.setenv(f"PODBERTH_{name}", value)
+    run("serve", "--port", "2")
+    assert served == [Settings(mode=Mode.SHADOW, port=2, decide_in_filter=False, metrics_port=3)]
+
+
+def test_the_variable_that_kubernetes_sets_for_a_service_named_podberth_is_ignored(run, served, monkeypatch):
+    monkeypatch.setenv("PODBERTH_PORT", "tcp://127.0.0.1:80")
+    run("serve")
+    assert served == [Settings()]
+
+
+def test_every_flag_has_its_variable_and_both_are_documented():
+    page = CONFIGURATION_PAGE.read_text()
+    for option in typer.main.get_command(cli.app).commands["serve"].params:
+        assert option.envvar == f"PODBERTH_{option.name.upper()}"
+        assert f"`{option.opts[0]}`" in page
+        assert f"`{option.envvar}`" in page
+
+
+def test_every_metric_is_documented():
+    rig, page = Rig(), CONFIGURATION_PAGE.read_text()
+    Follower(api=rig, cache=rig.cache, telemetry=rig.telemetry, settings=Settings())
+    names = [family.name for family in rig.telemetry.registry.collect() if family.name.startswith("podberth")]
+    assert "podberth_hot_nodes" in names
+    assert [name for name in names if f"`{name}" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("serve --port 70000", "--port"),
+        ("serve --mode loud", "--mode"),
+        ("serve --host=", "--host"),
+        ("serve --usage-interval 0", "--usage-interval"),
+        ("serve --usage-max-age nan", "--usage-max-age"),
+        ("serve --colour", "--colour"),
+        ("scheduler-config", "--extender-url"),
+        ("scheduler-config --extender-url localhost:8888", "'localhost:8888' is not a URL"),
+        ("scheduler-config --extender-url http://localhost:port", "is not a URL"),
+    ],
+)
+def test_a_bad_flag_gets_one_line(refusal, served, arguments, cause):
+    assert cause in refusal(*arguments.split())
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "no such kubeconfig file"),
+        ("", "cannot load"),
+        ("- a list", "cannot load"),
+        ("users:\n- token: hunter2: [", "line 2 is not valid YAML"),
+    ],
+)
+def test_a_bad_kubeconfig_gets_one_line_with_no_secret_in_it(refusal, tmp_path, content, cause):
+    path = tmp_path / "kubeconfig"
+    if content is not None:
+        path.write_text(content)
+    line = refusal("serve", "--kubeconfig", path)
+    assert str(path) in line
+    assert cause in line
+    assert "hunter2" not in line
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (shutil.rmtree, "not a model folder"),
+        (lambda path: (path / folder.MODULE).write_bytes(b"junk"), "corrupt"),
+        (lambda path: (path / folder.MANIFEST).write_text('{"format_version": 99}'), "incompatible"),
+    ],
+)
+def test_a_bad_model_folder_gets_one_line(refusal, kubeconfig, tmp_path, spoil, cause):
+    spoil(path := shutil.copytree(folder.locate(folder.DEFAULT_MODEL), tmp_path / "model"))
+    assert cause in refusal("serve", "--kubeconfig", kubeconfig, "--model", path)
+
+
+def test_a_port_in_use_gets_one_line(refusal, kubeconfig, taken_port):
+    line = refusal("serve", "--kubeconfig", kubeconfig, "--port", taken_port)
+    assert f"cannot listen on 127.0.0.1:{taken_port}" in line
