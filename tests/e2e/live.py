@@ -9,6 +9,12 @@ from podberth_sim.controlplane import ApiError, owned_by, pod, wait_for
 _probes = itertools.count()
 
 
+def ask(extender, verb, item, names):
+    """Calls a webhook as kube-scheduler would."""
+    body = {"Pod": item, "Nodes": None, "NodeNames": list(names)}
+    return urllib3.request("POST", f"{extender.url}/{verb}", json=body, timeout=60).json()
+
+
 class Live:
     def __init__(self, plane, *flags):
         self.plane, self.api = plane, plane.api
@@ -20,11 +26,6 @@ class Live:
 
     def metric(self, name, **labels):
         return self.extender.metric(f"podberth_{name}", **labels)
-
-    def ask(self, verb, item, names):
-        """Calls a webhook as kube-scheduler would."""
-        body = {"Pod": item, "Nodes": None, "NodeNames": list(names)}
-        return urllib3.request("POST", f"{self.extender.url}/{verb}", json=body, timeout=60).json()
 
     def admits(self, item):
         try:

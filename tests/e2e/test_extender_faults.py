@@ -10,7 +10,7 @@ import urllib3
 
 from podberth_sim.controlplane import free_port, node, pod, stock_config, wait_for
 from podberth_sim.controlplane.api import answers
-from tests.e2e.live import Live
+from tests.e2e.live import Live, ask
 
 METRICS_PORT = free_port()
 
@@ -63,6 +63,28 @@ def test_an_oversized_body_is_refused_before_it_is_sent(live):
         client.sendall(b"POST /filter HTTP/1.1\r\nHost: podberth\r\nContent-Length: 300000000\r\n\r\n")
         assert client.recv(4096).startswith(b"HTTP/1.1 413")
     assert answers(f"{live.extender.url}/readyz")
+
+
+def grant(api, account, *resources):
+    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": f"read-{resources[0]}"}}
+    rule = {"apiGroups": [""], "resources": resources, "verbs": ["list", "watch"]}
+    api.create(rbac | {"kind": "ClusterRole", "rules": [rule]})
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": rbac["metadata"]["name"]}
+    subject = {"kind": "ServiceAccount", "name": account, "namespace": "default"}
+    api.create(rbac | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [subject]})
+
+
+def test_until_it_may_read_services_it_is_ready_but_drops_no_node(live):
+    live.given(
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "reader"}}, *map(node, "ab")
+    )
+    grant(live.api, "reader", "nodes", "pods")
+    limited = live.plane.start_extender(kubeconfig=live.plane.kubeconfig_for(live.api.token("reader")))
+    assert ask(limited, "filter", pod("p"), "ab")["NodeNames"] == ["a", "b"]
+    assert ask(limited, "prioritize", pod("p"), "ab")[0]["Score"] == 10
+    grant(live.api, "reader", "services", "namespaces")
+    wait_for(lambda: len(ask(limited, "filter", pod("p"), "ab")["NodeNames"]) == 1, "filter to decide")
+    limited.process.stop()
 
 
 def test_a_scheduler_that_sends_whole_nodes_gets_the_first_choice_too(live):
@@ -119,7 +141,9 @@ def test_during_a_slow_first_list_it_is_unready_and_neutral_and_then_has_the_sam
 
     def totals():
         fits = [
-            live.ask("prioritize", pod("ask", gpus=gpus), name) != [] for gpus in range(5) for name in "abc"
+            ask(live.extender, "prioritize", pod("ask", gpus=gpus), name) != []
+            for gpus in range(5)
+            for name in "abc"
         ]
         return fits, [live.metric(name) for name in ("nodes", "pods", "nodes_in_use")]
 
@@ -131,8 +155,8 @@ def test_during_a_slow_first_list_it_is_unready_and_neutral_and_then_has_the_sam
         try:
             wait_for(lambda: answers(f"{live.extender.url}/healthz"), "the extender to listen")
             assert status(f"{live.extender.url}/readyz") == 503
-            assert live.ask("filter", pod("early"), "abc")["NodeNames"] == list("abc")
-            assert live.ask("prioritize", pod("early"), "abc") == []
+            assert ask(live.extender, "filter", pod("early"), "abc")["NodeNames"] == list("abc")
+            assert ask(live.extender, "prioritize", pod("early"), "abc") == []
         finally:
             live.plane.apiserver.thaw()
         restarted.result()

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from podberth_sim.controlplane import node, owned_by, pod, wait_for
-from tests.e2e.live import Live
+from tests.e2e.live import Live, ask
 from tests.scheduler.rig import (
     HOSTNAME,
     ZONE,
@@ -212,7 +212,7 @@ def test_pods_of_other_schedulers_daemon_sets_and_static_pods_are_counted(live):
         static,
     )
     assert (live.metric("pods"), live.metric("nodes_in_use")) == (3, 1)
-    assert [entry["Host"] for entry in live.ask("prioritize", pod("big", cpu=2), "abcd")] == ["d"]
+    assert [entry["Host"] for entry in ask(live.extender, "prioritize", pod("big", cpu=2), "abcd")] == ["d"]
 
 
 def test_finished_and_replaced_pods_free_their_room(live):

@@ -92,9 +92,7 @@ def pod_sample(name, *, cpu, memory="1Gi", age=0):
     return sample | {"containers": [{"usage": sample.pop("usage")}]}
 
 
-@functools.cache
-def shipped_network():
-    return load_model().network()
+shipped_model = functools.cache(load_model)
 
 
 class Http:
@@ -116,8 +114,7 @@ class Rig:
         self.sync = SimpleNamespace(synced=True, knows_preferences=True)
         self.telemetry = Telemetry()
         self.cache = Cache(telemetry=self.telemetry, ledger=Ledger(lambda: self.now))
-        self.placer = Placer(None)
-        self.placer.network = shipped_network()
+        self.placer = Placer(shipped_model())
         parts = {"sync": self.sync, "telemetry": self.telemetry}
         extender = Extender(cache=self.cache, placer=self.placer, settings=Settings(**settings), **parts)
         self.http = Http(extender_app(extender=extender, **parts))
