@@ -6,11 +6,12 @@ import pytest
 
 from podberth_sim.demo.live import run_live
 from podberth_sim.demo.outcome import Outcome, Scheduler
+from podberth_sim.demo.traced import draw_samples
 from podberth_sim.demo.workload import Node, Pod, Workload
 from podberth_sim.workload import GIB
 
 NODES = "cpu_cores,memory_gib,gpus,gpu_model,count\n32,128,4,T4,5\n96,384,8,A100,4\n"
-PODS = "cpu_cores,memory_gib,gpus,gpu_models\n4,16,0.5,\n8,32,1,\n12,32,2,A100\n16,32,0,\n6,8,1,H100\n"
+PODS = "cpu_cores,memory_gib,gpus\n4,16,0.5\n8,32,1\n30,32,2\n16,32,0\n"
 
 
 def demo(*arguments):
@@ -26,9 +27,19 @@ def test_a_pod_list_goes_through_all_three_and_podberth_does_live_what_it_does_s
     assert "8 nodes" in done.stdout
     assert re.search(r"[1-9]\d* by the network", done.stdout)
     pending = re.search(r"Pods left Pending, of \d+ +(\d+) +(\d+) +(\d+)", done.stdout).groups()
-    assert "0" not in pending  # No node has an H100.
+    assert "0" not in pending  # Demand is 110%.
     *_, (live, simulated) = re.findall(r"([\d.]+)% \(([\d.]+)%\)", done.stdout)
     assert live == simulated
+
+
+def test_the_real_scheduler_keeps_to_the_gpu_models_that_a_list_names(tmp_path):
+    (tmp_path / "nodes.csv").write_text(NODES)
+    (tmp_path / "pods.csv").write_text("cpu_cores,memory_gib,gpus,gpu_models\n1,1,4,T4\n1,1,4,H100\n")
+    (sample,) = draw_samples(tmp_path / "pods.csv", tmp_path / "nodes.csv", size=9, seeds=range(1))
+    outcome = Outcome(sample.workload)
+    run_live(Scheduler.STOCK, outcome, model="pack", on_pod=lambda: None)
+    assert {load.node.gpus for load in outcome.loads.values() if load.pods} == {4}
+    assert len(outcome.pending) == len(sample.simulate(Scheduler.STOCK, model="pack").pending)
 
 
 def test_usage_from_one_wave_steers_podberth_in_the_next():

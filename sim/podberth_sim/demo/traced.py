@@ -57,7 +57,8 @@ def _rows(table: Table[Any], *columns: str) -> Iterator[tuple[Any, ...]]:
 
 def _nodes(table: Table[Any]) -> Iterator[Node]:
     for number, (cpu, memory, gpus, model) in enumerate(_rows(table, "cpu", "memory", "gpus", "card_model")):
-        yield Node(f"node-{number}", cpu / 1000, memory, gpus, model)
+        # Padded, so that the API lists the nodes in the simulator's order and ties fall the same way.
+        yield Node(f"node-{number:04}", cpu / 1000, memory, gpus, model)
 
 
 def _pods(table: Table[Any]) -> Iterator[Pod]:
