@@ -10,7 +10,7 @@ from podberth_sim.demo.workload import Pod, Workload
 QPS = 5000
 TOLERATED = 0.02
 POLL_SECONDS = 0.25
-CARD_LABEL = "gpu-model"
+CARD_LABEL = "nvidia.com/gpu.product"
 # What kube-scheduler logs when a `filter` call fails or comes too late.
 IGNORED = "Skipping extender as it returned error"
 
