@@ -4,18 +4,21 @@ The mix is learned from the pods seen so far. Nothing here knows of pods to come
 """
 
 import math
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from podberth_model.compiled import Floats, Longs, Singles, Table, kernel
-from podberth_model.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, Node, PodRow, mix
+from podberth_model.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, Node, PodRow, cell_room, mix
 
 TRACKED = 192
-COMMON = 32
+COMMON = 48
 HALF_LIFE = 3000  # pods
 RECENT = 0.05  # the weight under which a shape no longer counts as recent
-MOST_PODS_BETWEEN_SUMMARIES = 128
+# A summary visits every node, so a larger cluster, which also changes more slowly, makes fewer.
+PODS_BETWEEN_SUMMARIES = (16, 256)
+# A pod that fits exactly must still fit after rounding to single precision.
+_SLACK = 1.0 + 1e-6
 STEP = 10  # card tables have one entry for each hundredth of a card
 STEPS = CARD // STEP + 1
 # What a free part of a card is worth depends on how long it can wait for a pod that suits it.
@@ -48,10 +51,15 @@ class Demand:
     per_memory: Annotated[Singles, COMMON]
     per_gpu: Annotated[Singles, COMMON]
     common_split: Annotated[Singles, COMMON]
+    common_models: Annotated[Longs, COMMON]
     by_count: Annotated[Singles, COMMON]
     by_gpu: Annotated[Singles, COMMON]
     by_size: Annotated[Singles, COMMON]
     by_bulk: Annotated[Singles, COMMON]  # nearly all on the largest shapes, however rare
+    # How short the cluster is of room for each shape, beside how many more of it will come.
+    room: Annotated[Singles, COMMON]
+    by_shortage: Annotated[Singles, COMMON]
+    by_short_size: Annotated[Singles, COMMON]
 
     mean_cpu: float
     gpu_per_cpu: float  # of GPU pods
@@ -73,7 +81,23 @@ class Demand:
     node_gpu: float
     fill: float
     cpu_pressure: float
+    free_cpu: float
+    free_gpu: float
+    pods_to_fill: float
     metered: bool
+
+
+class Room(NamedTuple):
+    """A node's free room in single precision."""
+
+    cpu_0: np.float32
+    memory_0: np.float32
+    cpu_1: np.float32
+    memory_1: np.float32
+    gpu: np.float32
+    gpu_room: np.float32
+    slots: np.float32
+    card_bit: int
 
 
 @kernel
@@ -113,7 +137,10 @@ def note(demand: Demand, nodes: Table[Node], pod: PodRow) -> None:
                 demand.extended_sums[1, kind] += pod.cpu
                 demand.extended_sums[2, kind] += pod.memory
     demand.seen += 1
-    if demand.seen - demand.summarised_at > min(demand.summarised_at // 4, MOST_PODS_BETWEEN_SUMMARIES):
+    fewest, most = PODS_BETWEEN_SUMMARIES
+    if demand.seen - demand.summarised_at > min(
+        demand.summarised_at // 4, max(len(nodes) // 3, fewest), most
+    ):
         summarise(demand, nodes)
 
 
@@ -129,15 +156,16 @@ def summarise(demand: Demand, nodes: Table[Node]) -> None:
     for kind in range(EXTENDED):
         for part in range(3):
             demand.extended_sums[part, kind] *= fade
-    free_cpu_per_gpu = _survey_nodes(demand, nodes)
-    _summarise_ratios(demand, free_cpu_per_gpu)
+    _survey_nodes(demand, nodes)
+    _summarise_ratios(demand)
     _choose_common(demand)
+    _rate_shortage(demand, nodes)
     _tabulate_cards(demand)
     _rate_scarcity(demand)
 
 
 @kernel
-def _survey_nodes(demand: Demand, nodes: Table[Node]) -> float:
+def _survey_nodes(demand: Demand, nodes: Table[Node]) -> None:
     demand.node_cpu = demand.node_memory = demand.node_gpu = 1.0
     demand.supply[:] = 0.0
     cpu = cpu_requested = gpu = gpu_free = 0.0
@@ -153,7 +181,7 @@ def _survey_nodes(demand: Demand, nodes: Table[Node]) -> float:
             gpu += node.gpus * CARD
             gpu_free += node.gpu_free
     demand.fill = max(cpu_requested / max(cpu, 1.0), (gpu - gpu_free) / max(gpu, 1.0))
-    return (cpu - cpu_requested + 1.0) / (gpu_free + 1.0)
+    demand.free_cpu, demand.free_gpu = cpu - cpu_requested + 1.0, gpu_free + 1.0
 
 
 @kernel
@@ -163,7 +191,7 @@ def _size(demand: Demand, entry: int) -> float:
 
 
 @kernel
-def _summarise_ratios(demand: Demand, free_cpu_per_gpu: float) -> None:
+def _summarise_ratios(demand: Demand) -> None:
     count = all_cpu = gpu = cpu = memory = lean_cpu = lean_memory = 1e-9
     largest = 0.0
     for entry in range(demand.tracked):
@@ -187,8 +215,9 @@ def _summarise_ratios(demand: Demand, free_cpu_per_gpu: float) -> None:
     demand.gpu_per_cpu, demand.gpu_per_memory = gpu / cpu, gpu / memory
     demand.lean_gpu_per_cpu = max(math.sqrt(lean_cpu / gpu), demand.gpu_per_cpu)
     demand.lean_gpu_per_memory = max(math.sqrt(lean_memory / gpu), demand.gpu_per_memory)
-    pressure = all_cpu / gpu / free_cpu_per_gpu if gpu > 1e-6 else 0.0
+    pressure = all_cpu / gpu * demand.free_gpu / demand.free_cpu if gpu > 1e-6 else 0.0
     demand.cpu_pressure = pressure / (1.0 + pressure)
+    demand.pods_to_fill = count * min(demand.free_cpu / all_cpu, demand.free_gpu / gpu)
 
 
 @kernel
@@ -216,6 +245,8 @@ def _choose_common(demand: Demand) -> None:
         demand.common_memory[shape], demand.per_memory[shape] = demand.memory[entry], 1 / demand.memory[entry]
         demand.common_gpu[shape], demand.per_gpu[shape] = demand.gpu[entry], 1 / max(demand.gpu[entry], 1e-3)
         demand.common_split[shape] = demand.split[entry]
+        demand.common_models[shape] = demand.card_models[entry] if demand.gpu[entry] else ANY_CARD
+        demand.by_short_size[shape] = _size(demand, entry)
         a, b, c, d = _weights(demand, entry)
         demand.by_count[shape], demand.by_gpu[shape], demand.by_size[shape], demand.by_bulk[shape] = (
             a,
@@ -231,6 +262,53 @@ def _choose_common(demand: Demand) -> None:
         demand.by_gpu[shape] /= gpu
         demand.by_size[shape] /= size
         demand.by_bulk[shape] /= bulk
+
+
+@kernel
+def room_of(node: Node) -> Room:
+    single = np.float32
+    cpu_0, memory_0, cpu_1, memory_1 = cell_room(node)
+    return Room(
+        single(cpu_0 * _SLACK),
+        single(memory_0 * _SLACK),
+        single(cpu_1 * _SLACK),
+        single(memory_1 * _SLACK),
+        single(node.gpu_free + 0.5),
+        single(node.gpu_room),
+        single(max(node.pod_slots - node.pods, 0)),
+        1 << node.card_model,
+    )
+
+
+@kernel
+def copies_that_fit(demand: Demand, shape: int, room: Room) -> np.float32:
+    """Return how many pods of a common shape the room takes. It has no branch, so loops over it vectorise."""
+    first = min(room.cpu_0 * demand.per_cpu[shape], room.memory_0 * demand.per_memory[shape])
+    second = min(room.cpu_1 * demand.per_cpu[shape], room.memory_1 * demand.per_memory[shape])
+    whole, halved = np.floor(first) + np.floor(second), np.floor(np.float32(2) * min(first, second))
+    by_gpu = np.floor(room.gpu * demand.per_gpu[shape])
+    copies = min(halved if demand.common_split[shape] > 0 else whole, room.slots, by_gpu)
+    allowed = (demand.common_gpu[shape] <= room.gpu_room) & (demand.common_models[shape] & room.card_bit != 0)
+    return np.float32(copies) if allowed else np.float32(0)
+
+
+@kernel
+def _rate_shortage(demand: Demand, nodes: Table[Node]) -> None:
+    demand.room[:] = 0.0
+    for row in range(len(nodes)):
+        room = room_of(nodes[row])
+        for shape in range(demand.common):
+            demand.room[shape] += copies_that_fit(demand, shape, room)
+    total = 1.0
+    for shape in range(demand.common):
+        expected = demand.by_count[shape] * demand.pods_to_fill
+        # Rare shapes come in lumps, so allow for more than the mean.
+        need = expected + 2 * math.sqrt(expected) + 0.5
+        demand.by_shortage[shape] = need**2 / (need**2 + demand.room[shape] ** 2) * (demand.room[shape] > 0)
+        total += demand.by_shortage[shape]
+    for shape in range(demand.common):
+        demand.by_shortage[shape] /= total
+        demand.by_short_size[shape] *= demand.by_shortage[shape]
 
 
 @kernel

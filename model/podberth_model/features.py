@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from podberth_model.compiled import Singles, kernel
-from podberth_model.demand import STEP, Demand
+from podberth_model.demand import STEP, Demand, copies_that_fit, room_of
 from podberth_model.node import CARD, EXTENDED, HOT_CPU, HOT_MEMORY, Node, cell_room
 
 SCHEMA_VERSION = 1
@@ -33,10 +33,14 @@ DEMAND_FEATURES = {
     "pods_fit": "the share of recent pods that still fit",
     "volume_fits": "the share of recent demand that still fits",
     "large_fits": "room for a rare large pod",
+    "short_fits": "room for a pod that few nodes can still take",
+    "short_room": "room for shapes that the cluster is short of",
     "cpu_stranded": "CPU that recent pods would leave over",
     "memory_stranded": "memory that recent pods would leave over",
     "gpu_unfit": "free GPUs that recent GPU pods cannot get",
     "gpu_stranded": "GPUs that recent pods would leave over",
+}
+DEVICE_FEATURES = {
     "gpu_starved": "devices short of CPU or memory for a typical pod",
     "gpu_starved_lean": "GPUs short of CPU or memory even for a lean pod",
     "gpu_tight": "how little CPU is left for each free GPU",
@@ -69,13 +73,12 @@ CLUSTER_FEATURES = {
     "metered": "usage is measured",
 }
 # Each feature's name, with its meaning in words.
-FEATURES = REQUEST_FEATURES | DEMAND_FEATURES | USAGE_FEATURES | CLUSTER_FEATURES
+FEATURES = REQUEST_FEATURES | DEMAND_FEATURES | DEVICE_FEATURES | USAGE_FEATURES | CLUSTER_FEATURES
 COUNT = len(FEATURES)
 _DEMAND = len(REQUEST_FEATURES)
-_USAGE = _DEMAND + len(DEMAND_FEATURES)
+_DEVICES = _DEMAND + len(DEMAND_FEATURES)
+_USAGE = _DEVICES + len(DEVICE_FEATURES)
 _CLUSTER = _USAGE + len(USAGE_FEATURES)
-# A pod that fits exactly must still fit after rounding to single precision.
-_SLACK = 1.0 + 1e-6
 
 
 @kernel
@@ -143,36 +146,27 @@ def _describe_requests(node: Node, demand: Demand, out: Singles) -> None:
 @kernel
 def _describe_fit(node: Node, demand: Demand, out: Singles) -> None:
     """Fill the node with copies of each common shape in turn, and see what fits and what is left."""
-    single = np.float32
-    cpu_0, memory_0, cpu_1, memory_1 = cell_room(node)
-    cpu_a, memory_a = single(cpu_0 * _SLACK), single(memory_0 * _SLACK)
-    cpu_b, memory_b = single(cpu_1 * _SLACK), single(memory_1 * _SLACK)
-    gpu, room = single(node.gpu_free), single(node.gpu_room)
-    slots = single(max(node.pod_slots - node.pods, 0))
-    zero, one = single(0), single(1)
-    by_count = by_size = by_bulk = gpu_unfit = cpu_taken = memory_taken = gpu_left = zero
+    room, gpu, one = room_of(node), np.float32(node.gpu_free), np.float32(1)
+    by_count = by_size = by_bulk = gpu_unfit = cpu_taken = memory_taken = gpu_left = np.float32(0)
+    short_fits = short_room = np.float32(0)
     for shape in range(demand.common):
-        first = min(cpu_a * demand.per_cpu[shape], memory_a * demand.per_memory[shape])
-        second = min(cpu_b * demand.per_cpu[shape], memory_b * demand.per_memory[shape])
-        whole = np.floor(first) + np.floor(second)
-        copies = np.floor(single(2) * min(first, second)) if demand.common_split[shape] > zero else whole
-        by_gpu = np.floor((gpu + single(0.5)) * demand.per_gpu[shape])
-        copies = min(copies, slots, by_gpu) if demand.common_gpu[shape] <= room else zero
+        copies = copies_that_fit(demand, shape, room)
         fits = min(copies, one)
         by_count += fits * demand.by_count[shape]
         by_size += fits * demand.by_size[shape]
         by_bulk += fits * demand.by_bulk[shape]
+        short_fits += fits * demand.by_shortage[shape]
+        short_room += copies * demand.by_short_size[shape]
         gpu_unfit += (one - fits) * demand.by_gpu[shape]
         cpu_taken += copies * demand.common_cpu[shape] * demand.by_size[shape]
         memory_taken += copies * demand.common_memory[shape] * demand.by_size[shape]
         gpu_left += (gpu - copies * demand.common_gpu[shape]) * demand.by_gpu[shape]
-    out[_DEMAND] = min(by_count, one)
-    out[_DEMAND + 1] = min(by_size, one)
-    out[_DEMAND + 2] = min(by_bulk, one)
-    out[_DEMAND + 3] = share(cpu_0 + cpu_1 - float(cpu_taken), demand.node_cpu)
-    out[_DEMAND + 4] = share(memory_0 + memory_1 - float(memory_taken), demand.node_memory)
-    out[_DEMAND + 5] = share(float(gpu_unfit * gpu) * gpu_scale(node), 1.0)
-    out[_DEMAND + 6] = share(float(gpu_left) * gpu_scale(node), 1.0)
+    for place, amount in enumerate((by_count, by_size, by_bulk, short_fits, short_room)):
+        out[_DEMAND + place] = min(amount, one)
+    out[_DEMAND + 5] = share(node.cpu - node.cpu_requested - float(cpu_taken), demand.node_cpu)
+    out[_DEMAND + 6] = share(node.memory - node.memory_requested - float(memory_taken), demand.node_memory)
+    out[_DEMAND + 7] = share(float(gpu_unfit * gpu) * gpu_scale(node), 1.0)
+    out[_DEMAND + 8] = share(float(gpu_left) * gpu_scale(node), 1.0)
 
 
 @kernel
@@ -193,10 +187,10 @@ def _describe_devices(node: Node, demand: Demand, out: Singles) -> None:
     cpu, memory = max(node.cpu - node.cpu_requested, 0.0), max(node.memory - node.memory_requested, 0.0)
     gpu, scale = float(node.gpu_free), gpu_scale(node)
     typical = scale * starved(gpu, cpu, memory, demand.gpu_per_cpu, demand.gpu_per_memory)
-    out[_DEMAND + 7] = min(typical + starved_extended(node, demand, cpu, memory), 1.0)
-    out[_DEMAND + 8] = scale * starved(gpu, cpu, memory, demand.lean_gpu_per_cpu, demand.lean_gpu_per_memory)
-    out[_DEMAND + 9] = scale * tightness(demand, gpu, cpu)
-    out[_DEMAND + 10] = scale * gpu * demand.scarcity[node.card_model]
+    out[_DEVICES] = min(typical + starved_extended(node, demand, cpu, memory), 1.0)
+    out[_DEVICES + 1] = scale * starved(gpu, cpu, memory, demand.lean_gpu_per_cpu, demand.lean_gpu_per_memory)
+    out[_DEVICES + 2] = scale * tightness(demand, gpu, cpu)
+    out[_DEVICES + 3] = scale * gpu * demand.scarcity[node.card_model]
     cards = room = unfit = soon = ever = 0.0
     for card in range(node.shared_cards):
         if 0 < node.shared[card] < CARD:
@@ -207,7 +201,7 @@ def _describe_devices(node: Node, demand: Demand, out: Singles) -> None:
             soon += demand.card_waste[1, free // STEP]
             ever += demand.card_waste[2, free // STEP]
     for place, amount in enumerate((cards, room, unfit, soon, ever)):
-        out[_DEMAND + 11 + place] = max(amount * CARD * scale, 0.0)
+        out[_DEVICES + 4 + place] = max(amount * CARD * scale, 0.0)
 
 
 @kernel

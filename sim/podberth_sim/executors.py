@@ -20,8 +20,10 @@ class InProcess(Executor):
         future.set_result(function(*args, **kwargs))
         return future
 
-    def map(self, function: Callable[..., _Result], *iterables: Any, **_: Any) -> Iterator[_Result]:
-        return map(function, *iterables)
+    def map(
+        self, fn: Callable[..., _Result], *iterables: Any, timeout: float | None = None, chunksize: int = 1
+    ) -> Iterator[_Result]:
+        return map(fn, *iterables)
 
 
 def _follow_parent() -> None:

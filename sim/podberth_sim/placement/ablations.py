@@ -9,13 +9,11 @@ from enum import StrEnum
 import numpy as np
 
 from podberth_model import features
-from podberth_model.compiled import Singles, allocating_kernel, kernel
+from podberth_model.compiled import Longs, Singles, allocating_kernel, kernel
 from podberth_model.folder import PLACEMENT, Schema
-from podberth_model.node import CARD, NOWHERE, Node, PodRow, is_fraction
-from podberth_model.shortlist import winner
-from podberth_sim.forward import forward
-from podberth_sim.placement.engine import World, commit, next_arrival
-from podberth_sim.placement.learned import Learned, list_candidates
+from podberth_model.node import CARD, Node, PodRow, is_fraction
+from podberth_model.shortlist import Workspace
+from podberth_model.state import State
 
 _POD_FEATURES = 8
 
@@ -43,35 +41,31 @@ def _describe_pod(pod: PodRow, node: Node, slot: int, out: Singles) -> None:
 
 
 @allocating_kernel
-def run_ablated(world: World, policy: Learned, pooled: bool) -> None:
-    """Play the episode without decomposition (`pooled`), or else without look-ahead."""
-    state, work = world.state, policy.work
-    described = np.zeros((len(state.nodes), features.COUNT), np.float32)
-    total, stamps = np.zeros(features.COUNT), np.zeros(len(state.nodes), np.int64)
-    while next_arrival(world):
-        row = world.clock[0].pod
-        count, _ = list_candidates(world, row, policy)
-        if not count:
-            commit(world, NOWHERE, NOWHERE)
-            continue
-        for index in range(len(state.nodes) if pooled else 0):
-            stamp = state.nodes[index].signature + state.demand[0].summarised_at
-            if stamps[index] != stamp:
-                stamps[index] = stamp
-                total -= described[index]
-                features.describe(state.nodes[index], state.demand[0], described[index])
-                total += described[index]
-        inputs = np.empty((count, policy.sizes[0]), np.float32)
-        for place in range(count):
-            before, after = work.features[2 * place], work.features[2 * place + 1]
-            for at in range(features.COUNT):
-                inputs[place, at] = (
-                    (total[at] + after[at] - before[at]) / len(state.nodes) if pooled else before[at]
-                )
-            if not pooled:
-                node = state.nodes[work.nodes[place]]
-                _describe_pod(state.pods[row], node, work.slots[place], inputs[place, features.COUNT :])
-        values = forward(policy.vector, policy.sizes, inputs)
-        values *= len(state.nodes) if pooled else 1
-        place = winner(values, count)
-        commit(world, work.nodes[place], work.slots[place])
+def beside_the_pod(state: State, row: int, work: Workspace, count: int) -> Singles:
+    """Return inputs with no look-ahead: zeros, then each candidate as it is with the pod's own features."""
+    inputs = np.zeros((2 * count, features.COUNT + _POD_FEATURES), np.float32)
+    for place in range(count):
+        for at in range(features.COUNT):
+            inputs[2 * place + 1, at] = work.features[2 * place, at]
+        node, out = state.nodes[work.nodes[place]], inputs[2 * place + 1, features.COUNT :]
+        _describe_pod(state.pods[row], node, work.slots[place], out)
+    return inputs
+
+
+@kernel
+def pool_features(state: State, work: Workspace, count: int, described: Singles, stamps: Longs) -> None:
+    """Replace each candidate's features by the mean of all nodes. The last described row is their sum."""
+    nodes, total = len(state.nodes), described[-1]
+    for index in range(nodes):
+        stamp = state.nodes[index].signature + state.demand[0].summarised_at
+        if stamps[index] != stamp:
+            stamps[index] = stamp
+            features.describe(state.nodes[index], state.demand[0], described[index])
+    total[:] = 0.0
+    for index in range(nodes):
+        for at in range(features.COUNT):
+            total[at] += described[index, at]
+    for place in range(count):
+        before, after = work.features[2 * place], work.features[2 * place + 1]
+        for at in range(features.COUNT):
+            before[at], after[at] = total[at] / nodes, (total[at] + after[at] - before[at]) / nodes

@@ -6,16 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model import demand
-from podberth_model.compiled import Ints, Longs, Singles, allocating_kernel
+from podberth_model.compiled import Ints, Longs, Singles, allocating_kernel, kernel
 from podberth_model.node import NOWHERE, first_slot
 from podberth_model.shortlist import Workspace, score, shortlist, winner
 from podberth_model.spreading import least_crowded, spread_scores
 from podberth_sim.forward import forward
 from podberth_sim.placement import kube
+from podberth_sim.placement.ablations import beside_the_pod, pool_features
 from podberth_sim.placement.engine import World, commit, next_arrival, uniform
 
 # How the choice reaches kube-scheduler. DIRECT offers every node; the others, its rotating sample.
 DIRECT, THROUGH_FILTER, THROUGH_PRIORITIZE = range(3)
+# What the network sees. All but the first are ablations.
+LOOK_AHEAD, POOLED, AS_IT_IS = range(3)
 
 
 class Learned(NamedTuple):
@@ -25,6 +28,8 @@ class Learned(NamedTuple):
     path: int
     work: Workspace
     offered: Ints
+    sees: int
+    close_calls: Singles  # written for training, if it has rows: pod; winner or rival; before or after; input
 
 
 @allocating_kernel
@@ -41,8 +46,8 @@ def list_candidates(world: World, row: int, policy: Learned) -> tuple[int, Ints]
 
 
 @allocating_kernel
-def value_gains(policy: Learned, count: int) -> Singles:
-    values = forward(policy.vector, policy.sizes, policy.work.features[: 2 * count])
+def value_gains(policy: Learned, inputs: Singles) -> Singles:
+    values, count = forward(policy.vector, policy.sizes, inputs), len(inputs) // 2
     for place in range(count):
         values[place] = values[2 * place + 1] - values[2 * place]
     return values[:count]
@@ -72,18 +77,45 @@ def _bind_by_scores(
     return best, best_slot
 
 
+@kernel
+def _keep_close_call(kept: Singles, inputs: Singles, gains: Singles, runner_up: int) -> None:
+    """Copy the inputs of the winner and of a runner-up: the first, the second or a later one."""
+    for place in range(len(gains)):
+        rank = 0
+        for other in range(len(gains)):
+            rank += gains[other] > gains[place] or (gains[other] == gains[place] and other < place)
+        if rank == 0 or rank == min(runner_up, len(gains) - 1):
+            for side in range(2):
+                for at in range(inputs.shape[1]):
+                    kept[min(rank, 1), side, at] = inputs[2 * place + side, at]
+
+
 @allocating_kernel
 def run_learned(world: World, policy: Learned) -> None:
     """Play the episode."""
-    work = policy.work
+    state, work = world.state, policy.work
     by_scores = policy.path == THROUGH_PRIORITIZE or (policy.path == THROUGH_FILTER and world.clock[0].spread)
+    described = np.zeros((len(state.nodes) + 1, work.features.shape[1]), np.float32)
+    stamps = np.zeros(len(state.nodes), np.int64)
     while next_arrival(world):
         row = world.clock[0].pod
         count, offered = list_candidates(world, row, policy)
-        node = slot = NOWHERE
-        if count and by_scores:
-            node, slot = _bind_by_scores(world, row, work, value_gains(policy, count), offered)
-        elif count:
-            place = winner(value_gains(policy, count), count) if count > 1 else 0
+        node, slot = (work.nodes[0], work.slots[0]) if count else (NOWHERE, NOWHERE)
+        if count > 1 or (count and by_scores):
+            if policy.sees == POOLED:
+                pool_features(state, work, count, described, stamps)
+            inputs = (
+                beside_the_pod(state, row, work, count)
+                if policy.sees == AS_IT_IS
+                else work.features[: 2 * count]
+            )
+            gains = value_gains(policy, inputs)
+            if policy.sees == POOLED:
+                gains *= len(state.nodes)
+            if row < len(policy.close_calls):
+                _keep_close_call(policy.close_calls[row], inputs, gains, 1 + row % 3)
+            place = winner(gains, count)
             node, slot = work.nodes[place], work.slots[place]
+            if by_scores:
+                node, slot = _bind_by_scores(world, row, work, gains, offered)
         commit(world, node, slot)

@@ -5,13 +5,14 @@ from enum import StrEnum
 
 import numpy as np
 
+from podberth_model.compiled import Singles
 from podberth_model.errors import InputError
 from podberth_model.folder import DEFAULT_MODEL, load_model, locate, shipped_names
 from podberth_model.shortlist import new_workspace
 from podberth_model.weights import Weights
 from podberth_sim.forward import layer_sizes
 from podberth_sim.placement import learned
-from podberth_sim.placement.ablations import Ablation, run_ablated, schema_of
+from podberth_sim.placement.ablations import Ablation, schema_of
 from podberth_sim.placement.baselines import BASELINES, FGD, run_baseline
 from podberth_sim.placement.engine import World, new_world
 from podberth_sim.placement.episode import Episode
@@ -25,6 +26,17 @@ class ServingPath(StrEnum):
 
     FILTER = "filter"  # as served by default: the winner alone, unless the pod is spread
     PRIORITIZE = "prioritize"  # always as integer scores, added to the stock ones, with random ties
+
+
+_PATHS = {
+    None: learned.DIRECT,
+    ServingPath.FILTER: learned.THROUGH_FILTER,
+    ServingPath.PRIORITIZE: learned.THROUGH_PRIORITIZE,
+}
+_VIEWS: dict[Ablation | None, int] = {
+    Ablation.NO_DECOMPOSITION: learned.POOLED,
+    Ablation.NO_LOOK_AHEAD: learned.AS_IT_IS,
+}
 
 
 @dataclass(frozen=True)
@@ -48,25 +60,30 @@ class Network:
     ablation: Ablation | None = None
 
     def compiled(self, episode: Episode, path: ServingPath | None = None) -> learned.Learned:
-        paths = {
-            ServingPath.FILTER: learned.THROUGH_FILTER,
-            ServingPath.PRIORITIZE: learned.THROUGH_PRIORITIZE,
-        }
         return learned.Learned(
             vector=self.weights.vector,
             sizes=layer_sizes(self.weights),
             shortlist_size=self.shortlist_size,
-            path=paths[path] if path else learned.DIRECT,
+            path=_PATHS[path],
             work=new_workspace(len(episode.nodes), self.shortlist_size),
             offered=np.empty(len(episode.nodes), np.int32),
+            sees=_VIEWS.get(self.ablation, learned.LOOK_AHEAD),
+            close_calls=np.zeros((0, 2, 2, 0), np.float32),
         )
 
     def play(self, episode: Episode, *, seed: int = 0, path: ServingPath | None = None) -> World:
+        return self._run(episode, seed, self.compiled(episode, path))
+
+    def close_calls(self, episode: Episode) -> Singles:
+        """Play, and return the inputs of the winner and a runner-up in each decision that had both."""
+        calls = np.zeros((len(episode.pods), 2, 2, self.weights.inputs), np.float32)
+        self._run(episode, 0, self.compiled(episode)._replace(close_calls=calls))
+        contested: Singles = calls[calls[:, 1].any(axis=(1, 2))]
+        return contested
+
+    def _run(self, episode: Episode, seed: int, policy: learned.Learned) -> World:
         world = new_world(episode, seed=seed, sees_usage=self.ablation is not Ablation.NO_USAGE)
-        if self.ablation in (Ablation.NO_DECOMPOSITION, Ablation.NO_LOOK_AHEAD):
-            run_ablated(world, self.compiled(episode, path), self.ablation is Ablation.NO_DECOMPOSITION)
-        else:
-            learned.run_learned(world, self.compiled(episode, path))
+        learned.run_learned(world, policy)
         return world
 
 

@@ -57,7 +57,7 @@ class VmFill(PlacementScenario):
         if self.requests is None:
             vms = vm_requests(rng, self.machines * MACHINE_CPU / 1000)
         else:
-            vms = self.requests.take(slice(rng.integers(max(STARTS * len(self.requests), 1)), None))
+            vms = self.requests.take(slice(rng.integers(max(int(STARTS * len(self.requests)), 1)), None))
         arrival, departure = self._times(vms)
         cpu, memory = (_pooled_use(amounts, arrival, departure) for amounts in (vms.cpu, vms.memory))
         fits = (cpu <= self.machines * MACHINE_CPU) & (memory <= self.machines * MACHINE_MEMORY)

@@ -67,9 +67,10 @@ def _own_size(table: Table, *, positive: bool = False) -> tuple[Floats, Floats]:
 
 
 def _alibaba_size(table: Table, *, positive: bool = False) -> tuple[Floats, Floats]:
-    return table.integers("cpu_milli", positive=positive) * 1.0, table.integers(
-        "memory_mib", positive=positive
-    ) * MIB
+    cpu, memory = (
+        table.integers(column, positive=positive).astype(np.float64) for column in ALIBABA_NODES[:2]
+    )
+    return cpu, memory * MIB
 
 
 def _models(table: Table, column: str) -> NDArray[np.str_]:

@@ -7,33 +7,43 @@ from functools import partial
 import numpy as np
 
 from podberth_model.compiled import Floats, Singles
+from podberth_model.errors import InputError
 from podberth_model.weights import Weights
 from podberth_sim.seeds import Purpose, generator
+from podberth_sim.training.directions import search_bases, sensitivity
 from podberth_sim.training.run import Arrays
 from podberth_sim.training.task import Task
+
+MAX_WEIGHTS = 4000  # the search keeps a square matrix of this side
 
 
 @dataclass(frozen=True)
 class EsSettings:
-    hidden: tuple[int, ...] = (16,)
-    episodes: int = 8  # drawn each step
-    pairs: int = 3  # of opposite perturbations for each episode, which cancels the episode's luck
-    noise: float = 0.06
-    first_rate: float = 0.03
-    last_rate: float = 0.004
-    decay: float = 0.01  # pulls the weights back, so that noise does not pile up in those that do not matter
-    averaging: float = 0.1  # the result is a moving average of the weights, which is steadier than the last
+    hidden: tuple[int, ...] = (12,)
+    episodes: int = 12  # drawn each step
+    pairs: int = 2  # of opposite perturbations for each episode, which cancels the episode's luck
+    directions: int = 30  # searched in each family of episodes
+    noise: float = 1.0  # how far a perturbation moves the margins of close calls, as a share of them
+    first_rate: float = 0.25  # the size of a step, as a share of the noise
+    last_rate: float = 0.04
+    averaging: float = 0.05  # the result is a moving average of the weights, which is steadier than the last
+    survey_every: int = 25  # steps between two measurements of the directions
+    survey_episodes: int = 12  # in each family
+    survey_calls: int = 200  # close calls kept from each
 
 
-def _perturbations(seed: int, step: int, episode: int, pairs: int, size: int) -> Singles:
-    return generator(Purpose.SEARCH, seed, step, episode).standard_normal((pairs, size), np.float32)
+def _survey(task: Task, weights: Weights, settings: EsSettings, seed: int, step: int, family: int) -> Floats:
+    calls = []
+    for episode in range(settings.survey_episodes):
+        rng = generator(Purpose.TRAINING, seed, step, family, episode)
+        calls.append(rng.permutation(task.close_calls(family, rng, weights))[: settings.survey_calls])
+    return sensitivity(weights, np.concatenate(calls))
 
 
 def _play_pairs(
-    task: Task, centre: Weights, noise: Singles, pairs: int, seed: int, step: int, episode: int, family: int
+    task: Task, centre: Weights, seed: int, step: int, episode: int, family: int, shifts: Singles
 ) -> Floats:
-    """Return, for each perturbation, the reward with it added less the reward with it subtracted."""
-    shifts = _perturbations(seed, step, episode, pairs, len(noise)) * noise
+    """Return, for each shift, the reward with it added less the reward with it subtracted."""
     networks = [replace(centre, vector=centre.vector + sign * shift) for shift in shifts for sign in (1, -1)]
     rewards = task.rewards(family, generator(Purpose.TRAINING, seed, step, episode), networks)
     return rewards[0::2] - rewards[1::2]
@@ -43,54 +53,48 @@ class EvolutionStrategies:
     def __init__(
         self, task: Task, start: Weights, settings: EsSettings, *, seed: int, executor: Executor
     ) -> None:
-        self._task, self._start, self._settings, self._seed, self._executor = (
-            task,
-            start,
-            settings,
-            seed,
-            executor,
-        )
-        # The search runs on weights divided by these, so that one step size suits them all.
-        scales = replace(start, vector=np.ones_like(start.vector))
-        linear, first_layer, *_ = scales.tensors().values()
-        linear *= task.scales()
-        first_layer *= task.scales()
-        self._scales = scales.vector
-        self._state = {
-            "position": np.zeros(len(start.vector)),
-            "average": np.zeros(len(start.vector)),
-            "momentum": np.zeros(len(start.vector)),
-            "spread": np.zeros(len(task.shares)),  # the usual size of a difference, in each family
+        if len(start.vector) > MAX_WEIGHTS:
+            raise InputError(
+                f"es trains networks of up to {MAX_WEIGHTS:,} weights, not {len(start.vector):,}"
+            )
+        self._task, self._start, self._settings = task, start, settings
+        self._seed, self._executor = seed, executor
+        self._state: Arrays = {
+            "position": start.vector.copy(),
+            "average": start.vector.copy(),
+            "usual": np.zeros(len(task.shares)),  # the usual size of a difference in reward, by family
         }
 
     def step(self, number: int, done: float) -> int:
         settings, state = self._settings, self._state
-        families = self._families(number)
-        noise = np.float32(settings.noise) * self._scales
-        play = partial(
-            _play_pairs, self._task, self._at(state["position"]), noise, settings.pairs, self._seed, number
+        centre = replace(self._start, vector=state["position"])
+        if number % settings.survey_every == 0:
+            self._find_directions(centre, number)
+        rng = generator(Purpose.SEARCH, self._seed, number)
+        families = self._deal_families(rng)
+        noise = rng.standard_normal(
+            (settings.episodes, settings.pairs, state["perturb"].shape[1]), np.float32
         )
-        differences = np.array(list(self._executor.map(play, range(settings.episodes), families)))
+        noise *= settings.noise
+        shifts = [rows @ state["perturb"][family] for rows, family in zip(noise, families, strict=True)]
+        play = partial(_play_pairs, self._task, centre, self._seed, number)
+        played = self._executor.map(play, range(settings.episodes), families, shifts)
 
-        gradient = np.zeros(len(noise))
-        for episode, family in enumerate(families):
-            size = np.abs(differences[episode]).mean()
-            usual = state["spread"][family] = (
-                0.98 * state["spread"][family] + 0.02 * size if state["spread"][family] else size
-            )
+        move = np.zeros(len(centre.vector))
+        for rows, family, differences in zip(noise, families, played, strict=True):
+            size = np.abs(differences).mean()
+            usual = state["usual"][family] = 0.98 * (state["usual"][family] or size) + 0.02 * size
             # Families count by their share, not their units, and no one lucky episode decides a step.
-            votes = np.clip(differences[episode] / (0.5 * (usual + size) + 1e-9), -2.5, 2.5)
-            gradient += votes @ _perturbations(self._seed, number, episode, settings.pairs, len(noise))
-        gradient /= np.sqrt(differences.size)
-
+            votes = np.clip(differences / (0.5 * (usual + size) + 1e-9), -2, 2)
+            move += votes @ rows @ state["step"][family]
         rate = settings.first_rate * (settings.last_rate / settings.first_rate) ** done
-        state["momentum"] += 0.2 * (gradient - state["momentum"])
-        state["position"] += rate * (state["momentum"] - settings.decay * state["position"])
-        state["average"] += settings.averaging * (state["position"] - state["average"])
-        return 2 * differences.size
+        move *= rate / np.sqrt(settings.episodes * settings.pairs)
+        state["position"] = (state["position"] + move).astype(np.float32)
+        state["average"] = state["average"] + settings.averaging * (state["position"] - state["average"])
+        return 2 * settings.episodes * settings.pairs
 
     def weights(self) -> Weights:
-        return self._at(self._state["average"])
+        return replace(self._start, vector=self._state["average"])
 
     def state(self) -> Arrays:
         return dict(self._state)
@@ -98,12 +102,25 @@ class EvolutionStrategies:
     def restore(self, state: Arrays) -> None:
         self._state = state
 
-    def _at(self, position: Floats) -> Weights:
-        return replace(self._start, vector=(self._start.vector + position * self._scales).astype(np.float32))
+    def _find_directions(self, centre: Weights, number: int) -> None:
+        # Which directions count as large depends on the units, so measure in units of the inputs' ranges.
+        units = replace(centre, vector=np.ones_like(centre.vector))
+        linear, first_layer, *_ = units.tensors().values()
+        linear *= self._task.scales()
+        first_layer *= self._task.scales()
+        survey = partial(_survey, self._task, centre, self._settings, self._seed, number)
+        shares = list(self._task.shares.values())
+        scaled = [
+            found * np.outer(units.vector, units.vector)
+            for found in self._executor.map(survey, range(len(shares)))
+        ]
+        perturb, step = search_bases(scaled, shares, self._settings.directions)
+        self._state |= {"perturb": perturb * units.vector, "step": step * units.vector}
 
-    def _families(self, number: int) -> list[int]:
+    def _deal_families(self, rng: np.random.Generator) -> list[int]:
         """Deal the step's episodes to the families in proportion to their shares."""
-        bounds = np.cumsum(list(self._task.shares.values()))
-        points = np.arange(self._settings.episodes) + generator(Purpose.SEARCH, self._seed, number).random()
-        families: list[int] = np.searchsorted(bounds, points * bounds[-1] / self._settings.episodes).tolist()
+        bounds, count = np.cumsum(list(self._task.shares.values())), self._settings.episodes
+        families: list[int] = np.searchsorted(
+            bounds, (np.arange(count) + rng.random()) * bounds[-1] / count
+        ).tolist()
         return families

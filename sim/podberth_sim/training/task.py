@@ -29,13 +29,16 @@ class Task(Protocol):
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
         """Draw one episode, and play it with each network."""
 
+    def close_calls(self, family: int, rng: np.random.Generator, weights: Weights) -> Singles:
+        """Play one episode, and return network inputs: decision; winner or rival; before or after; input."""
+
 
 _PACKING = {
     "in_use": -0.2,
     "size_in_use": -0.2,
     "cpu_packed": 0.2,
     "gpu_packed": 0.2,
-    "metered_in_use": -0.5,
+    "metered_in_use": -1.0,
     "metered_packed": 0.5,
 }
 _BALANCING = {
@@ -46,7 +49,9 @@ _BALANCING = {
     "memory_now_squared": -12.0,
 }
 _ALWAYS = {
-    "large_fits": 0.3,
+    "large_fits": 0.2,
+    "short_fits": 0.5,
+    "short_room": 0.5,
     "cells_lopsided": -0.3,
     "gpu_starved": -3.0,
     "gpu_tight": -2.0,
@@ -108,6 +113,9 @@ class PlacementTask:
         episode = scenario.episode(rng, training=True)
         worlds = (self.network(weights).play(episode) for weights in networks)
         return np.array([scenario.reward(episode, world, self.objective) for world in worlds])
+
+    def close_calls(self, family: int, rng: np.random.Generator, weights: Weights) -> Singles:
+        return self.network(weights).close_calls(self.scenarios[family].episode(rng, training=True))
 
     def _by_feature(self, named: dict[str, float], otherwise: float) -> Singles:
         values = np.full(schema_of(self.ablation).inputs, otherwise, np.float32)

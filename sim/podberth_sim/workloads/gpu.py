@@ -22,6 +22,11 @@ def gpu_nodes(rng: np.random.Generator, count: int) -> NodeList:
     memory = cores * rng.choice([3, 4, 4, 5, 6, 8], kinds)
     share = rng.dirichlet(np.full(kinds, 0.7)) * 0.7
     share[0] += 0.3
+    if rng.random() < 0.6:
+        # A few nodes like the first kind but larger, which are the only home of the largest pods.
+        gpus[-1], cores[-1], memory[-1] = gpus[0], np.ceil(cores[0] / 3) * 4, memory[0] * 2
+        share[-1] = rng.uniform(0.03, 0.08)
+    share /= share.sum()
     models = np.array([f"MODEL-{model}" for model in rng.integers(0, kinds + 2, kinds)])
     catalogue = NodeList(cpu=cores * 1000, memory=memory * GIB, gpus=gpus, card_model=models)
     # The first kind is always present, so that every pod fits some node.
@@ -74,6 +79,13 @@ def gpu_pods(rng: np.random.Generator, nodes: NodeList, *, whole: bool = False) 
     cpu = np.minimum(np.maximum(np.round(cpu / grain), 1) * grain, np.floor(most * typical / 100) * 100)
     room = nodes.memory[(nodes.gpus == nodes.gpus[largest]) & (nodes.cpu >= typical)].min()
     memory = np.ceil(np.minimum(memory, most * room) / MIB) * MIB
+    rarest = np.argmin(np.where(gpu == gpu.max(), weight, 1.0))
+    if cards[rarest] > 1 and nodes.cpu[largest] > typical:
+        cpu[rarest] = np.floor(rng.uniform(0.85, 1) * nodes.cpu[largest])
+        memory[rarest] = min(memory[rarest], nodes.memory[largest])
+        homes = np.count_nonzero((nodes.cpu >= cpu[rarest]) & (nodes.gpus >= cards[rarest]))
+        weight[rarest] = rng.uniform(0.05, 0.4) * homes / pods_at_full
+        weight /= weight.sum()
     shapes = PodList(cpu=cpu, memory=memory, gpu=gpu, owner=np.arange(len(gpu)))
     pods = shapes.take(rng.choice(len(shapes), LIST_LENGTH, p=weight))
     return _with_choosy_pods(rng, pods, nodes) if rng.random() < 0.3 else pods

@@ -28,8 +28,8 @@ def _bursts(rng: np.random.Generator, count: int) -> Floats:
     slow = rng.random((count, 1)) < 0.4
     drift = np.where(slow, _drift(rng, count, 0.98), _drift(rng, count, rng.uniform(0.3, 0.9)))
     prone = rng.random((count, 1)) < rng.uniform(0.15, 0.6)
-    bursts: Floats = 1.0 * (drift > np.where(prone, rng.uniform(0.3, 2.3, (count, 1)), 3.2))
-    return bursts
+    threshold = np.where(prone, rng.uniform(0.3, 2.3, (count, 1)), 3.2)
+    return np.where(drift > threshold, 1.0, 0.0)
 
 
 def _busy_share(rng: np.random.Generator, count: int) -> Floats:

@@ -25,6 +25,6 @@ def vm_requests(rng: np.random.Generator, cores: float) -> PodList:
         cpu=cpu[batch] * 1000.0,
         memory=(cpu * np.where(cpu > 16, 2, per_core))[batch] * GIB,
         gpu=np.zeros(count, np.int64),
-        arrival=np.arange(count) * 1.0,
+        arrival=np.arange(count, dtype=np.float64),
         duration=duration[batch],
     )

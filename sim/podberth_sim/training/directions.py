@@ -1,0 +1,71 @@
+"""The directions in weight space that are worth searching.
+
+Most of the network's weights change no decision, and a few change nearly all. Plain noise wastes its
+episodes on the first kind and overshoots on the second. So the search measures how each weight moves
+the close calls of recent episodes, and perturbs in the directions that move them, each by the same amount.
+This is the natural gradient's idea, with the margin between winner and runner-up in place of a likelihood.
+"""
+
+import numpy as np
+
+from podberth_model.compiled import Floats, Singles
+from podberth_model.weights import Weights
+
+
+def values_and_slopes(weights: Weights, inputs: Singles) -> tuple[Singles, Singles]:
+    """Return each row's value, and its derivative by each weight."""
+    linear, *layers = weights.tensors().values()
+    signals, bends = [inputs], []
+    for matrix, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
+        sums = signals[-1] @ matrix.T + bias
+        gate = np.clip(sums / 6 + 0.5, 0, 1)
+        signals.append(sums * gate)
+        bends.append(gate + (np.abs(sums) < 3) * sums / 6)
+    values = inputs @ linear[0] + signals[-1] @ layers[-2][0] + layers[-1]
+    slopes: list[Singles] = []
+    back = np.ones((len(inputs), 1), np.float32)
+    for layer in reversed(range(len(signals))):
+        slopes = [(back[:, :, None] * signals[layer][:, None, :]).reshape(len(inputs), -1), back, *slopes]
+        if layer:
+            back = (back @ layers[2 * layer]) * bends[layer - 1]
+    return values, np.concatenate([inputs, *slopes], axis=1, dtype=np.float32)
+
+
+def sensitivity(weights: Weights, close_calls: Singles) -> Floats:
+    """Return S such that a change d of the weights moves margins by sqrt(d' S d) of themselves."""
+    if not len(close_calls):
+        return np.zeros((len(weights.vector),) * 2)
+    values, slopes = values_and_slopes(weights, close_calls.reshape(-1, weights.inputs))
+    signs = np.array([-1, 1, 1, -1], np.float32)  # the winner's gain less the rival's
+    margins = np.abs(values.reshape(-1, 4) @ signs)
+    typical = np.median(margins[margins > 0]) if margins.any() else 1.0
+    moves = (signs @ slopes.reshape(len(margins), 4, -1)) / (margins + typical)[:, None]
+    return np.array(moves.T @ moves / len(moves), np.float64)
+
+
+def _damping(eigenvalues: Floats, directions: float) -> float:
+    """Return the eigenvalue below which directions fade out, so that about this many remain."""
+    candidates = np.geomspace(1e-7, 1, 200) * eigenvalues.max(initial=1e-30)
+    remaining = (eigenvalues / (eigenvalues + candidates[:, None])).sum(axis=1)
+    return float(candidates[np.argmin(np.abs(remaining - directions))])
+
+
+def search_bases(
+    sensitivities: list[Floats], shares: list[float], directions: int
+) -> tuple[Singles, Singles]:
+    """Return, for each family, the rows to perturb along and the rows to step along for each of them.
+
+    Unit noise on the first moves the family's margins by about their own size. The second make the same
+    move in that family while changing the others' decisions as little as they can.
+    """
+    whole = np.tensordot(shares, sensitivities, 1) / sum(shares)
+    perturb, step = [], []
+    for own in sensitivities:
+        eigenvalues, vectors = np.linalg.eigh(own)
+        eigenvalues, vectors = np.maximum(eigenvalues[-3 * directions :], 0), vectors[:, -3 * directions :]
+        damping = _damping(eigenvalues, directions)
+        reach = eigenvalues / (eigenvalues + damping)
+        basis = vectors * (np.sqrt(eigenvalues) / (eigenvalues + damping) / (np.linalg.norm(reach) + 1e-30))
+        perturb.append(basis.T)
+        step.append(np.linalg.solve(whole + 0.1 * damping * np.eye(len(own)), own @ basis).T)
+    return np.array(perturb, np.float32), np.array(step, np.float32)

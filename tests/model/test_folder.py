@@ -1,0 +1,86 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from podberth_model import folder
+from podberth_model.errors import ModelError
+from podberth_model.folder import MANIFEST, MODULE, WEIGHTS, Manifest, load_model, save_model
+from podberth_model.weights import Weights
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(folder.locate("pack"), tmp_path / "model")
+
+
+def edit_manifest(path, **fields):
+    (path / MANIFEST).write_text(json.dumps(json.loads((path / MANIFEST).read_text()) | fields))
+
+
+def random_weights(hidden):
+    zeros = Weights.zeros(folder.PLACEMENT.inputs, hidden)
+    return replace(zeros, vector=np.random.default_rng(0).normal(0, 0.3, len(zeros.vector)).astype("f4"))
+
+
+def test_a_saved_model_opens_with_the_same_weights_and_names_no_local_path(tmp_path):
+    weights = random_weights((8, 4))
+    save_model(tmp_path, weights, Manifest(objective="pack", hidden=(8, 4), shortlist_size=5))
+    model = load_model(tmp_path)
+    assert np.array_equal(model.weights.vector, weights.vector)
+    assert model.network()(np.ones((3, weights.inputs), "f4")).shape == (3,)
+    assert b"site-packages" not in model.archive
+
+
+@pytest.mark.parametrize("name", folder.shipped_names())
+def test_shipped_models_were_trained_on_generated_workloads(name):
+    manifest = load_model(name).manifest
+    assert (manifest.objective, manifest.training["workload"]) == (name, "generated")
+    assert manifest.evaluation["best_step"] > 0
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (shutil.rmtree, "not a model folder"),
+        (lambda path: (path / MODULE).unlink(), "model.pt: No such file"),
+        (lambda path: (path / WEIGHTS).write_bytes(b"junk"), "weights.safetensors: corrupt"),
+        (lambda path: (path / MODULE).write_bytes(bytes(17 * 2**20)), "larger than the limit of 16 MiB"),
+        (lambda path: (path / MANIFEST).write_text("{"), "not valid JSON"),
+        (lambda path: (path / MANIFEST).write_text("[" * 100_000), "not valid JSON"),
+        (lambda path: (path / MANIFEST).write_text("[]"), "not a JSON object"),
+        (lambda path: edit_manifest(path, format_version=2), "format_version is 2, and 1 is needed"),
+        (lambda path: edit_manifest(path, feature_schema_version=9), "feature_schema_version is 9"),
+        (lambda path: edit_manifest(path, kind="queue"), "kind is 'queue'"),
+        (lambda path: edit_manifest(path, shortlist_size=0), "shortlist_size: Input should be greater"),
+        (lambda path: edit_manifest(path, hidden=[3]), "not those of a network"),
+    ],
+)
+def test_a_bad_folder_gets_one_line_that_names_the_cause(copy, damage, message):
+    damage(copy)
+    with pytest.raises(ModelError, match=message) as raised:
+        load_model(copy)
+    assert "\n" not in str(raised.value)
+
+
+def test_a_manifest_saved_with_a_byte_order_mark_opens(copy):
+    (copy / MANIFEST).write_text((copy / MANIFEST).read_text(), encoding="utf-8-sig")
+    assert load_model(copy).digest == load_model("pack").digest
+
+
+def test_weights_that_are_not_finite_are_refused(tmp_path):
+    weights = random_weights((4,))
+    weights.vector[0] = np.inf
+    save_model(tmp_path, weights, Manifest(objective="pack", hidden=(4,), shortlist_size=5))
+    with pytest.raises(ModelError, match="NaN or infinite"):
+        load_model(tmp_path)
+
+
+def test_a_module_that_is_not_the_weights_network_is_refused():
+    model = load_model()
+    with pytest.raises(ModelError, match="different networks"):
+        replace(model, weights=random_weights(model.weights.hidden)).network()
+    with pytest.raises(ModelError, match="does not run as TorchScript"):
+        replace(model, archive=b"junk").network()

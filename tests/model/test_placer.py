@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from podberth_model.cluster import Cluster, Use
+from podberth_model.features import FEATURES
+from podberth_model.folder import load_model
+from podberth_model.placer import Placer
+from tests.model.builders import GIB, add_node, cluster_of, pod, ranked, shipped
+
+SIZES = st.sampled_from([0, 0.001, 1, 7, 64, 1e4, 1e12])
+
+
+@given(st.lists(st.tuples(SIZES, SIZES, SIZES), min_size=4, max_size=4), SIZES, st.booleans())
+def test_features_stay_between_zero_and_one(sizes, use, measured):
+    capacity, placed, recent, asking = sizes
+    cluster = Cluster()
+    add_node(cluster, "a", *capacity, extended={"fpga": capacity[2]})
+    cluster.add_pod("placed", pod(*placed, extended={"fpga": placed[2]}), "a")
+    cluster.note_demand(pod(*recent, extended={"fpga": recent[2]}))
+    if measured:
+        cluster.record_usage(nodes={"a": Use(use * 1000, use * GIB)}, pods={})
+    for candidate, fits in ((pod(*asking), None), (pod(0, 0), True)):
+        features = shipped().rank(cluster, candidate, cluster.rows(["a"])).features
+        assert len(features) or not fits
+        assert ((features >= 0) & (features <= 1 + 1e-6)).all()
+
+
+def test_look_ahead_shows_the_node_with_the_pod_on_it_and_changes_nothing():
+    cluster = cluster_of("a", gpus=8)
+    cluster.add_pod("placed", pod(4), "a")
+    before, after = shipped().rank(cluster, pod(4, gpus=2), cluster.rows(["a"])).features[0]
+    columns = [list(FEATURES).index(name) for name in ("cpu_requested", "idle_cards")]
+    assert (before[columns].tolist(), after[columns].tolist()) == ([0.25, 1], [0.5, 0.75])
+    assert cluster.node("a").requested.cpu == 4000
+
+
+def test_the_best_gain_wins_and_not_the_best_value():
+    cluster = Cluster()
+    add_node(cluster, "small", cores=4)
+    add_node(cluster, "full", cores=64)
+    cluster.add_pod("placed", pod(60), "full")
+    placer = Placer(load_model())
+    placer.network = lambda rows: rows[:, list(FEATURES).index("cpu_requested")]
+    assert ranked(cluster, pod(1), ["full", "small"], placer) == ["small", "full"]
+
+
+def test_nodes_in_the_same_state_take_one_place_on_the_shortlist():
+    names = [f"n{number}" for number in range(50)]
+    cluster = cluster_of(*names)
+    cluster.add_pod("placed", pod(), "n7")
+    assert sorted(ranked(cluster, pod(), [*names, "unknown"])) == ["n0", "n7"]
+
+
+def test_the_shortlist_is_bounded_and_its_winner_leads_by_far():
+    names = [f"n{number}" for number in range(50)]
+    cluster = cluster_of(*names, cores=64)
+    for number, name in enumerate(names):
+        cluster.add_pod(name, pod(number), name)
+    ranking = shipped().rank(cluster, pod(), cluster.rows(names))
+    assert ranking.scores.tolist() == [10, 3, 2, *[1] * 13]
+    assert (np.diff(ranking.gains[1:]) <= 0).all()
+
+
+def test_hot_nodes_are_the_last_resort_and_broken_ones_after_them():
+    cluster = cluster_of("calm", "hot", "broken")
+    uses = {"calm": Use(12_000, GIB), "hot": Use(15_000, GIB), "broken": Use(0, 150 * GIB)}
+    cluster.record_usage(nodes=uses, pods={})
+    offers = (["broken", "hot", "calm"], ["broken", "hot"], ["broken"])
+    assert [ranked(cluster, pod(), offer) for offer in offers] == [["calm"], ["hot"], ["broken"]]
+
+
+@pytest.mark.parametrize("placer", [shipped, lambda: Placer(None)], ids=["network", "fallback"])
+@pytest.mark.parametrize("device", ["gpus", "extended"])
+def test_a_large_cpu_pod_is_kept_away_from_idle_devices(placer, device):
+    def some(count):
+        return {"gpus": count} if device == "gpus" else {"extended": {"example.com/fpga": count}}
+
+    cluster = Cluster()
+    add_node(cluster, "devices", cores=32, **some(4))
+    add_node(cluster, "plain", cores=32)
+    for name in ("devices", "plain"):
+        cluster.add_pod(name, pod(1), name)
+    for _ in range(5):
+        cluster.note_demand(pod(7, **some(1)))
+    assert ranked(cluster, pod(24), ["devices", "plain"], placer())[0] == "plain"
+
+
+@pytest.mark.parametrize(
+    ("network", "reason"),
+    [
+        (None, "no_model"),
+        (lambda rows: 1 / 0, "model_raised"),
+        (lambda rows: np.zeros(3), "model_raised"),
+        (lambda rows: np.full(len(rows), np.nan), "not_finite"),
+        (lambda rows: np.full(len(rows), np.inf), "not_finite"),
+    ],
+)
+def test_a_failing_network_gives_way_to_the_heuristic(network, reason):
+    cluster = cluster_of("empty", "used")
+    cluster.add_pod("placed", pod(8), "used")
+    placer = Placer(None)
+    placer.network = network
+    ranking = placer.rank(cluster, pod(), cluster.rows(["empty", "used"]))
+    assert (ranking.fallback, cluster.name(ranking.rows[0]), ranking.scores[0]) == (reason, "used", 10)

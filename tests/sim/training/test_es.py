@@ -1,0 +1,40 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from podberth_model.weights import Weights
+from podberth_sim.executors import InProcess
+from podberth_sim.forward import forward, layer_sizes
+from podberth_sim.scenarios.base import Objective, Options
+from podberth_sim.scenarios.gpu_fill import GpuFill
+from podberth_sim.training.directions import values_and_slopes
+from podberth_sim.training.es import EsSettings, EvolutionStrategies
+from podberth_sim.training.run import validate
+from podberth_sim.training.task import PlacementTask, first_weights
+
+
+def test_training_improves_on_an_untrained_network():
+    task = PlacementTask((GpuFill(Options(machines=20)),), Objective(), shortlist_size=16)
+    rng = np.random.default_rng(0)
+    untrained = first_weights(task, (4,), rng)
+    untrained.tensors()["linear.weight"][:] = rng.normal(0, 0.1, untrained.inputs)
+    trainer = EvolutionStrategies(task, untrained, EsSettings(averaging=0.3), seed=0, executor=InProcess())
+    for step in range(40):
+        trainer.step(step, step / 40)
+    before, after = (
+        validate(task, each, 64, InProcess())["gpu-fill"] for each in (untrained, trainer.weights())
+    )
+    assert after > before + 2
+
+
+@pytest.mark.parametrize("hidden", [(5,), (4, 3)])
+def test_slopes_are_the_derivatives_of_the_value(hidden):
+    rng, weights = np.random.default_rng(0), Weights.zeros(6, hidden)
+    weights.vector[:] = rng.normal(0, 0.6, len(weights.vector))
+    rows, nudge = rng.random((7, 6), np.float32), rng.normal(0, 1e-3, len(weights.vector)).astype(np.float32)
+    values, slopes = values_and_slopes(weights, rows)
+    nudged = replace(weights, vector=weights.vector + nudge)
+    assert forward(nudged.vector, layer_sizes(nudged), rows) - values == pytest.approx(
+        slopes @ nudge, abs=3e-5
+    )
