@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, cast
@@ -11,8 +12,8 @@ import typer
 import yaml
 
 from podberth_model.errors import InputError
-from podberth_scheduler.scheduler_config import scheduler_config
-from podberth_scheduler.settings import Mode, Settings
+from podberth_scheduler.scheduler_config import SCHEDULER_NAME, scheduler_config
+from podberth_scheduler.settings import Mode, Settings, TlsFiles
 
 # typer does not export click's UsageError, and newer versions carry their own copy of click.
 _UsageError = cast(type[typer.BadParameter], typer.BadParameter.__base__)
@@ -40,9 +41,24 @@ def _address(value: str | None) -> str | None:
     return value
 
 
+def _name(value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", value):
+        raise typer.BadParameter(f"{value[:80]!r} is not a Kubernetes name.")
+    return value
+
+
 ModeOption = Annotated[
-    Mode, _option("MODE", "In shadow mode Podberth chooses, but placement is stock.", case_sensitive=False)
+    Mode,
+    _option(
+        "MODE",
+        "shadow: Podberth chooses, but placement is stock. off: it does not choose.",
+        case_sensitive=False,
+    ),
 ]
+LeaseName = Annotated[str, typer.Option(help="The Lease of kube-scheduler's leader.", callback=_name)]
+ServerCa = Annotated[Path | None, typer.Option(help="The CA of the extender's certificate.")]
+ClientCert = Annotated[Path | None, typer.Option(help="The client certificate to show the extender.")]
+ClientKey = Annotated[Path | None, typer.Option(help="That certificate's key.")]
 
 
 @app.command()
@@ -72,6 +88,23 @@ def serve(
     usage_max_age: Annotated[
         float, _option("USAGE_MAX_AGE", "Seconds after which a usage sample is ignored.", callback=_seconds)
     ] = Settings.usage_max_age,
+    namespace_selector: Annotated[
+        str, _option("NAMESPACE_SELECTOR", "Act only in namespaces with these labels, and shadow the rest.")
+    ] = Settings.namespace_selector,
+    decision_log_size: Annotated[
+        int, _option("DECISION_LOG_SIZE", "How many pods `explain` remembers.", min=0, max=100_000)
+    ] = Settings.decision_log_size,
+    reload_interval: Annotated[
+        float,
+        _option("RELOAD_INTERVAL", "Seconds between looks at the model and TLS files.", callback=_seconds),
+    ] = Settings.reload_interval,
+    tls_cert_file: Annotated[
+        Path | None, _option("TLS_CERT_FILE", "Serve the webhooks over TLS with this certificate.")
+    ] = None,
+    tls_key_file: Annotated[Path | None, _option("TLS_KEY_FILE", "That certificate's key.")] = None,
+    tls_client_ca_file: Annotated[
+        Path | None, _option("TLS_CLIENT_CA_FILE", "Admit only clients with a certificate from this CA.")
+    ] = None,
 ) -> None:
     """Run the extender."""
     from podberth_scheduler import server  # It imports torch, which takes seconds.
@@ -89,6 +122,10 @@ def serve(
             decide_in_filter=decide_in_filter,
             usage_interval=usage_interval,
             usage_max_age=usage_max_age,
+            namespace_selector=namespace_selector,
+            decision_log_size=decision_log_size,
+            reload_interval=reload_interval,
+            tls=TlsFiles(cert=tls_cert_file, key=tls_key_file, ca=tls_client_ca_file),
         )
     )
 
@@ -100,9 +137,41 @@ def print_scheduler_config(
         Path | None, typer.Option(help="kube-scheduler's kubeconfig. Default: its service account.")
     ] = None,
     mode: ModeOption = Settings.mode,
+    scheduler_name: Annotated[
+        str, typer.Option(help="The schedulerName of the pods to place.", callback=_name)
+    ] = SCHEDULER_NAME,
+    leader_elect: Annotated[bool, typer.Option(help="Whether replicas elect a leader.")] = True,
+    lease_name: LeaseName = SCHEDULER_NAME,
+    lease_namespace: Annotated[
+        str | None, typer.Option(help="The Lease's namespace. Default: kube-system.", callback=_name)
+    ] = None,
+    qps: Annotated[
+        int | None, typer.Option(help="API calls a second. Default: 50.", min=1, max=10**6)
+    ] = None,
+    burst: Annotated[
+        int | None, typer.Option(help="API calls at once. Default: 100.", min=1, max=10**6)
+    ] = None,
+    percentage_of_nodes: Annotated[
+        int, typer.Option(help="percentageOfNodesToScore. 0 is kube-scheduler's own rule.", min=0, max=100)
+    ] = 0,
+    tls_ca_file: ServerCa = None,
+    tls_cert_file: ClientCert = None,
+    tls_key_file: ClientKey = None,
 ) -> None:
     """Print the KubeSchedulerConfiguration to run the extender with."""
-    config = scheduler_config(extender_url=extender_url, kubeconfig=kubeconfig, mode=mode)
+    config = scheduler_config(
+        extender_url=extender_url,
+        kubeconfig=kubeconfig,
+        mode=mode,
+        scheduler_name=scheduler_name,
+        leader_elect=leader_elect,
+        lease_name=lease_name,
+        lease_namespace=lease_namespace,
+        qps=qps,
+        burst=burst,
+        percentage_of_nodes=percentage_of_nodes,
+        tls=TlsFiles(cert=tls_cert_file, key=tls_key_file, ca=tls_ca_file),
+    )
     print(yaml.safe_dump(config, sort_keys=False), end="")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
 
 class Outcome(StrEnum):
@@ -11,6 +11,16 @@ class Outcome(StrEnum):
     HEURISTIC = "heuristic"
     NEUTRAL = "neutral"
     ONLY_NODE = "only_node"
+    OPTED_OUT = "opted_out"
+    OFF = "off"
+
+
+class Agreement(StrEnum):
+    """How the node bound compares with Podberth's first choice."""
+
+    AGREED = "agreed"
+    EQUIVALENT = "equivalent"
+    DISAGREED = "disagreed"
 
 
 class Fallback(StrEnum):
@@ -26,7 +36,8 @@ class Fallback(StrEnum):
 
 _RESOURCES = ("nodes", "pods", "services", "namespaces", "nodes.metrics", "pods.metrics")
 _VERBS = ("filter", "prioritize")
-_SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
+STAGES = ("decode", "prepare", "rank", "record")
+_SECONDS = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
 
 
 class Telemetry:
@@ -55,6 +66,32 @@ class Telemetry:
             "Time from a webhook's body to its reply.",
             ["verb"],
             buckets=_SECONDS,
+            registry=registry,
+        )
+        self.stages = Histogram(
+            "podberth_stage_duration_seconds",
+            "Time in each stage of a call that ranks nodes.",
+            ["stage"],
+            buckets=(0.00001, 0.000025, *_SECONDS),
+            registry=registry,
+        )
+        self.choices = Counter(
+            "podberth_choices_total",
+            "First choices, by how the node bound compares.",
+            ["mode", "result"],
+            registry=registry,
+        )
+        for mode in ("active", "shadow"):
+            for result in Agreement:
+                self.choices.labels(mode, result)
+        self.mode = Info("podberth_mode", "The mode, and whether a canary limits it.", registry=registry)
+        self.model = Info("podberth_model", "The model that is serving.", registry=registry)
+        self.model_reloads = self._counter(
+            "model_reloads", "Changes of the model folder.", "result", ("loaded", "refused")
+        )
+        self.model_refused = Gauge(
+            "podberth_model_refused",
+            "1 while the model folder is bad and an older model serves.",
             registry=registry,
         )
         self.usage_available = Gauge(
