@@ -20,6 +20,7 @@ ENVIRONMENT = {name: value for name, value in clean_environment().items() if nam
 
 
 def run(*command, cwd, check=True, env=ENVIRONMENT):
+    __tracebackhide__ = True  # Or a failure would print the whole environment.
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     assert not (check and done.returncode), done.stdout + done.stderr
     return done
@@ -48,7 +49,7 @@ def serves_with_the_shipped_model(venv):
 @pytest.fixture(params=["wheel", "git"])
 def source(request, tmp_path):
     if request.param == "git":
-        return f"git+{CHECKOUT.as_uri()}"
+        return f"git+{CHECKOUT.as_uri()}".replace("///", "//localhost/", 1)  # Older pips insist on a host.
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", CHECKOUT, cwd=tmp_path, env=os.environ)
     return next(tmp_path.glob("podberth-*.whl")).as_uri()
 
