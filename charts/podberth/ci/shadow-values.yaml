@@ -1,0 +1,3 @@
+mode: shadow
+model:
+  configMap: podberth-model

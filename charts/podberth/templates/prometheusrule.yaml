@@ -1,0 +1,30 @@
+{{- if .Values.alerts.enabled }}
+{{- $job := include "podberth.fullname" . }}
+{{- $scope := printf "job=%q, namespace=%q" $job .Release.Namespace }}
+{{- $rules := list }}
+{{- $unknown := .Values.alerts.disabled }}
+{{- range .Files.Get "alerts/rules.yaml" | fromYamlArray }}
+{{- $unknown = without $unknown .alert }}
+{{- $applies := include (eq .alert "PodberthNoLeader" | ternary "podberth.hasScheduler" "podberth.hasExtender") $ }}
+{{- if and $applies (not (has .alert $.Values.alerts.disabled)) }}
+{{- $_ := set . "expr" (replace "SCOPE" $scope .expr) }}
+{{- $_ := merge .labels (dict "job" $job "namespace" $.Release.Namespace) }}
+{{- if $.Values.alerts.runbookUrl }}
+{{- $_ := set .annotations "runbook_url" (printf "%s#%s" $.Values.alerts.runbookUrl (lower .alert)) }}
+{{- end }}
+{{- $rules = append $rules . }}
+{{- end }}
+{{- end }}
+{{- with $unknown }}
+{{- fail (printf "alerts.disabled: there is no alert named %s" (join ", " .)) }}
+{{- end }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "podberth.metadata" (list . "" .Values.alerts.labels) | nindent 2 }}
+spec:
+  groups:
+    - name: podberth
+      rules:
+        {{- toYaml $rules | nindent 8 }}
+{{- end }}

@@ -1,0 +1,126 @@
+# active: Podberth places pods. shadow: placement is stock, and Podberth records what it would have chosen.
+# "off": placement is stock, and the extender does not run.
+mode: active
+# A canary: act only in namespaces with these labels (as for kubectl -l), and shadow the rest.
+namespaceSelector: ""
+# Pods opt in with this spec.schedulerName. It also names the leader's Lease.
+schedulerName: podberth
+# One leads, and the others stand by with a warm cache.
+replicas: 2
+
+image:
+  # The name that `make image` gives. Push the image to your registry, and put its name here.
+  repository: podberth
+  # Default: the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+model:
+  # A model in the image. It is used unless configMap or volume is set.
+  name: pack
+  # A ConfigMap made from a model folder. A change to it is picked up with no restart.
+  configMap: ""
+  # Or any volume source, such as {persistentVolumeClaim: {claimName: models}}.
+  volume: {}
+  # The model's folder inside that volume.
+  path: ""
+
+extender:
+  # false keeps image locality, at the cost of a second call for each pod.
+  decideInFilter: true
+  # Further flags of `podberth serve`, such as --usage-interval=30.
+  extraArgs: []
+  # No CPU limit: a throttled extender delays every pod.
+  resources:
+    requests:
+      cpu: 250m
+      memory: 640Mi
+    limits:
+      memory: 2Gi
+
+scheduler:
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    # Default: the cluster's version, without the vendor's suffix.
+    tag: ""
+    pullPolicy: IfNotPresent
+  # The share of the nodes that the extender is offered. 0 is kube-scheduler's own rule.
+  percentageOfNodesToScore: 0
+  # The limit on API calls, and so on bindings a second.
+  qps: 50
+  burst: 100
+  extraArgs: []
+  # No limits: while it is killed, no pod is bound.
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+
+# The extender alone, for a kube-scheduler that you run yourself. There is one replica, so the ledger is whole.
+extenderOnly:
+  enabled: false
+  # A Secret with tls.crt and tls.key, and ca.crt: the CA of kube-scheduler's client certificate.
+  tlsSecret: ""
+  # "::" in an IPv6 cluster.
+  listenAddress: 0.0.0.0
+  service:
+    type: ClusterIP
+    # A fixed address, for a kube-scheduler that cannot use the cluster's DNS.
+    clusterIP: ""
+    annotations: {}
+
+serviceAccount:
+  create: true
+  # Default: the release's full name.
+  name: ""
+rbac:
+  create: true
+podDisruptionBudget:
+  enabled: true
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers that may read health and metrics. Empty means any.
+  metricsFrom: []
+  # Peers that may call the webhooks in extender-only mode. Empty means any with a client certificate.
+  webhooksFrom: []
+
+# These two need the Prometheus Operator.
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+  # Names of alerts to leave out.
+  disabled: []
+  # Where you publish docs/operations.md. Each alert then links to its entry.
+  runbookUrl: ""
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+# Default: a class of the chart's own, above every workload, so that a full cluster still has its scheduler.
+priorityClassName: ""
+fullnameOverride: ""
+podLabels: {}
+podAnnotations: {}
+# The user and group IDs may be changed, or set to null where the platform assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+# Default: replicas prefer different nodes and zones.
+affinity: {}
+topologySpreadConstraints: []

@@ -1,0 +1,34 @@
+"""Compiles the kernels while the image is built, and lets numba read them from a read-only filesystem."""
+
+import logging
+import sys
+
+from numba.core.caching import FunctionCache, InTreeCacheLocator
+
+
+class ReadOnlyLocator(InTreeCacheLocator):  # type: ignore[misc]
+    """numba's own locators pass over a folder that they cannot write to, even when it holds the code."""
+
+    def ensure_cache_path(self) -> None:
+        FunctionCache.save_overload = _keep_in_memory  # Saving would raise, in the middle of a request.
+
+
+def _keep_in_memory(cache: FunctionCache, *_: object) -> None:
+    logging.getLogger(__name__).warning("compiled a kernel that the image lacks: %r", cache)
+
+
+def main() -> None:
+    from numba.core import event
+
+    from podberth_model.folder import load_model
+    from podberth_model.placer import Placer
+
+    with event.install_recorder("numba:compile") as compilations:
+        Placer(load_model()).warm_up()
+        Placer(None).warm_up()
+    if "--check" in sys.argv and compilations.buffer:
+        sys.exit("numba did not use the kernels that were compiled into the image")
+
+
+if __name__ == "__main__":
+    main()
