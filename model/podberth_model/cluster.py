@@ -12,6 +12,7 @@ from podberth_model.compiled import Floats, Ints, Table, kernel, new_table
 from podberth_model.features import expected_use
 from podberth_model.node import (
     ANY_CARD,
+    CALM,
     CARD,
     CARD_MODELS,
     EXTENDED,
@@ -26,6 +27,7 @@ from podberth_model.rows import Rows
 from podberth_model.state import (
     State,
     absorb_samples,
+    estimate,
     new_nodes,
     new_owners,
     new_pods,
@@ -73,6 +75,24 @@ class NodeView(NamedTuple):
     measured: bool
 
 
+class Outlook(NamedTuple):
+    """A node's figures, and its expected use with one more pod."""
+
+    cpu: float
+    memory: float
+    gpus: float
+    cpu_requested: float
+    memory_requested: float
+    gpus_requested: float
+    pods: float
+    cpu_used: float
+    memory_used: float
+    cpu_used_after: float
+    memory_used_after: float
+    measured: float
+    strained: float
+
+
 class Summary(NamedTuple):
     nodes: int
     nodes_in_use: int
@@ -103,6 +123,33 @@ def _summarise(state: State) -> None:
 @kernel
 def _expected_use(nodes: Table[Node], row: int) -> tuple[float, float, float]:
     return expected_use(nodes[row])
+
+
+@kernel
+def _outlook(state: State, row: int, rows: Ints, out: Floats) -> None:
+    pod = state.pods[row]
+    estimate(pod, state.owners[pod.owner])
+    for line in range(len(rows)):
+        node = state.nodes[rows[line]]
+        cpu, _, memory = expected_use(node)
+        measured = node.cpu_sample >= 0
+        figures = Outlook(
+            node.cpu,
+            node.memory,
+            float(node.gpus),
+            node.cpu_requested,
+            node.memory_requested,
+            float(node.gpus - node.idle_cards),
+            float(node.pods),
+            cpu,
+            memory,
+            max(node.cpu_now + pod.cpu_now, 0.0 if measured else node.cpu_requested + pod.cpu),
+            max(node.memory_now + pod.memory_now, 0.0 if measured else node.memory_requested + pod.memory),
+            1.0 * measured,
+            1.0 * (node.strain != CALM),
+        )
+        for column in range(len(figures)):
+            out[line, column] = figures[column]
 
 
 @kernel
@@ -294,6 +341,16 @@ class Cluster:
             use=Use(cpu, memory),
             measured=bool(node["cpu_sample"] >= 0),
         )
+
+    def outlook(self, pod: Pod, rows: Ints) -> Floats:
+        """Return a line of `Outlook` for each known row."""
+        out = np.empty((len(rows), len(Outlook._fields)))
+        _outlook(self.state, self.asking(pod), rows, out)
+        return out
+
+    def signature(self, row: int) -> int:
+        """Return a number that is equal for nodes in the same state."""
+        return int(self.state.nodes["signature"][row])
 
     def summary(self) -> Summary:
         nodes, present = self.state.nodes, np.fromiter(self._present.values(), np.int32)

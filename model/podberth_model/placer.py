@@ -99,6 +99,7 @@ class Placer:
             self.rank(cluster, pod, cluster.rows(["a", "b"]))
         cluster.least_crowded(pod, cluster.rows(["a", "b"]))
         cluster.node("a")
+        cluster.outlook(pod, cluster.rows(["a"]))
         cluster.summary()
         cluster.remove_pod("pod")
 

@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, cast
@@ -12,6 +11,8 @@ import typer
 import yaml
 
 from podberth_model.errors import InputError
+from podberth_scheduler import options
+from podberth_scheduler.explain.command import explain
 from podberth_scheduler.scheduler_config import SCHEDULER_NAME, scheduler_config
 from podberth_scheduler.settings import Mode, Settings, TlsFiles
 
@@ -41,12 +42,6 @@ def _address(value: str | None) -> str | None:
     return value
 
 
-def _name(value: str | None) -> str | None:
-    if value is not None and not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", value):
-        raise typer.BadParameter(f"{value[:80]!r} is not a Kubernetes name.")
-    return value
-
-
 ModeOption = Annotated[
     Mode,
     _option(
@@ -55,10 +50,6 @@ ModeOption = Annotated[
         case_sensitive=False,
     ),
 ]
-LeaseName = Annotated[str, typer.Option(help="The Lease of kube-scheduler's leader.", callback=_name)]
-ServerCa = Annotated[Path | None, typer.Option(help="The CA of the extender's certificate.")]
-ClientCert = Annotated[Path | None, typer.Option(help="The client certificate to show the extender.")]
-ClientKey = Annotated[Path | None, typer.Option(help="That certificate's key.")]
 
 
 @app.command()
@@ -107,7 +98,7 @@ def serve(
     ] = None,
 ) -> None:
     """Run the extender."""
-    from podberth_scheduler import server  # It imports torch, which takes seconds.
+    from podberth_scheduler import server  # It imports numba, which takes a while.
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     server.serve(
@@ -138,12 +129,12 @@ def print_scheduler_config(
     ] = None,
     mode: ModeOption = Settings.mode,
     scheduler_name: Annotated[
-        str, typer.Option(help="The schedulerName of the pods to place.", callback=_name)
+        str, typer.Option(help="The schedulerName of the pods to place.", callback=options.name)
     ] = SCHEDULER_NAME,
     leader_elect: Annotated[bool, typer.Option(help="Whether replicas elect a leader.")] = True,
-    lease_name: LeaseName = SCHEDULER_NAME,
+    lease_name: options.LeaseName = SCHEDULER_NAME,
     lease_namespace: Annotated[
-        str | None, typer.Option(help="The Lease's namespace. Default: kube-system.", callback=_name)
+        str | None, typer.Option(help="The Lease's namespace. Default: kube-system.", callback=options.name)
     ] = None,
     qps: Annotated[
         int | None, typer.Option(help="API calls a second. Default: 50.", min=1, max=10**6)
@@ -154,9 +145,9 @@ def print_scheduler_config(
     percentage_of_nodes: Annotated[
         int, typer.Option(help="percentageOfNodesToScore. 0 is kube-scheduler's own rule.", min=0, max=100)
     ] = 0,
-    tls_ca_file: ServerCa = None,
-    tls_cert_file: ClientCert = None,
-    tls_key_file: ClientKey = None,
+    tls_ca_file: options.ServerCa = None,
+    tls_cert_file: options.ClientCert = None,
+    tls_key_file: options.ClientKey = None,
 ) -> None:
     """Print the KubeSchedulerConfiguration to run the extender with."""
     config = scheduler_config(
@@ -173,6 +164,9 @@ def print_scheduler_config(
         tls=TlsFiles(cert=tls_cert_file, key=tls_key_file, ca=tls_ca_file),
     )
     print(yaml.safe_dump(config, sort_keys=False), end="")
+
+
+app.command()(explain)
 
 
 def main() -> None:

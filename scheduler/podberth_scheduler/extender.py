@@ -1,16 +1,25 @@
-"""What to answer to `filter` and `prioritize`. Neither raises: at worst the answer is neutral."""
+"""What to answer to `filter` and `prioritize`. Neither raises: at worst the answer is neutral.
+
+kube-scheduler waits for the answer and not for the book-keeping, so a call has two halves. `filter` or
+`prioritize` chooses and returns with the cache still locked; `settle` records the choice and unlocks it.
+Nothing can change between the two, and the next call settles the last one if nobody else has.
+"""
 
 import logging
 import time
 from dataclasses import dataclass
 from typing import Protocol
 
-from podberth_model.placer import Placer
+from podberth_model.compiled import Ints
+from podberth_model.placer import Placer, Ranking
 from podberth_scheduler.kube.objects import Pod
 from podberth_scheduler.kube.quantities import QuantityError
+from podberth_scheduler.kube.selectors import matches, parse_selector
+from podberth_scheduler.protocol import Call
 from podberth_scheduler.settings import Mode, Settings
-from podberth_scheduler.telemetry import Fallback, Outcome, Telemetry
+from podberth_scheduler.telemetry import STAGES, Fallback, Outcome, Telemetry
 from podberth_scheduler.view.cache import Cache
+from podberth_scheduler.view.decisions import Decision
 
 log = logging.getLogger(__name__)
 
@@ -26,18 +35,21 @@ class Sync(Protocol):
     def knows_preferences(self) -> bool: ...
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
-    outcome: Outcome
-    scores: tuple[tuple[str, int], ...] = ()  # Node and score, best first.
-    fallback: Fallback | None = None
+@dataclass(slots=True)
+class _Attempt:
+    """A call that has been answered and not yet recorded."""
 
-
-def _neutral(reason: Fallback) -> Decision:
-    return Decision(Outcome.NEUTRAL, fallback=reason)
+    pod: Pod
+    decision: Decision
+    last_call: bool  # Whether kube-scheduler will not ask about this attempt again.
+    locked: bool = False
+    ranking: Ranking | None = None
+    times: tuple[float, ...] = ()  # The start, and the ends of the stages up to ranking.
 
 
 class Extender:
+    """Call it from one thread."""
+
     def __init__(
         self, *, cache: Cache, sync: Sync, placer: Placer, telemetry: Telemetry, settings: Settings
     ) -> None:
@@ -45,84 +57,142 @@ class Extender:
         self._cache = cache
         self._sync = sync
         self._telemetry = telemetry
-        self._active = settings.mode is Mode.ACTIVE
-        self._decides_in_filter = self._active and settings.decide_in_filter
+        self._settings = settings
+        self._canary = parse_selector(settings.namespace_selector)
+        self._stages = [telemetry.stages.labels(stage) for stage in STAGES]
+        self._outcomes = {outcome: telemetry.decisions.labels(outcome) for outcome in Outcome}
+        self._unsettled: _Attempt | None = None
         self._quiet_until = 0.0
+        telemetry.mode.info({"mode": settings.mode, "canary": str(bool(self._canary)).lower()})
 
-    def filter(self, pod: Pod, names: list[str]) -> str | None:
+    def filter(self, call: Call) -> str | None:
         """The winner, or None to pass all the nodes on to scoring."""
+        if not call.count:
+            return None
+        acts = self._acts_on(call.pod)
         # With one node left, kube-scheduler makes no second call.
-        if not names or (len(names) > 1 and not self._decides_in_filter):
+        if call.count > 1 and not (acts and self._settings.decide_in_filter):
             return None
-        decision = self._decide(pod, names, filtering=True)
-        if decision is None:
-            return None
-        if decision.scores or len(names) == 1:
-            self._telemetry.decisions.labels(decision.outcome).inc()
-        return decision.scores[0][0] if decision.scores else None
+        attempt = self._attempt(call, acts=acts, filtering=True)
+        attempt.last_call |= attempt.ranking is not None
+        return attempt.decision.choice if attempt.ranking else None
 
-    def prioritize(self, pod: Pod, names: list[str]) -> tuple[tuple[str, int], ...]:
+    def prioritize(self, call: Call) -> list[tuple[str, int]]:
         """Scores for the shortlist. No scores at all is the neutral answer."""
-        decision = self._decide(pod, names, filtering=False) if names else None
-        if decision is None:
-            return ()
-        self._telemetry.decisions.labels(decision.outcome).inc()
-        return decision.scores if self._active else ()
+        if not call.count:
+            return []
+        acts = self._acts_on(call.pod)
+        ranking = self._attempt(call, acts=acts, filtering=False).ranking
+        if ranking is None or not acts:
+            return []
+        names = map(self._cache.cluster.name, ranking.rows.tolist())
+        return list(zip(names, ranking.scores.tolist(), strict=True))
 
-    def _decide(self, pod: Pod, names: list[str], *, filtering: bool) -> Decision | None:
-        """None leaves the decision to `prioritize`."""
-        decision: Decision | None
-        if not self._sync.synced:
-            decision = _neutral(Fallback.NOT_SYNCED)
+    def settle(self) -> None:
+        attempt, self._unsettled = self._unsettled, None
+        if attempt is None:
+            return
+        try:
+            self._record(attempt)
+        except Exception:
+            self._complain("a choice could not be recorded", trace=True)
+            self._telemetry.fallbacks.labels(Fallback.ERROR).inc()
+        finally:
+            if attempt.locked:
+                self._cache.lock.release()
+
+    def _acts_on(self, pod: Pod) -> bool:
+        if self._settings.mode is not Mode.ACTIVE or pod.opted_out:
+            return False
+        if not self._canary:
+            return True
+        # A namespace whose labels are not known yet is outside, even for a selector such as `!frozen`.
+        labels = self._cache.namespaces.known_labels(pod.metadata.namespace)
+        return labels is not None and matches(self._canary, labels)
+
+    def _attempt(self, call: Call, *, acts: bool, filtering: bool) -> _Attempt:
+        self.settle()
+        pod, meta = call.pod, call.pod.metadata
+        decision = Decision(
+            meta.namespace, meta.name, meta.uid, time.time(), call.count, not acts, self.placer
+        )
+        attempt = self._unsettled = _Attempt(pod, decision, last_call=not filtering or call.count == 1)
+        if self._settings.mode is Mode.OFF:
+            decision.outcome = Outcome.OFF
+        elif not acts and pod.opted_out:
+            decision.outcome = Outcome.OPTED_OUT
+        elif not self._sync.synced:
+            decision.fallback = Fallback.NOT_SYNCED
         elif not self._cache.lock.acquire(timeout=_LOCK_SECONDS):
-            decision = _neutral(Fallback.BUSY)
+            decision.fallback = Fallback.BUSY
         else:
+            attempt.locked = True
             try:
-                decision = self._choose(pod, names, filtering=filtering)
+                decision.fallback = self._choose(call, attempt, filtering=filtering)
             except QuantityError:
-                decision = _neutral(Fallback.UNREADABLE_POD)
+                decision.fallback = Fallback.UNREADABLE_POD
             except Exception:
                 self._complain("answering neutrally after an error", trace=True)
-                decision = _neutral(Fallback.ERROR)
-            finally:
-                self._cache.lock.release()
-        if decision is not None and decision.fallback is not None:
-            self._telemetry.fallbacks.labels(decision.fallback).inc()
-        return decision
+                decision.fallback = Fallback.ERROR
+        return attempt
 
-    def _choose(self, pod: Pod, names: list[str], *, filtering: bool) -> Decision | None:
-        cache = self._cache
+    def _choose(self, call: Call, attempt: _Attempt, *, filtering: bool) -> Fallback | None:
+        """Fills in the attempt, and returns why the network did not choose if that is a fallback."""
+        cache, pod, decision = self._cache, call.pod, attempt.decision
         cache.expire()
-        cache.forget(pod.metadata.uid)  # On a retry, the pod must not be in its own way.
-        alone = filtering and len(names) == 1
+        cache.forget(decision.uid)  # On a retry, the pod must not be in its own way.
+        alone = filtering and call.count == 1
         if filtering and not alone and (not self._sync.knows_preferences or cache.preferences.at_stake(pod)):
             return None  # A node dropped here would be lost to every preference.
-        shape = cache.shape(pod)
-        cache.note_arrival(pod.metadata.uid, shape)
+        shape = decision.shape = cache.shape(pod)
+        cache.note_arrival(decision.uid, shape)
         if alone:
-            cache.assume(pod, shape, names[0], take_room=self._active)
-            return Decision(Outcome.ONLY_NODE)
+            decision.outcome, decision.choice = Outcome.ONLY_NODE, call.names[0]
+            return None
         if pod.spec.resource_claims:  # The cache cannot see the devices that matter most to this pod.
-            return _neutral(Fallback.RESOURCE_CLAIMS)
-        rows = cache.cluster.rows(names)
-        rows = rows[rows >= 0]
+            return Fallback.RESOURCE_CLAIMS
+        rows = self._known_rows(call)
         if not len(rows):
-            return _neutral(Fallback.UNKNOWN_NODES)
+            return Fallback.UNKNOWN_NODES
         if not filtering:
             rows = cache.preferences.best_liked(pod, rows)
         elif cache.preferences.taint_at_stake(pod, rows):
             return None
 
-        ranking = self.placer.rank(cache.cluster, shape, rows)
-        shortlist = map(cache.cluster.name, ranking.rows.tolist())
-        scores = tuple(zip(shortlist, ranking.scores.tolist(), strict=True))
-        if not scores:  # kube-scheduler found room, so the cache is behind.
-            return _neutral(Fallback.NO_FIT)
-        cache.assume(pod, shape, scores[0][0], take_room=self._active)
+        prepared = time.perf_counter()
+        ranking = decision.placer.rank(cache.cluster, shape, rows)
+        if not len(ranking.rows):  # kube-scheduler found room, so the cache is behind.
+            return Fallback.NO_FIT
+        decision.considered, decision.choice = len(rows), cache.cluster.name(ranking.rows.item(0))
+        decision.outcome = Outcome.HEURISTIC if ranking.fallback else Outcome.NETWORK
+        attempt.ranking, attempt.times = ranking, (call.started, call.decoded, prepared, time.perf_counter())
         if ranking.fallback:
             self._complain(f"placing by the heuristic: {ranking.fallback}")
-            return Decision(Outcome.HEURISTIC, scores, Fallback.MODEL)
-        return Decision(Outcome.NETWORK, scores)
+            return Fallback.MODEL
+        return None
+
+    def _known_rows(self, call: Call) -> Ints:
+        rows = self._cache.cluster.rows(call.names)
+        return rows[rows >= 0]
+
+    def _record(self, attempt: _Attempt) -> None:
+        started = time.perf_counter()
+        cache, decision = self._cache, attempt.decision
+        if decision.fallback is not None:
+            self._telemetry.fallbacks.labels(decision.fallback).inc()
+        if not attempt.last_call:
+            return
+        self._outcomes[decision.outcome].inc()
+        if attempt.ranking is not None and decision.shape is not None:
+            decision.shortlist = cache.candidates(attempt.ranking, decision.shape)
+        cache.decisions.add(decision)
+        if decision.choice is not None:
+            cache.assume(attempt.pod, decision)
+        if attempt.times:
+            begun, decoded, prepared, ranked = attempt.times
+            spans = (decoded - begun, prepared - decoded, ranked - prepared, time.perf_counter() - started)
+            for stage, seconds in zip(self._stages, spans, strict=True):
+                stage.observe(seconds)
 
     def _complain(self, message: str, *, trace: bool = False) -> None:
         if time.monotonic() >= self._quiet_until:

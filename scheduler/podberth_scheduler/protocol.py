@@ -1,5 +1,6 @@
 """The bodies of kube-scheduler's extender calls and of their replies."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -41,14 +42,27 @@ _ARGUMENTS = msgspec.json.Decoder(_Arguments)
 _NAMED = msgspec.json.Decoder(_Named)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     pod: Pod
     names: list[str]
     objects: list[msgspec.Raw] | None  # The nodes as they were sent, under `nodeCacheCapable: false`.
+    started: float = 0.0  # When decoding began and ended.
+    decoded: float = 0.0
+
+    @property
+    def count(self) -> int:
+        return len(self.names)
 
 
 def read_call(body: bytes | bytearray) -> Call:
+    started = time.perf_counter()
+    call = _decode(body)
+    call.started, call.decoded = started, time.perf_counter()
+    return call
+
+
+def _decode(body: bytes | bytearray) -> Call:
     try:
         arguments = _ARGUMENTS.decode(body)
         if arguments.node_names is not None:

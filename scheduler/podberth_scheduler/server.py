@@ -1,12 +1,22 @@
 """Puts the extender together and runs it."""
 
+import asyncio
+import contextlib
 import gc
+import ipaddress
 import logging
+import signal
 import socket
+import ssl
 import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 import uvicorn
-from starlette.types import ASGIApp, Receive, Scope, Send
+import uvloop
+from starlette.types import ASGIApp
 
 from podberth_model.errors import InputError
 from podberth_model.folder import DEFAULT_MODEL, load_model
@@ -14,6 +24,8 @@ from podberth_model.placer import Placer
 from podberth_scheduler.app import extender_app, status_app
 from podberth_scheduler.extender import Extender
 from podberth_scheduler.kube.api import ApiServer
+from podberth_scheduler.kube.selectors import parse_selector
+from podberth_scheduler.reloading import Certificates, Models
 from podberth_scheduler.settings import Settings
 from podberth_scheduler.telemetry import Telemetry
 from podberth_scheduler.view.cache import Cache
@@ -23,67 +35,139 @@ log = logging.getLogger(__name__)
 
 # Longer than Go's 90 s, so that kube-scheduler closes an idle connection first and never loses a call to it.
 _KEEP_ALIVE_SECONDS = 120
+T = TypeVar("T")
 
 
 def serve(settings: Settings) -> None:
+    _check(settings)
+    uvloop.run(_Server(settings).run())
+
+
+def _check(settings: Settings) -> None:
     if settings.metrics_port == settings.port:
         raise InputError(f"--metrics-port: {settings.port} is already the webhooks' port")
-    api = ApiServer(settings.kubeconfig)
-    model = load_model(DEFAULT_MODEL if settings.model is None else settings.model)
-    placer = Placer(model)
-    # Listen only afterwards: a refused connection costs kube-scheduler nothing, a silent one its timeout.
-    placer.warm_up()
-    listeners = [_listen(settings.host, settings.port)]
-    if settings.metrics_port is not None:
-        listeners.append(_listen(settings.metrics_host or settings.host, settings.metrics_port))
-
-    telemetry = Telemetry()
-    cache = Cache(telemetry=telemetry)
-    follower = Follower(api=api, cache=cache, telemetry=telemetry, settings=settings)
-    extender = Extender(cache=cache, sync=follower, placer=placer, telemetry=telemetry, settings=settings)
-    app = _by_port(
-        settings.port,
-        there=extender_app(extender=extender, sync=follower, telemetry=telemetry),
-        elsewhere=status_app(sync=follower, telemetry=telemetry),
-    )
-    config = uvicorn.Config(
-        app,
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        log_level="warning",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=5,
-    )
-    gc.freeze()  # Spares each full collection a walk through torch's and numba's objects.
-    sys.setswitchinterval(0.001)  # A request waits this long, not 5 ms, for a thread that is reading a list.
-    follower.start()
-    log.info("listening on %s:%d, mode %s, model %s", settings.host, settings.port, settings.mode, model.name)
-    try:
-        uvicorn.Server(config).run(listeners)
-    finally:
-        follower.stop()
+    parse_selector(settings.namespace_selector)
+    settings.tls.check()
+    if settings.tls.ca and not settings.tls.cert:
+        raise InputError("--tls-client-ca-file needs --tls-cert-file and --tls-key-file")
 
 
-def _by_port(port: int, *, there: ASGIApp, elsewhere: ASGIApp) -> ASGIApp:
+class _Server:
     """Both listeners share one event loop, so a health check hangs when the webhooks do."""
 
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        await (there if scope["server"][1] == port else elsewhere)(scope, receive, send)
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._certificates = Certificates(settings.tls) if settings.tls.cert else None
+        api = ApiServer(settings.kubeconfig)
+        source = DEFAULT_MODEL if settings.model is None else settings.model
+        load_model(source)  # Most bad folders are refused here, before the slow part.
+        self._telemetry = telemetry = Telemetry()
+        self._models = Models(source, telemetry)
+        self._cache = Cache(telemetry=telemetry, decision_log_size=settings.decision_log_size)
+        self._follower = Follower(api=api, cache=self._cache, telemetry=telemetry, settings=settings)
+        self._listeners: dict[_Listener, asyncio.Task[None]] = {}
+        self._stopping = threading.Event()
 
-    return app
+    async def run(self) -> None:
+        loop, settings = asyncio.get_running_loop(), self._settings
+        asked_to_stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, asked_to_stop.set)
+        stop = asyncio.create_task(asked_to_stop.wait())
+        try:
+            if settings.metrics_port is not None:
+                app = status_app(sync=self._follower, telemetry=self._telemetry)
+                self._listen(app, settings.metrics_host or settings.host, settings.metrics_port, None)
+            loading = _in_thread(self._models.load)
+            await _first(stop, loading)
+            if not stop.done():
+                self._open(loading.result())
+                await _first(stop, *self._listeners.values())
+        finally:
+            self._stopping.set()
+            self._follower.stop()
+            for listener in self._listeners:
+                listener.should_exit = True
+            await asyncio.gather(*self._listeners.values())
+
+    def _open(self, placer: Placer) -> None:
+        """Only a warm extender listens: a refused connection costs nothing, and a silent one the timeout."""
+        settings, cache, sync, telemetry = self._settings, self._cache, self._follower, self._telemetry
+        extender = Extender(cache=cache, sync=sync, placer=placer, telemetry=telemetry, settings=settings)
+        app = extender_app(extender=extender, decisions=cache.decisions, sync=sync, telemetry=telemetry)
+        self._listen(app, settings.host, settings.port, self._certificates and self._certificates.context)
+        gc.freeze()  # Spares each full collection a walk through torch's and numba's objects.
+        sys.setswitchinterval(0.001)  # A call waits this long, not 5 ms, for a thread that is reading a list.
+        self._follower.start()
+        threading.Thread(target=self._reload, args=(extender,), name="reload", daemon=True).start()
+        log.info("listening on %s:%d, mode %s", settings.host, settings.port, settings.mode)
+        if settings.tls.ca is None and not _is_loopback(settings.host):
+            log.warning("anyone who reaches this port can call the webhooks; see --tls-client-ca-file")
+
+    def _reload(self, extender: Extender) -> None:
+        while not self._stopping.wait(self._settings.reload_interval):
+            self._models.reload(lambda placer: setattr(extender, "placer", placer))
+            if self._certificates:
+                self._certificates.reload()
+
+    def _listen(self, app: ASGIApp, host: str, port: int, tls: ssl.SSLContext | None) -> None:
+        try:
+            opened = socket.create_server(
+                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            )
+        except (OSError, TypeError) as error:
+            raise InputError(f"cannot listen on {host}:{port}: {error}") from error
+        opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Accepted connections inherit it.
+        listener = _Listener(app, tls)
+        self._listeners[listener] = asyncio.create_task(listener.serve([opened]))
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+class _Listener(uvicorn.Server):
+    def __init__(self, app: ASGIApp, tls: ssl.SSLContext | None) -> None:
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=5,
         )
-    except (OSError, TypeError) as error:
-        raise InputError(f"cannot listen on {host}:{port}: {error}") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Accepted connections inherit it.
-    return listener
+        config.load()
+        config.ssl = tls
+        super().__init__(config)
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:  # type: ignore[override]
+        """`_Server` takes the signals, and stops both listeners."""
+        yield
+
+
+def _in_thread(work: Callable[[], T]) -> "asyncio.Future[T]":
+    """Unlike `asyncio.to_thread`, it does not keep the process from ending."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, name="loading", daemon=True).start()
+    return asyncio.wrap_future(result)
+
+
+async def _first(*futures: "asyncio.Future[Any]") -> None:
+    await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

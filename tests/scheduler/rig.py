@@ -1,6 +1,7 @@
 """The extender in one process, fed by hand, and builders for the objects that it reads."""
 
 import asyncio
+import dataclasses
 import functools
 import json
 import time
@@ -9,7 +10,7 @@ from types import SimpleNamespace
 import httpx
 import msgspec
 
-from podberth_model.folder import load_model
+from podberth_model import folder
 from podberth_model.placer import Placer
 from podberth_scheduler.app import extender_app
 from podberth_scheduler.extender import Extender
@@ -42,6 +43,11 @@ def pod(name, *, on=None, uid=None, status=None, **fields):
     if on:
         fields["nodeName"] = on
     return stored(controlplane.pod(name, **fields), uid) | {"status": status or {}}
+
+
+def opted_out(item, value="true"):
+    item["metadata"]["annotations"] = {"podberth.io/opt-out": value}
+    return item
 
 
 def service(name, selector, *, namespace="default"):
@@ -92,7 +98,13 @@ def pod_sample(name, *, cpu, memory="1Gi", age=0):
     return sample | {"containers": [{"usage": sample.pop("usage")}]}
 
 
-shipped_model = functools.cache(load_model)
+shipped_model = functools.cache(folder.load_model)
+
+
+def write_model(path, scale):
+    model = shipped_model()
+    folder.save_model(path, dataclasses.replace(model.weights, vector=model.weights.vector * scale), model.manifest)
+    return folder.load_model(path).digest
 
 
 class Http:
@@ -113,11 +125,16 @@ class Rig:
         self.now = 0.0
         self.sync = SimpleNamespace(synced=True, knows_preferences=True)
         self.telemetry = Telemetry()
-        self.cache = Cache(telemetry=self.telemetry, ledger=Ledger(lambda: self.now))
+        settings = Settings(**settings)
+        self.cache = Cache(
+            telemetry=self.telemetry,
+            ledger=Ledger(lambda: self.now),
+            decision_log_size=settings.decision_log_size,
+        )
         self.placer = Placer(shipped_model())
         parts = {"sync": self.sync, "telemetry": self.telemetry}
-        extender = Extender(cache=self.cache, placer=self.placer, settings=Settings(**settings), **parts)
-        self.http = Http(extender_app(extender=extender, **parts))
+        self.extender = Extender(cache=self.cache, placer=self.placer, settings=settings, **parts)
+        self.http = Http(extender_app(extender=self.extender, decisions=self.cache.decisions, **parts))
         self.poller = UsagePoller(api=self, cache=self.cache, telemetry=self.telemetry, max_age=180)
         self.samples = {}
         self.put(*items)
@@ -163,6 +180,9 @@ class Rig:
             return left[0]
         scores = self.prioritize(item, left)
         return max(scores, key=scores.get)
+
+    def explain(self, name, namespace="default"):
+        return self.http.get(f"/decisions/{namespace}/{name}").json()
 
     def view(self, name):
         return self.cache.cluster.node(name)

@@ -1,7 +1,5 @@
-import os
 import shutil
 import socket
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,30 +14,6 @@ from tests.scheduler.rig import Rig
 
 URL = "http://127.0.0.1:8888"
 CONFIGURATION_PAGE = Path(__file__).parents[2] / "docs" / "configuration.md"
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    for name in [name for name in os.environ if name.startswith("PODBERTH_")]:
-        monkeypatch.delenv(name)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["podberth", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        return ended.value.code or 0, *capsys.readouterr()
-
-    return run
-
-
-@pytest.fixture
-def refusal(run):
-    def refusal(*arguments):
-        status, printed, line = run(*arguments)
-        assert (status, printed, line.count("\n")) == (2, "", 1)
-        return line
-
-    return refusal
 
 
 @pytest.fixture
@@ -77,6 +51,24 @@ def test_the_scheduler_config_makes_the_extender_safe_to_lose(run):
 def test_in_shadow_mode_the_scheduler_config_keeps_the_stock_weights(run):
     config = yaml.safe_load(run("scheduler-config", "--extender-url", URL, "--mode", "shadow")[1])
     assert config["profiles"] == [{"schedulerName": "podberth"}]
+
+
+def test_with_podberth_off_the_scheduler_config_is_stock(run):
+    config = yaml.safe_load(run("scheduler-config", "--extender-url", URL, "--mode", "off")[1])
+    assert config["profiles"] == [{"schedulerName": "podberth"}]
+    assert set(config) == {"apiVersion", "kind", "leaderElection", "profiles"}
+
+
+def test_the_scheduler_config_takes_the_lease_the_rate_and_the_sample(run):
+    flags = "--lease-name one --lease-namespace ops --qps 200 --burst 400 --percentage-of-nodes 20"
+    config = yaml.safe_load(run("scheduler-config", "--extender-url", URL, *flags.split())[1])
+    assert config["leaderElection"] == {"leaderElect": True, "resourceName": "one", "resourceNamespace": "ops"}
+    assert (config["clientConnection"], config["percentageOfNodesToScore"]) == ({"qps": 200, "burst": 400}, 20)
+
+
+def test_an_https_url_with_no_ca_does_not_make_kube_scheduler_trust_any_server(run):
+    config = yaml.safe_load(run("scheduler-config", "--extender-url", "https://localhost:8888")[1])
+    assert "enableHTTPS" not in config["extenders"][0]
 
 
 def test_variables_set_flags_and_a_flag_wins(run, served, monkeypatch):
@@ -123,6 +115,12 @@ def test_every_metric_is_documented():
         ("serve --usage-max-age nan", "--usage-max-age"),
         ("serve --colour", "--colour"),
         ("scheduler-config", "--extender-url"),
+        (f"scheduler-config --extender-url {URL} --lease-name Mine", "'Mine' is not a Kubernetes name"),
+        (f"scheduler-config --extender-url {URL} --tls-ca-file ca.crt", "need an https URL"),
+        (f"scheduler-config --extender-url {URL} --tls-key-file tls.key", "needed together"),
+        ("explain a/b/c", "is not a pod's NAME"),
+        ("explain ops/web -n dev", "--namespace says dev"),
+        ("explain web --url localhost", "--url"),
         ("scheduler-config --extender-url localhost:8888", "'localhost:8888' is not a URL"),
         ("scheduler-config --extender-url http://localhost:port", "is not a URL"),
     ],
@@ -161,6 +159,20 @@ def test_a_bad_kubeconfig_gets_one_line_with_no_secret_in_it(refusal, tmp_path, 
 def test_a_bad_model_folder_gets_one_line(refusal, kubeconfig, tmp_path, spoil, cause):
     spoil(path := shutil.copytree(folder.locate(folder.DEFAULT_MODEL), tmp_path / "model"))
     assert cause in refusal("serve", "--kubeconfig", kubeconfig, "--model", path)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--namespace-selector a=b=c", "'a=b=c' is not a selector"),
+        ("--tls-cert-file tls.crt", "needed together"),
+        ("--tls-client-ca-file ca.crt", "needs --tls-cert-file"),
+        ("--tls-cert-file no.crt --tls-key-file no.key", "no.crt and no.key: No such file"),
+        (f"--tls-cert-file {__file__} --tls-key-file {__file__}", "cannot be used for TLS"),
+    ],
+)
+def test_a_bad_selector_or_tls_file_gets_one_line(refusal, kubeconfig, flags, cause):
+    assert cause in refusal("serve", "--kubeconfig", kubeconfig, *flags.split())
 
 
 def test_a_port_in_use_gets_one_line(refusal, kubeconfig, taken_port):

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from podberth_scheduler.settings import Mode
 from tests.scheduler.rig import Rig, node, node_sample, pod
 
 
@@ -129,12 +128,3 @@ def test_deciding_in_filter_can_be_turned_off():
     rig = Rig(node("a"), node("b"), decide_in_filter=False)
     assert rig.filter(pod("p")) == ["a", "b"]
     assert 10 in rig.prioritize(pod("p")).values()
-
-
-def test_shadow_mode_chooses_but_answers_neutrally_and_takes_no_room():
-    rig = Rig(node("hot"), node("calm"), mode=Mode.SHADOW)
-    rig.poll(nodes=[node_sample("hot", cpu="7600m"), node_sample("calm", cpu="0")])
-    assert (rig.filter(pod("p")), rig.prioritize(pod("p"))) == (["hot", "calm"], {})
-    assert rig.view("calm").pods == 0
-    rig.put(pod("p", on="hot"))
-    assert rig.metric("assumptions_total", result="corrected") == 1

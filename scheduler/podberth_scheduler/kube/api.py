@@ -1,15 +1,18 @@
 """Read-only requests to the API server. The only module that uses the Kubernetes client library."""
 
 import os
+import re
+import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import msgspec
 import urllib3
 from kubernetes import client, config
+from kubernetes.stream import ws_client
 
 from podberth_model.errors import InputError
 from podberth_scheduler.kube.objects import DECODE_ERRORS, Struct
@@ -88,13 +91,40 @@ class ApiServer:
                 *whole, rest = (rest + chunk).split(b"\n")
                 yield from filter(None, whole)
 
+    def forward(self, *, namespace: str, pod: str, port: int) -> socket.socket:
+        """A connection to a port on a pod's loopback, as `kubectl port-forward` makes."""
+        url = f"{self._settings.host}/api/v1/namespaces/{namespace}/pods/{quote(pod, safe='')}/portforward"
+        headers = self._credentials() | {"sec-websocket-protocol": "v4.channel.k8s.io"}
+        try:
+            tunnel = ws_client.portforward_call(
+                self._settings, "GET", url, headers=headers, query_params=[("ports", str(port))]
+            )
+        except client.ApiException as error:
+            # The library reports a refusal as the status, the headers and the body in one string.
+            said = re.search(r'"message": ?"(.*?[^\\])"', str(error.reason))
+            raise ApiError(
+                said[1].replace("\\", "") if said else str(error.reason).partition(" -+-")[0]
+            ) from error
+        connection: socket.socket = tunnel.socket(port)
+        return connection
+
+    def context_namespace(self) -> str:
+        try:
+            _, current = config.list_kube_config_contexts(_kubeconfig_source(self._kubeconfig))
+        except config.ConfigException:  # In a pod there is no kubeconfig.
+            return "default"
+        return str(current["context"].get("namespace") or "default")
+
+    def _credentials(self) -> dict[str, str]:
+        # Asked on each request, because this call is what refreshes an expiring token.
+        return {auth["key"]: auth["value"].strip() for auth in self._settings.auth_settings().values()}
+
     @contextmanager
     def _open(
         self, path: str, query: Query, *, silence: float, encoding: str
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         headers = {"Accept": "application/json", "Accept-Encoding": encoding, "User-Agent": "podberth"}
-        # Asked on each request, because this call is what refreshes an expiring token.
-        headers |= {auth["key"]: auth["value"].strip() for auth in self._settings.auth_settings().values()}
+        headers |= self._credentials()
         response = None
         try:
             response = self._pool.request(
@@ -126,13 +156,17 @@ class ApiServer:
         return ApiError(message, status=response.status, retry_after=int(wait) if wait.isdecimal() else 0)
 
 
+def _kubeconfig_source(kubeconfig: Path | None) -> str:
+    return str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
+
+
 def _load_settings(kubeconfig: Path | None) -> Any:
     settings = client.Configuration()
     in_cluster = kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ
     in_cluster = in_cluster and not os.environ.get("KUBECONFIG")
     if kubeconfig is not None and not kubeconfig.is_file():
         raise InputError(f"{kubeconfig}: no such kubeconfig file")
-    source = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
+    source = _kubeconfig_source(kubeconfig)
     try:
         if in_cluster:
             config.load_incluster_config(client_configuration=settings)

@@ -1,7 +1,7 @@
 """The fields of Kubernetes objects that Podberth reads.
 
-The decoder skips everything else, so a pod's commands, environment and annotations never enter the process
-as values. Names match the API's, in snake case.
+The decoder skips everything else, so a pod's commands, environment and other annotations never enter the
+process as values. Names match the API's, in snake case.
 """
 
 from datetime import datetime
@@ -31,12 +31,17 @@ class Owner(Struct, frozen=True):
     controller: bool | None = None
 
 
+class Annotations(Struct, frozen=True):
+    opt_out: str | None = field(default=None, name="podberth.io/opt-out")
+
+
 class Metadata(Struct, frozen=True):
     name: str = ""
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
     labels: Labels | None = None
+    annotations: Annotations | None = None
     owner_references: tuple[Owner, ...] | None = None
     creation_timestamp: Time | None = None
     deletion_timestamp: str | None = None
@@ -169,6 +174,11 @@ class PodStatus(Struct, frozen=True):
 class Pod(Object, frozen=True):
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
+
+    @property
+    def opted_out(self) -> bool:
+        notes = self.metadata.annotations
+        return notes is not None and (notes.opt_out or "").strip().lower() in ("true", "yes", "on", "1")
 
     def has_condition(self, kind: str, *, reason: str) -> bool:
         return any(c.type == kind and c.reason == reason for c in self.status.conditions or ())

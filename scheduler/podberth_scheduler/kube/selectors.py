@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
+from podberth_model.errors import InputError
 from podberth_scheduler.kube.objects import Expression, LabelSelector, NodeTerm, PodSpec, Taint, Toleration
 
 # Expressions that must all hold. The empty selector matches everything.
@@ -11,6 +12,15 @@ Selector = tuple[Expression, ...]
 NOTHING: Selector = (Expression("", "In", ()),)
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_WORD = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
+_KEY = rf"(?:[a-z0-9][-a-z0-9.]{{0,252}}/)?{_WORD}"
+_REQUIREMENT = re.compile(
+    rf"""\s*(?: !\s*(?P<absent>{_KEY})
+        | (?P<key>{_KEY}) (?: \s*(?P<sign>==?|!=)\s*(?P<value>{_WORD})?
+                            | \s+(?P<word>in|notin)\s*\((?P<values>\s*{_WORD}\s*(?:,\s*{_WORD}\s*)*)\) )?
+    )\s*(?:,(?=.)|\Z)""",
+    re.VERBOSE | re.ASCII,
+)
 T = TypeVar("T", bound=Hashable)
 
 
@@ -22,6 +32,27 @@ def selector_of(source: LabelSelector | None) -> Selector:
     if source is None:
         return NOTHING
     return equal_to(source.match_labels) + (source.match_expressions or ())
+
+
+def parse_selector(text: str) -> Selector:
+    """A selector as `kubectl -l` takes it."""
+    text, position, expressions = text.strip(), 0, []
+    while position < len(text):
+        if (found := _REQUIREMENT.match(text, position)) is None:
+            raise InputError(
+                f"--namespace-selector: {text[position:][:80]!r} is not a selector such as "
+                "canary=true or 'team in (a,b),!frozen'"
+            )
+        if found["sign"] or found["word"]:
+            values = tuple(value.strip() for value in (found["values"] or found["value"] or "").split(","))
+            negated = found["sign"] == "!=" or found["word"] == "notin"
+            expressions.append(Expression(found["key"], "NotIn" if negated else "In", values))
+        else:
+            expressions.append(
+                Expression(found["absent"] or found["key"], "Exists" if found["key"] else "DoesNotExist")
+            )
+        position = found.end()
+    return tuple(expressions)
 
 
 def matches(selector: Iterable[Expression], labels: Mapping[str, str]) -> bool:

@@ -21,9 +21,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from podberth_model import cluster
+from podberth_model.placer import Ranking
 from podberth_scheduler.kube.objects import Node, Object, Pod, Service, Struct
-from podberth_scheduler.telemetry import Telemetry
+from podberth_scheduler.settings import Settings
+from podberth_scheduler.telemetry import Agreement, Telemetry
+from podberth_scheduler.view.decisions import Candidates, Decision, DecisionLog
 from podberth_scheduler.view.ledger import Ledger
 from podberth_scheduler.view.namespaces import Namespaces, Services
 from podberth_scheduler.view.node_index import NodeFacts, NodeIndex
@@ -70,10 +75,18 @@ class LockedStore(Generic[T]):
 
 
 class Cache:
-    def __init__(self, *, telemetry: Telemetry, ledger: Ledger | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        telemetry: Telemetry,
+        ledger: Ledger | None = None,
+        decision_log_size: int = Settings.decision_log_size,
+    ) -> None:
         self.lock = threading.Lock()
         self.cluster = cluster.Cluster()
         self.ledger = Ledger() if ledger is None else ledger
+        self.decisions = DecisionLog(decision_log_size)
+        self.sampled = np.zeros(1)  # By node row: when its usage was measured, if it was.
         self.nodes: dict[str, tuple[str, NodeShape, str]] = {}  # name -> UID, shape, zone
         self.bound: dict[str, BoundPod] = {}
         self.bound_by_name: dict[tuple[str, str], BoundPod] = {}  # Usage samples carry no UID.
@@ -83,7 +96,8 @@ class Cache:
         self._cards: frozenset[Card] = frozenset()
         self._waiting: OrderedDict[str, None] = OrderedDict()
         self._node_index, self._pod_index = NodeIndex(), PodIndex()
-        services, namespaces = Services(), Namespaces()
+        services = Services()
+        self.namespaces = namespaces = Namespaces()
         self.preferences = Preferences(self._node_index, self._pod_index, services, namespaces)
 
         self.node_store = LockedStore[Node](self.lock, self._node_names, self._put_node, self._drop_node)
@@ -105,14 +119,27 @@ class Cache:
             self._waiting.popitem(last=False)
         self.cluster.note_demand(shape)
 
-    def assume(self, pod: Pod, shape: cluster.Pod, node: str, *, take_room: bool = True) -> None:
-        """Enter a choice in the ledger. A choice that is only observed, not made, takes no room."""
-        uid = pod.metadata.uid
-        if not uid or uid in self.bound:  # The watch has the last word.
-            return
-        self.ledger.enter(uid, node)
-        if take_room:
-            self._occupy(uid, shape, PodFacts.of(pod, node))
+    def assume(self, pod: Pod, decision: Decision) -> None:
+        """Enter a choice in the ledger. One made in shadow takes no room."""
+        if bound := self.bound.get(decision.uid):  # The call came late, and the watch has the last word.
+            decision.bound = bound.facts.node
+        elif decision.uid and decision.choice is not None and decision.shape is not None:
+            self.ledger.enter(decision)
+            if not decision.shadow:
+                self._occupy(decision.uid, decision.shape, PodFacts.of(pod, decision.choice))
+
+    def candidates(self, ranking: Ranking, shape: cluster.Pod) -> Candidates:
+        """A copy of what a ranking was made from."""
+        rows = ranking.rows
+        return Candidates(
+            list(map(self.cluster.name, rows.tolist())),
+            ranking.scores.tolist(),
+            ranking.gains,
+            ranking.features,
+            self.cluster.outlook(shape, rows),
+            self.sampled.take(rows, mode="clip"),
+            self.cluster.signature(rows.item(0)),
+        )
 
     def forget(self, uid: str) -> None:
         """Take back the pod's assumed placement, if it has one."""
@@ -146,15 +173,36 @@ class Cache:
             return
         self.note_arrival(pod.uid, pod.shape)
         self._waiting.pop(pod.uid, None)
-        if (assumed := self.ledger.close(pod.uid)) is not None:
-            self._telemetry.assumptions.labels(
-                "confirmed" if assumed == pod.facts.node else "corrected"
-            ).inc()
+        if old is None:
+            self._witness(pod)
         self.bound[pod.uid] = self.bound_by_name[pod.facts.namespace, pod.name] = pod
         if old is not None and (old.shape, old.facts.node) == (pod.shape, pod.facts.node):
             self._pod_index.put(pod.uid, pod.facts, self._row(pod.facts.node))  # It keeps its usage sample.
         else:
             self._occupy(pod.uid, pod.shape, pod.facts)
+
+    def _witness(self, pod: BoundPod) -> None:
+        """Note where a pod really went, while that node is still without it."""
+        node = pod.facts.node
+        logged = self.decisions.find(pod.facts.namespace, pod.name)
+        if logged is not None and logged.uid == pod.uid:
+            logged.bound = node
+        if (decision := self.ledger.close(pod.uid)) is None:
+            return
+        self._telemetry.assumptions.labels("confirmed" if decision.choice == node else "corrected").inc()
+        if (shortlist := decision.shortlist) is None:  # There was only one node.
+            return
+        rows = self.cluster.rows([node])
+        if node == decision.choice:
+            decision.agreement = Agreement.AGREED
+        elif rows[0] >= 0 and self.cluster.signature(rows.item(0)) == shortlist.signature:
+            decision.agreement = Agreement.EQUIVALENT
+        else:
+            decision.agreement = Agreement.DISAGREED
+        self._telemetry.choices.labels("shadow" if decision.shadow else "active", decision.agreement).inc()
+        if logged is decision and node not in shortlist.names:
+            ranking = decision.placer.rank(self.cluster, pod.shape, rows)
+            decision.elsewhere = self.candidates(ranking, pod.shape) if len(ranking.rows) else None
 
     def _drop_pod(self, uid: str) -> None:
         self.forget(uid)

@@ -5,12 +5,14 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from podberth_scheduler.view.decisions import Decision
+
 # Long enough for a binding that waits in kube-scheduler's rate limiter or for a volume.
 ASSUMED_SECONDS = 60.0
 
 
 class Entry(NamedTuple):
-    node: str
+    decision: Decision
     deadline: float
 
 
@@ -22,14 +24,14 @@ class Ledger:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def enter(self, uid: str, node: str) -> None:
-        self._entries[uid] = Entry(node, self._clock() + ASSUMED_SECONDS)
-        self._entries.move_to_end(uid)
+    def enter(self, decision: Decision) -> None:
+        self._entries[decision.uid] = Entry(decision, self._clock() + ASSUMED_SECONDS)
+        self._entries.move_to_end(decision.uid)
 
-    def close(self, uid: str) -> str | None:
-        """End a pod's entry, and return the node that it named."""
+    def close(self, uid: str) -> Decision | None:
+        """End a pod's entry, and return its decision."""
         entry = self._entries.pop(uid, None)
-        return entry.node if entry else None
+        return entry.decision if entry else None
 
     def expire(self) -> list[str]:
         """End the overdue entries, and return their UIDs."""

@@ -18,9 +18,13 @@ class Namespaces:
         if name in self._by_name and self._by_name[name].metadata.uid == uid:
             del self._by_name[name]
 
-    def labels(self, name: str) -> Labels:
+    def known_labels(self, name: str) -> Labels | None:
+        """It is one look-up, and so needs no lock."""
         namespace = self._by_name.get(name)
-        return (namespace and namespace.metadata.labels) or {"kubernetes.io/metadata.name": name}
+        return None if namespace is None else namespace.metadata.labels or {}
+
+    def labels(self, name: str) -> Labels:
+        return self.known_labels(name) or {"kubernetes.io/metadata.name": name}
 
 
 class Services:

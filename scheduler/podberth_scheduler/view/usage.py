@@ -66,11 +66,15 @@ class UsagePoller:
             if pod and (pod.created is None or sample.taken >= pod.created.timestamp()):
                 pods[pod.uid] = sample
         node_uses, pod_uses = _table(nodes.values()), _table(pods.values())
+        taken = np.fromiter((sample.taken for sample in nodes.values()), np.float64)
         started, self._recorded = self._recorded, time.monotonic()
         cluster = self._cache.cluster
         with self._cache.lock:
+            rows = cluster.rows(nodes)
+            self._cache.sampled = np.zeros(len(cluster.state.nodes))
+            self._cache.sampled[rows[rows >= 0]] = taken[rows >= 0]
             cluster.record_samples(
-                cluster.rows(nodes),
+                rows,
                 node_uses,
                 cluster.pod_rows(pods),
                 pod_uses,

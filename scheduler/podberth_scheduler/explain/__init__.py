@@ -1,0 +1,1 @@
+"""`podberth explain`: the server describes a logged decision, and the command fetches and shows it."""

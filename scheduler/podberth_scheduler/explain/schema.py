@@ -1,0 +1,64 @@
+"""The JSON of an explanation. CPU is in cores and memory in bytes."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+VERSION = 1
+
+
+class Amounts(Struct):
+    cpu: float
+    memory: float
+    gpus: int
+
+
+class Use(Struct):
+    cpu: float
+    memory: float
+
+
+class Candidate(Struct):
+    node: str
+    score: int  # What `prioritize` gives it; 0 for a bound node that was not shortlisted.
+    gain: float | None
+    hot: bool
+    pods: int
+    allocatable: Amounts
+    requested_before: Amounts
+    requested_after: Amounts
+    used_before: Use
+    used_after: Use
+    usage_age_seconds: float | None  # None: there was no fresh sample, so use is an estimate.
+
+
+class Reason(Struct):
+    feature: str
+    lead: float  # How much of the first choice's lead in gain comes from this feature.
+    text: str
+
+
+class Model(Struct):
+    name: str
+    digest: str
+
+
+class Explanation(Struct):
+    version: int
+    namespace: str
+    name: str
+    uid: str
+    time: datetime
+    shadow: bool  # Podberth's answer was neutral, whatever it chose.
+    outcome: str
+    fallback: str | None
+    model: Model | None
+    requests: Amounts | None
+    offered: int
+    considered: int
+    choice: str | None
+    bound: str | None
+    agreement: str | None
+    compared_with: str | None
+    reasons: list[Reason]
+    candidates: list[Candidate]

@@ -1,0 +1,3 @@
+from tests.scheduler.command import refusal, run
+
+__all__ = ["refusal", "run"]
