@@ -1,4 +1,4 @@
-"""The one kubelet call that `podberth explain` needs: a WebSocket port-forward, here to this machine's loopback."""
+"""A stand-in for the one kubelet call that `podberth explain` needs: a WebSocket port-forward."""
 
 import base64
 import contextlib

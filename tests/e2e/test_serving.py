@@ -68,7 +68,9 @@ def test_a_new_model_serves_with_no_restart_and_a_bad_one_does_not(served):
     assert answers(f"{served.status.url}/readyz")
 
 
-def test_only_clients_of_the_ca_get_in_and_a_changed_ca_applies_with_no_restart(served, run, refusal, tmp_path):
+def test_only_clients_of_the_ca_get_in_and_a_changed_ca_applies_with_no_restart(
+    served, run, refusal, tmp_path
+):
     def explain(*who):
         return "explain", "nobody", "--url", served.url, *served.flags(*who)
 

@@ -78,7 +78,9 @@ def test_in_shadow_mode_pods_land_as_under_the_stock_scheduler_and_explain_shows
     assert len(set(expected.values())) > 3
     assert landings("podberth") == expected
 
-    explained = [json.loads(run("explain", name, "--url", live.extender.url, "--json")[1]) for name in expected]
+    explained = [
+        json.loads(run("explain", name, "--url", live.extender.url, "--json")[1]) for name in expected
+    ]
     assert {each["name"]: each["bound"] for each in explained} == expected
     differing = [each for each in explained if each["choice"] != each["bound"]]
     assert {each["agreement"] for each in differing} == {"disagreed"}
@@ -105,7 +107,9 @@ def test_explain_finds_the_leader_and_forwards_to_it_for_those_whom_rbac_allows(
         home["status"]["daemonEndpoints"] = {"kubeletEndpoint": {"Port": kubelet.server_port}}
         viewer = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "viewer"}}
         leader = pod("podberth-abc", namespace="ops", nodeName="home")
-        live.given(namespace("ops", {}), viewer, home, node("other"), leader, lease("ops", "podberth-abc_1f2e"))
+        live.given(
+            namespace("ops", {}), viewer, home, node("other"), leader, lease("ops", "podberth-abc_1f2e")
+        )
         bound = live.place(pod("web"))
         live.wait_current()
 

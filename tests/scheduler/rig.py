@@ -103,7 +103,9 @@ shipped_model = functools.cache(folder.load_model)
 
 def write_model(path, scale):
     model = shipped_model()
-    folder.save_model(path, dataclasses.replace(model.weights, vector=model.weights.vector * scale), model.manifest)
+    folder.save_model(
+        path, dataclasses.replace(model.weights, vector=model.weights.vector * scale), model.manifest
+    )
     return folder.load_model(path).digest
 
 

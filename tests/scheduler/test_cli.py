@@ -62,8 +62,15 @@ def test_with_podberth_off_the_scheduler_config_is_stock(run):
 def test_the_scheduler_config_takes_the_lease_the_rate_and_the_sample(run):
     flags = "--lease-name one --lease-namespace ops --qps 200 --burst 400 --percentage-of-nodes 20"
     config = yaml.safe_load(run("scheduler-config", "--extender-url", URL, *flags.split())[1])
-    assert config["leaderElection"] == {"leaderElect": True, "resourceName": "one", "resourceNamespace": "ops"}
-    assert (config["clientConnection"], config["percentageOfNodesToScore"]) == ({"qps": 200, "burst": 400}, 20)
+    assert config["leaderElection"] == {
+        "leaderElect": True,
+        "resourceName": "one",
+        "resourceNamespace": "ops",
+    }
+    assert (config["clientConnection"], config["percentageOfNodesToScore"]) == (
+        {"qps": 200, "burst": 400},
+        20,
+    )
 
 
 def test_an_https_url_with_no_ca_does_not_make_kube_scheduler_trust_any_server(run):
