@@ -6,15 +6,18 @@ ARGS ?=
 BIN := .venv/bin
 VENV := .venv/.installed
 TOOLS := $(if $(PODBERTH_TOOLS),,.tools/.installed)
+CHECKS := build/checks/.installed
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: help setup demo test test-offline test-install lint format clean
+.PHONY: help setup checks demo test test-offline test-install lint lint-workflows format clean
 .PRECIOUS: %/.torch
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 setup: $(VENV) $(TOOLS) ## Install Podberth into .venv/ and the Kubernetes programs into .tools/bin/
+
+checks: $(CHECKS) ## Fetch Prometheus, promtool, actionlint and shellcheck into build/checks/bin/
 
 demo: setup ## Compare Podberth with kube-scheduler on a local control plane (options: ARGS=...)
 	@$(BIN)/podberth-sim demo $(ARGS)
@@ -22,8 +25,8 @@ demo: setup ## Compare Podberth with kube-scheduler on a local control plane (op
 test: setup ## Run the tests, with those on the real control plane (pytest's options: ARGS=...)
 	$(PYTEST) $(ARGS)
 
-test-offline: $(VENV) ## Run the tests outside tests/e2e/
-	$(PYTEST) --ignore tests/e2e $(ARGS)
+test-offline: $(VENV) ## Run the tests that need no Kubernetes programs
+	$(PYTEST) --ignore tests/e2e --ignore tests/chart $(ARGS)
 
 test-install: setup ## Install from a wheel and from a git URL, and try both (slow)
 	$(BIN)/pytest -v tests/install $(ARGS)
@@ -32,14 +35,19 @@ lint: $(VENV) ## Check style, formatting, types and import rules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy deploy
 	$(BIN)/lint-imports
+
+lint-workflows: $(CHECKS) ## Check the GitHub workflows and the shell scripts
+	PATH="$(CURDIR)/build/checks/bin:$$PATH" actionlint .github/workflows/*.yaml
+	build/checks/bin/shellcheck .ci/run .ci/fetch-checks deploy/render deploy/image/build-without-registry
 
 format: $(VENV) ## Format the code and sort its imports
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
 
-clean: ## Remove .venv/, .tools/ and the caches
-	rm -rf .venv .tools .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+clean: ## Remove .venv/, .tools/, build/checks/, build/image/ and the caches
+	rm -rf .venv .tools build/checks build/image .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 # A virtual environment with the pinned torch. An index that does not answer costs seconds, not minutes.
 %/.torch: constraints.txt
@@ -59,3 +67,9 @@ $(VENV): .venv/.torch pyproject.toml
 .tools/.installed: sim/podberth_sim/controlplane/programs.py | $(VENV)
 	$(BIN)/python -m podberth_sim.controlplane .tools
 	@touch $@
+
+$(CHECKS): .ci/fetch-checks | $(VENV)
+	.ci/fetch-checks $(BIN)/python
+	@touch $@
+
+include deploy/deploy.mk

@@ -1,0 +1,159 @@
+import json
+import re
+import tomllib
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from podberth_scheduler.cli import app
+from podberth_sim.controlplane import find_program
+from tests.chart.rendering import CHART, CHECKOUT, SCENARIOS, Refused, containers, one, render, run, scenario
+
+VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
+
+
+@pytest.mark.parametrize(
+    ("values", "name", "flags"),
+    [
+        ("default", "podberth", ""),
+        ("shadow", "podberth", "--mode=shadow"),
+        ("off", "podberth", "--mode=off"),
+        (
+            "customised",
+            "packer",
+            "--scheduler-name=packer --lease-name=packer --qps=200 --burst=400 --percentage-of-nodes=40",
+        ),
+    ],
+)
+def test_the_scheduler_configuration_is_what_the_command_prints(values, name, flags):
+    # The chart spells out kube-scheduler's default limits. A later flag wins.
+    command = "scheduler-config --extender-url=http://127.0.0.1:8888 --lease-namespace=podberth"
+    printed = (
+        CliRunner().invoke(app, f"{command} --qps=50 --burst=100 {flags}", catch_exceptions=False).stdout
+    )
+    rendered = one(render(scenario(values)), "ConfigMap", f"{name}-scheduler")["data"]["config.yaml"]
+    assert yaml.safe_load(rendered) == yaml.safe_load(printed)
+
+
+@pytest.mark.parametrize(
+    ("version", "tag"),
+    [
+        ("v1.33.5-eks-113cf36", "v1.33.5"),
+        ("v1.34.1-gke.1829001", "v1.34.1"),
+        ("v1.32.10+k3s1", "v1.32.10"),
+        ("1.31", "v1.31.0"),
+    ],
+)
+def test_the_scheduler_image_follows_the_clusters_version(version, tag):
+    deployment = one(render(f"--kube-version={version}"), "Deployment")
+    assert containers(deployment)["kube-scheduler"]["image"] == f"registry.k8s.io/kube-scheduler:{tag}"
+
+
+@pytest.mark.parametrize(
+    ("setting", "complaint"),
+    [
+        ("replcas=3", "replcas"),
+        ("scheduler.image.tga=v1.34.3", "tga"),
+        ("extender.resources.request.cpu=1", "request"),
+        ("mode=shadwo", "mode"),
+        ("mode=true", "mode"),
+        ("mode=null", "mode"),
+        ("replicas=two", "replicas"),
+        ("replicas=0", "replicas"),
+        ("scheduler.percentageOfNodesToScore=101", "percentageOfNodesToScore"),
+        ("image.repository=example.com/podberth:1", "repository"),
+        ("schedulerName=default-scheduler", "two schedulers"),
+        ("model.configMap=a,model.volume.hostPath.path=/b", "not both"),
+        ("model.path=current", "model.volume"),
+        ("extenderOnly.enabled=true", "tlsSecret"),
+        ("serviceAccount.create=false", "serviceAccount.name"),
+        ("alerts.enabled=true", "podMonitor.enabled"),
+        ("podMonitor.enabled=true,alerts.enabled=true,alerts.disabled={PodberthSloww}", "PodberthSloww"),
+    ],
+)
+def test_a_mistyped_value_is_refused_by_name(setting, complaint):
+    with pytest.raises(Refused, match=complaint):
+        render(f"--set={setting}")
+
+
+def test_the_schema_and_the_docs_cover_every_value():
+    def paths(values, schema, prefix=""):
+        for key, value in values.items():
+            inner = schema["properties"][key]
+            yield from paths(value, inner, f"{prefix}{key}.") if "properties" in inner else [prefix + key]
+
+    page = (CHECKOUT / "docs/chart-values.md").read_text()
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    assert [path for path in paths(VALUES, schema) if f"`{path}`" not in page] == []
+
+
+@pytest.mark.parametrize("values", SCENARIOS)
+def test_serve_accepts_the_extenders_arguments(values, monkeypatch):
+    served = []
+    monkeypatch.setattr("podberth_scheduler.server.serve", served.append)
+    deployments = [item for item in render(scenario(values)) if item["kind"] == "Deployment"]
+    extenders = [found["extender"] for found in map(containers, deployments) if "extender" in found]
+    for extender in extenders:
+        result = CliRunner().invoke(app, extender["args"], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    assert len(served) == (values != "off")
+
+
+def test_nothing_about_the_extender_holds_up_the_scheduler():
+    deployment = one(render(scenario("shadow")), "Deployment")
+    spec = deployment["spec"]["template"]["spec"]
+    scheduler = spec["containers"][0]
+    assert scheduler["name"] == "kube-scheduler"
+    assert "initContainers" not in spec
+    probes = [value for key, value in scheduler.items() if key.endswith("Probe")]
+    assert {probe["httpGet"]["port"] for probe in probes} == {port["name"] for port in scheduler["ports"]}
+    (model,) = (volume for volume in spec["volumes"] if volume["name"] == "model")
+    assert model["configMap"]["optional"]
+    assert one(render(), "PodDisruptionBudget")["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow"
+
+
+def test_only_health_and_metrics_leave_the_pod():
+    items = render()
+    assert "--host=127.0.0.1" in containers(one(items, "Deployment"))["extender"]["args"]
+    allowed = [
+        port["port"] for rule in one(items, "NetworkPolicy")["spec"]["ingress"] for port in rule["ports"]
+    ]
+    served = [port["port"] for item in items if item["kind"] == "Service" for port in item["spec"]["ports"]]
+    assert (allowed, served) == ([9090, 10259], [9090])
+
+
+def test_an_extender_alone_has_one_replica_and_can_only_read():
+    items = render(scenario("extender-only"), "--set=replicas=3")
+    spec = one(items, "Deployment")["spec"]
+    assert (spec["replicas"], spec["strategy"]) == (1, {"type": "Recreate"})
+    assert [item["roleRef"]["name"] for item in items if "roleRef" in item] == ["podberth"]
+    assert {verb for rule in one(items, "ClusterRole")["rules"] for verb in rule["verbs"]} == {
+        "list",
+        "watch",
+    }
+
+
+def test_a_change_of_scheduler_configuration_replaces_the_pods():
+    before, after = (one(items, "Deployment") for items in (render(), render("--set=scheduler.qps=60")))
+    assert before["spec"]["template"] != after["spec"]["template"]
+
+
+def test_the_plain_manifests_are_current():
+    rendered = run(CHECKOUT / "deploy/render", HELM=find_program("helm"))
+    saved = (CHECKOUT / "deploy/podberth.yaml").read_text()
+    assert list(yaml.safe_load_all(saved)) == list(yaml.safe_load_all(rendered)), "run `make manifests`"
+
+
+def test_the_chart_and_the_package_have_one_version():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    assert chart["version"] == chart["appVersion"] == version
+
+
+def test_the_dashboards_reach_the_config_map_whole():
+    data = one(render(scenario("monitoring")), "ConfigMap", "podberth-dashboards")["data"]
+    assert {re.sub("^podberth-", "", name): json.loads(text) for name, text in data.items()} == {
+        name: json.loads((CHART / "dashboards" / name).read_text())
+        for name in ("health.json", "placement.json")
+    }
