@@ -95,7 +95,8 @@ class _Server:
         settings, cache, sync, telemetry = self._settings, self._cache, self._follower, self._telemetry
         extender = Extender(cache=cache, sync=sync, placer=placer, telemetry=telemetry, settings=settings)
         app = extender_app(extender=extender, decisions=cache.decisions, sync=sync, telemetry=telemetry)
-        self._listen(app, settings.host, settings.port, self._certificates and self._certificates.context)
+        tls = self._certificates.context if self._certificates else None
+        self._listen(app, settings.host, settings.port, tls)
         gc.freeze()  # Spares each full collection a walk through torch's and numba's objects.
         sys.setswitchinterval(0.001)  # A call waits this long, not 5 ms, for a thread that is reading a list.
         self._follower.start()
@@ -143,7 +144,7 @@ class _Listener(uvicorn.Server):
         super().__init__(config)
 
     @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:  # type: ignore[override]
+    def capture_signals(self) -> Iterator[None]:
         """`_Server` takes the signals, and stops both listeners."""
         yield
 

@@ -82,13 +82,13 @@ def _candidates(group: Candidates, decision: Decision) -> Iterator[Candidate]:
 def _reasons(network: Callable[[Singles], Singles], first: Singles, rival: Singles) -> list[Reason]:
     """The features whose change does most for the first choice, beside the rival."""
     leads = _parts_of_gain(network, first) - _parts_of_gain(network, rival)
-    reasons = []
-    for index in np.argsort(-leads)[:_REASONS].tolist():
+    reasons: dict[str, Reason] = {}  # By meaning, which two features may share.
+    for index in np.argsort(-leads).tolist():
         if leads[index] > max(TIE, _MINOR * leads.max()):
             name, meaning = list(FEATURES.items())[index]
             text = f"{meaning}: {_change(first[:, index])} here, against {_change(rival[:, index])}"
-            reasons.append(Reason(name, float(leads[index]), text))
-    return reasons
+            reasons.setdefault(meaning, Reason(name, 0.0, text)).lead += float(leads[index])
+    return sorted(reasons.values(), key=lambda reason: -reason.lead)[:_REASONS]
 
 
 def _parts_of_gain(network: Callable[[Singles], Singles], pair: Singles) -> Singles:
