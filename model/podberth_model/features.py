@@ -64,6 +64,10 @@ USAGE_FEATURES = {
     "risk_soon": "pods at risk of a hot node soon",
     "risk_later": "pods at risk of a hot node later",
     "risk_memory": "pods at risk of a node short of memory",
+    "risk_together": "pods at risk if their neighbours all rise together",
+    "risk_peak": "pods at risk if their neighbours all peak together",
+    "risk_surprise": "pods at risk if one large, quiet neighbour wakes up",
+    "cpu_peak": "CPU use if all pods peak together",
     "risk": "the chance that the node runs hot",
 }
 CLUSTER_FEATURES = {
@@ -237,7 +241,11 @@ def _describe_usage(node: Node, demand: Demand, out: Singles) -> None:
     out[_USAGE + 9] = pods * soon
     out[_USAGE + 10] = pods * later
     out[_USAGE + 11] = pods * short
-    out[_USAGE + 12] = 1.0 - (1.0 - 0.5 * (soon + later)) * (1.0 - short)
+    out[_USAGE + 12] = pods * chance_over(cpu_mean, node.cpu_deviation / cpu + 0.03, HOT_CPU)
+    out[_USAGE + 13] = pods * chance_over(node.cpu_peak / cpu, 0.15, HOT_CPU)
+    out[_USAGE + 14] = pods * chance_over(cpu_mean, 1.5 * math.sqrt(node.lumps) / cpu + 0.03, HOT_CPU)
+    out[_USAGE + 15] = share(node.cpu_peak, 4 * cpu)
+    out[_USAGE + 16] = 1.0 - (1.0 - 0.5 * (soon + later)) * (1.0 - short)
 
 
 @kernel

@@ -24,6 +24,7 @@ def _hot_pods(node: Node, demand: Demand, pod: PodRow, siblings: int, added: int
     swing = math.sqrt(node.cpu_variance + added * (2 * siblings + 1) * pod.cpu_variance) / cpu
     memory_level = (memory_now + added * pod.memory_now) / memory
     chance = chance_over(level, 0.75 * swing + 0.03, HOT_CPU) + chance_over(memory_level, 0.05, HOT_MEMORY)
+    chance += 0.3 * chance_over((node.cpu_peak + added * pod.cpu_peak) / cpu, 0.15, HOT_CPU)
     return chance * crowd(node, demand, node.work_pods + added), max(level + swing, memory_level)
 
 

@@ -24,11 +24,13 @@ CALM, HOT, BROKEN = 0, 1, 2
 
 
 class Load:
-    """The use of one resource: now, on average, and its variance."""
+    """Use now, on average and at its peak, how much it varies, and the last sample."""
 
     cpu_now: float
     cpu_mean: float
     cpu_variance: float
+    cpu_deviation: float  # summed over pods: the swing if they all moved as one
+    cpu_peak: float
     memory_now: float
     memory_mean: float
     memory_variance: float
@@ -56,6 +58,7 @@ class Node(Load):
     idle_cards: int
     shared_cards: int  # entries of `shared` that were ever taken
     zone: int
+    lumps: float  # the sum over owners of their CPU requests here, squared
     second_cpu: float  # requested from the second NUMA cell
     second_memory: float
     shared: Annotated[Ints, SHARED_CARDS]  # taken from each shared card; 0 is an unused entry
@@ -171,6 +174,9 @@ def add_load(node: Node, pod: PodRow, siblings: int, sign: int) -> None:
     node.cpu_now = max(node.cpu_now + sign * pod.cpu_now, 0.0)
     node.cpu_mean = max(node.cpu_mean + sign * pod.cpu_mean, 0.0)
     node.cpu_variance = max(node.cpu_variance + together * pod.cpu_variance, 0.0)
+    node.lumps = max(node.lumps + together * pod.cpu**2, 0.0)
+    node.cpu_deviation = max(node.cpu_deviation + sign * pod.cpu_deviation, 0.0)
+    node.cpu_peak = max(node.cpu_peak + sign * pod.cpu_peak, 0.0)
     node.memory_now = max(node.memory_now + sign * pod.memory_now, 0.0)
     node.memory_mean = max(node.memory_mean + sign * pod.memory_mean, 0.0)
     node.memory_variance = max(node.memory_variance + together * pod.memory_variance, 0.0)

@@ -40,6 +40,7 @@ class Owner:
     cpu_now: float
     cpu_mean: float
     cpu_variance: float
+    cpu_peak: float
     memory_now: float
     memory_mean: float
     memory_variance: float
@@ -112,6 +113,8 @@ def estimate(pod: PodRow, owner: Owner) -> None:
     pod.cpu_mean = owner.cpu_mean if known else cpu
     pod.memory_mean = owner.memory_mean if known else memory
     pod.cpu_variance = owner.cpu_variance + doubt * (CPU_DOUBT * cpu) ** 2
+    pod.cpu_deviation = pod.cpu_variance**0.5
+    pod.cpu_peak = max(owner.cpu_peak, pod.cpu_mean + pod.cpu_deviation)
     pod.memory_variance = owner.memory_variance + doubt * (MEMORY_DOUBT * memory) ** 2
     if pod.cpu_sample >= 0:
         pod.cpu_now, pod.memory_now = pod.cpu_sample, pod.memory_sample
@@ -171,6 +174,7 @@ def _learn(state: State, owner: Owner, seconds: float) -> None:
         pod = state.pods[row]
         if pod.cpu_sample >= 0:
             count += 1
+            owner.cpu_peak = max(owner.cpu_peak, pod.cpu_sample)
             cpu, cpu_square = cpu + pod.cpu_sample, cpu_square + pod.cpu_sample**2
             memory, memory_square = memory + pod.memory_sample, memory_square + pod.memory_sample**2
         row = pod.next_sibling
@@ -178,6 +182,7 @@ def _learn(state: State, owner: Owner, seconds: float) -> None:
     if owner.running:
         owner.watched = min(owner.watched + seconds, HISTORY_SECONDS)
         step = min(seconds / owner.watched, 1.0)
+        owner.cpu_peak *= 0.5 ** (seconds / HISTORY_SECONDS)
         owner.cpu_now, owner.memory_now = cpu / count, memory / count
         owner.cpu_mean, owner.cpu_variance = _blend(
             owner.cpu_mean, owner.cpu_variance, owner.cpu_now, cpu_square / count, step
@@ -194,6 +199,7 @@ def _add_unexplained(state: State, row: int) -> None:
     if node.cpu_sample >= 0:
         cpu, memory = max(node.cpu_sample - node.cpu_now, 0.0), max(node.memory_sample - node.memory_now, 0.0)
         node.cpu_now, node.cpu_mean = node.cpu_now + cpu, node.cpu_mean + cpu
+        node.cpu_peak += cpu
         node.memory_now, node.memory_mean = node.memory_now + memory, node.memory_mean + memory
 
 
@@ -224,8 +230,8 @@ def absorb_samples(state: State, seconds: float) -> None:
     demand.metered = False
     for row in range(len(state.nodes)):
         node = state.nodes[row]
-        node.cpu_now = node.cpu_mean = node.cpu_variance = 0.0
-        node.memory_now = node.memory_mean = node.memory_variance = 0.0
+        node.cpu_now = node.cpu_mean = node.cpu_variance = node.cpu_deviation = node.cpu_peak = 0.0
+        node.memory_now = node.memory_mean = node.memory_variance = node.lumps = 0.0
         demand.metered |= node.cpu_sample >= 0
     for row in range(len(state.owners)):
         _learn(state, state.owners[row], seconds)

@@ -1,15 +1,29 @@
 """Compares policies on the same seeds, with intervals."""
 
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from scipy.special import stdtrit
 
 from podberth_model.compiled import Floats
 from podberth_sim.progress import counting
-from podberth_sim.scenarios.base import Outcome, PlacementScenario
+
+
+@dataclass(frozen=True)
+class Outcome:
+    metrics: dict[str, float]
+    curve: list[float] = field(default_factory=list)  # for the scenario's own chart
+    details: dict[str, Any] = field(default_factory=dict)  # anything else that its report needs
+
+
+class Playable(Protocol):
+    name: ClassVar[str]
+
+    def policy(self, text: str) -> Any: ...
+
+    def run(self, policy: Any, seed: int) -> Outcome: ...
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,7 @@ class Comparison:
         }
 
 
-def compare(scenario: PlacementScenario, names: list[str], *, seeds: int, executor: Executor) -> Comparison:
+def compare(scenario: Playable, names: list[str], *, seeds: int, executor: Executor) -> Comparison:
     """Play the same seeds with each policy. The reference is the last learned policy, else the first."""
     policies = {name: scenario.policy(name) for name in names}
     each = [policy for policy in policies.values() for _ in range(seeds)]

@@ -6,7 +6,7 @@ import sys
 
 from podberth_model.errors import InputError
 
-_EXTRAS = ("jinja2", "matplotlib", "scipy")
+_EXTRAS = ("cryptography", "jinja2", "matplotlib", "scipy")
 
 
 def main() -> None:

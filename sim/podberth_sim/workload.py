@@ -26,6 +26,17 @@ class _Columns:
     def __len__(self) -> int:
         return len(self.cpu)
 
+    def joined(self, other: Self) -> Self:
+        """Return both lists as one, with the columns that both have."""
+        pairs = {
+            field.name: (getattr(self, field.name), getattr(other, field.name)) for field in fields(self)
+        }
+        columns: dict[str, Any] = {
+            name: None if any(column is None for column in pair) else np.concatenate(pair)
+            for name, pair in pairs.items()
+        }
+        return replace(self, **columns)
+
     def take(self, rows: NDArray[Any] | slice) -> Self:
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{name: column[rows] for name, column in columns.items() if column is not None})

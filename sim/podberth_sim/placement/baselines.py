@@ -126,7 +126,7 @@ def _best_node(
 
 
 @allocating_kernel
-def run_baseline(world: World, kind: int, parameter: float, fgd: Fgd, sampled: bool) -> None:
+def run_baseline(world: World, kind: int, parameter: float, fgd: Fgd) -> None:
     """Play the episode."""
     state = world.state
     buffer, spread = np.empty_like(world.every_node), np.zeros(len(world.every_node))
@@ -134,7 +134,7 @@ def run_baseline(world: World, kind: int, parameter: float, fgd: Fgd, sampled: b
         row = world.clock[0].pod
         pod = state.pods[row]
         estimate(pod, state.owners[pod.owner])
-        offered = kube.feasible_nodes(world, pod, sampled, buffer)
+        offered = kube.feasible_nodes(world, pod, buffer)
         if len(offered) == 0:
             commit(world, NOWHERE, NOWHERE)
             continue

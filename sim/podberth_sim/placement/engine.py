@@ -28,6 +28,7 @@ class Clock:
     tick: int
     over: bool
     random: int
+    sample_size: int
     next_offer: int  # where kube-scheduler's rotating sample goes on
 
     ticks: int
@@ -56,6 +57,7 @@ class NodeTally:
     hot_pods: float
     nearly_hot_pods: float
     requested: float  # the larger share, of CPU or GPUs
+    use_squared: float
     cpu: float
     memory: float
     new_cpu: float  # requested by the pods placed since the last tick
@@ -76,7 +78,9 @@ class World(NamedTuple):
     every_node: Ints
 
 
-def new_world(episode: Episode, *, seed: int = 0, sees_usage: bool = True) -> World:
+def new_world(
+    episode: Episode, *, seed: int = 0, sees_usage: bool = True, sample_size: int | None = None
+) -> World:
     nodes, pods, usage, growth = episode.nodes.copy(), episode.pods.copy(), episode.usage, episode.growth
     clock = new_table(Clock, 1)
     clock["random"] = np.random.SeedSequence(seed).generate_state(1, np.uint64).view(np.int64)
@@ -84,6 +88,7 @@ def new_world(episode: Episode, *, seed: int = 0, sees_usage: bool = True) -> Wo
     clock["has_usage"], clock["sees_usage"] = usage is not None, usage is not None and sees_usage
     clock["spread"], clock["ends_at_refusal"] = episode.spread, episode.ends_at_refusal
     clock["limit_ratio"] = usage.limit_ratio if usage else 1.0
+    clock["sample_size"] = sample_size or len(nodes)
     clock["open_nodes"] = growth.start if growth else len(nodes)
     if growth:
         clock["growth_step"], clock["growth_threshold"] = growth.step, growth.threshold
@@ -157,6 +162,7 @@ def _score(world: World) -> None:
         tally.hot_pods += node.pods * (over > 0)
         tally.nearly_hot_pods += node.pods * min(max(0.5 + 0.5 * over / NEARLY_HOT, 0.0), 1.0)
         tally.requested += max(node.cpu_requested / node.cpu, (cards - node.gpu_free) / max(cards, 1))
+        tally.use_squared += cpu * cpu + memory * memory
         clock.pod_ticks += node.pods
         clock.gpu_allocated += cards - node.gpu_free
         clock.resource_imbalance += abs(cpu - memory) / count

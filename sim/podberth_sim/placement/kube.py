@@ -11,20 +11,24 @@ PODBERTH_SPREAD_WEIGHT = 10
 EXTENDER_WEIGHT = 20
 
 
+def sample_size(nodes: int, percentage: int) -> int:
+    """Return how many fitting nodes kube-scheduler looks for. A percentage of 0 is its adaptive default."""
+    return max(nodes * (percentage or max(50 - nodes // 125, 5)) // 100, 100)
+
+
 @allocating_kernel
-def feasible_nodes(world: World, pod: PodRow, sampled: bool, out: Ints) -> Ints:
-    """Return the nodes that fit the pod; if `sampled`, only as many as kube-scheduler looks for."""
+def feasible_nodes(world: World, pod: PodRow, out: Ints) -> Ints:
+    """Return the nodes that fit the pod, or as many of them as kube-scheduler looks for."""
     clock, total = world.clock[0], len(world.state.nodes)
-    wanted = max(total * max(50 - total // 125, 5) // 100, 100) if sampled else total
     row, found = clock.next_offer, 0
     for _ in range(total):
         if first_slot(world.state.nodes[row], pod) != NOWHERE:
             out[found] = row
             found += 1
         row = row + 1 if row + 1 < total else 0
-        if found == wanted:
+        if found == clock.sample_size:
             break
-    clock.next_offer = row
+    clock.next_offer = row if clock.sample_size < total else 0
     return out[:found]
 
 

@@ -19,6 +19,8 @@ from podberth_sim.placement.engine import World, commit, next_arrival, uniform
 DIRECT, THROUGH_FILTER, THROUGH_PRIORITIZE = range(3)
 # What the network sees. All but the first are ablations.
 LOOK_AHEAD, POOLED, AS_IT_IS = range(3)
+# Ranks of the rivals kept for training. The far ones stop a search from overturning clear-cut choices.
+_RIVALS = (1, 2, 3, 5, 9, 15)
 
 
 class Learned(NamedTuple):
@@ -40,7 +42,7 @@ def list_candidates(world: World, row: int, policy: Learned) -> tuple[int, Ints]
     demand.note(state.demand[0], state.nodes, pod)
     offered = world.every_node
     if spread or policy.path != DIRECT:
-        offered = kube.feasible_nodes(world, pod, policy.path != DIRECT, policy.offered)
+        offered = kube.feasible_nodes(world, pod, policy.offered)
     liked = least_crowded(state, pod.owner, offered) if spread else offered
     return shortlist(state, row, liked, policy.shortlist_size, policy.work), offered
 
@@ -79,7 +81,7 @@ def _bind_by_scores(
 
 @kernel
 def _keep_close_call(kept: Singles, inputs: Singles, gains: Singles, runner_up: int) -> None:
-    """Copy the inputs of the winner and of a runner-up: the first, the second or a later one."""
+    """Copy the inputs of the winner and of the rival of this rank, or else the last."""
     for place in range(len(gains)):
         rank = 0
         for other in range(len(gains)):
@@ -91,13 +93,13 @@ def _keep_close_call(kept: Singles, inputs: Singles, gains: Singles, runner_up: 
 
 
 @allocating_kernel
-def run_learned(world: World, policy: Learned) -> None:
-    """Play the episode."""
+def run_learned(world: World, policy: Learned, until: int) -> None:
+    """Decide for the pods before row `until`. A row past the last plays the episode to its end."""
     state, work = world.state, policy.work
     by_scores = policy.path == THROUGH_PRIORITIZE or (policy.path == THROUGH_FILTER and world.clock[0].spread)
     described = np.zeros((len(state.nodes) + 1, work.features.shape[1]), np.float32)
     stamps = np.zeros(len(state.nodes), np.int64)
-    while next_arrival(world):
+    while world.clock[0].pod < until and next_arrival(world):
         row = world.clock[0].pod
         count, offered = list_candidates(world, row, policy)
         node, slot = (work.nodes[0], work.slots[0]) if count else (NOWHERE, NOWHERE)
@@ -113,7 +115,7 @@ def run_learned(world: World, policy: Learned) -> None:
             if policy.sees == POOLED:
                 gains *= len(state.nodes)
             if row < len(policy.close_calls):
-                _keep_close_call(policy.close_calls[row], inputs, gains, 1 + row % 3)
+                _keep_close_call(policy.close_calls[row], inputs, gains, _RIVALS[row % len(_RIVALS)])
             place = winner(gains, count)
             node, slot = work.nodes[place], work.slots[place]
             if by_scores:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from podberth_model.folder import DEFAULT_MODEL, load_model, locate, shipped_nam
 from podberth_model.shortlist import new_workspace
 from podberth_model.weights import Weights
 from podberth_sim.forward import layer_sizes
-from podberth_sim.placement import learned
+from podberth_sim.placement import kube, learned
 from podberth_sim.placement.ablations import Ablation, schema_of
 from podberth_sim.placement.baselines import BASELINES, FGD, run_baseline
 from podberth_sim.placement.engine import World, new_world
@@ -39,17 +40,21 @@ _VIEWS: dict[Ablation | None, int] = {
 }
 
 
+def _sample_size(episode: Episode, path: ServingPath | None, percentage: int) -> int | None:
+    return kube.sample_size(len(episode.nodes), percentage) if path else None
+
+
 @dataclass(frozen=True)
 class Baseline:
     kind: int
     parameter: float = 0.0
 
-    def play(self, episode: Episode, *, seed: int = 0, path: ServingPath | None = None) -> World:
-        world = new_world(episode, seed=seed)
+    def play(
+        self, episode: Episode, *, seed: int = 0, path: ServingPath | None = None, percentage: int = 0
+    ) -> World:
+        world = new_world(episode, seed=seed, sample_size=_sample_size(episode, path, percentage))
         told = episode.pods if episode.mix is None else episode.mix
-        run_baseline(
-            world, self.kind, self.parameter, new_fgd(told if self.kind == FGD else told[:0]), bool(path)
-        )
+        run_baseline(world, self.kind, self.parameter, new_fgd(told if self.kind == FGD else told[:0]))
         return world
 
 
@@ -71,19 +76,23 @@ class Network:
             close_calls=np.zeros((0, 2, 2, 0), np.float32),
         )
 
-    def play(self, episode: Episode, *, seed: int = 0, path: ServingPath | None = None) -> World:
-        return self._run(episode, seed, self.compiled(episode, path))
+    def play(
+        self, episode: Episode, *, seed: int = 0, path: ServingPath | None = None, percentage: int = 0
+    ) -> World:
+        return self._run(episode, self.compiled(episode, path), seed, _sample_size(episode, path, percentage))
 
     def close_calls(self, episode: Episode) -> Singles:
         """Play, and return the inputs of the winner and a runner-up in each decision that had both."""
         calls = np.zeros((len(episode.pods), 2, 2, self.weights.inputs), np.float32)
-        self._run(episode, 0, self.compiled(episode)._replace(close_calls=calls))
+        self._run(episode, self.compiled(episode)._replace(close_calls=calls), 0, None)
         contested: Singles = calls[calls[:, 1].any(axis=(1, 2))]
         return contested
 
-    def _run(self, episode: Episode, seed: int, policy: learned.Learned) -> World:
-        world = new_world(episode, seed=seed, sees_usage=self.ablation is not Ablation.NO_USAGE)
-        learned.run_learned(world, policy)
+    def _run(self, episode: Episode, policy: learned.Learned, seed: int, sample_size: int | None) -> World:
+        world = new_world(
+            episode, seed=seed, sees_usage=self.ablation is not Ablation.NO_USAGE, sample_size=sample_size
+        )
+        learned.run_learned(world, policy, len(episode.pods) + 1)
         return world
 
 
@@ -98,16 +107,22 @@ def parse_policy(text: str) -> Policy:
         if default is None and colon:
             raise InputError(f"policy {text}: {name} takes no parameter")
         return Baseline(kind, _percentage(text, parameter) if colon else float(default or 0))
-    model = DEFAULT_MODEL if text == SHIPPED_POLICY else text
-    if not locate(model).is_dir():
+    folder = model_folder(text)
+    if folder is None:
         known = ", ".join([*BASELINES, SHIPPED_POLICY, *shipped_names()])
         raise InputError(f"policy {text}: not a model folder, nor one of {known}")
-    return load_network(model)
+    return load_network(folder)
 
 
-def load_network(name_or_dir: str) -> Network:
+def model_folder(policy: str, shipped_model: str = DEFAULT_MODEL) -> Path | None:
+    """Return the folder of a learned policy; None for any other name."""
+    folder = locate(shipped_model if policy == SHIPPED_POLICY else policy)
+    return folder if policy.partition(":")[0] not in BASELINES and folder.is_dir() else None
+
+
+def load_network(folder: Path) -> Network:
     schemas = {schema_of(ablation): ablation for ablation in (None, *Ablation)}
-    model = load_model(name_or_dir, schemas=tuple(schemas))
+    model = load_model(folder, schemas=tuple(schemas))
     ablation = next(ablation for schema, ablation in schemas.items() if schema.kind == model.manifest.kind)
     return Network(model.weights, model.manifest.shortlist_size, ablation)
 

@@ -1,22 +1,24 @@
 """What every scenario offers to evaluation and training."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
+from typer import Option
 
 from podberth_model.compiled import Longs
 from podberth_model.errors import InputError
-from podberth_sim.placement.engine import World
-from podberth_sim.placement.episode import Episode
-from podberth_sim.placement.policies import Policy, ServingPath, parse_policy
+from podberth_sim.evaluation import Comparison, Outcome
+from podberth_sim.placement.policies import ServingPath
+from podberth_sim.report.page import Section
 from podberth_sim.seeds import Purpose, generator
+from podberth_sim.traces.lists import MAX_NODES
+from podberth_sim.training.task import Plan, Request
 from podberth_sim.workload import PodList
-
-DEFAULT_HOT_PRICE = 3.0
 
 
 class Part(StrEnum):
@@ -32,71 +34,72 @@ class Part(StrEnum):
         )
 
 
-class Goal(StrEnum):
-    PACK = "pack"
-    BALANCE = "balance"
-
-
-@dataclass(frozen=True)
-class Objective:
-    """What training rewards. 1% of hot pod time costs as much as `hot_price` percent of the nodes."""
-
-    goal: Goal = Goal.PACK
-    hot_price: float = DEFAULT_HOT_PRICE
-
-
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The command line's choices. A scenario refuses one that it does not list in `takes`."""
+    """Flags of `train` and `evaluate`. A scenario adds its own in a subclass."""
 
-    trace: Path | None = None
-    nodes: Path | None = None
-    part: Part | None = None
-    machines: int | None = None
-    serving_path: ServingPath | None = None
-    whole_gpus: bool = False
-    spread: bool = False
-    no_deletions: bool = False
-    warm_start: float | None = None
-    expand_to: int | None = None
+    trace: Annotated[
+        Path | None, Option(help="A file, archive or folder. Without it the workload is generated.")
+    ] = None
+    nodes: Annotated[Path | None, Option(help="The node list that goes with the trace.")] = None
+    part: Annotated[
+        Part | None, Option(help="Use half of the trace: by time if it is replayed, else at random.")
+    ] = None
+    machines: Annotated[
+        int | None, Option(min=1, max=MAX_NODES, help="How many nodes; a sample, if there is a list.")
+    ] = None
+    whole_gpus: Annotated[bool, Option("--whole-gpus", help="gpu-fill: round fractions of a GPU up.")] = False
+    spread: Annotated[
+        bool, Option("--spread", help="usage, churn: kube-scheduler spreads each owner's pods.")
+    ] = False
+    no_deletions: Annotated[bool, Option("--no-deletions", help="vm-fill: no VM leaves.")] = False
+    warm_start: Annotated[
+        float | None, Option(min=0, max=1, help="vm-fill: best-fit first fills this share of the CPU.")
+    ] = None
+    expand_to: Annotated[
+        int | None, Option(min=1, max=MAX_NODES, help="vm-fill: add machines, up to this many.")
+    ] = None
+    serving_path: Annotated[
+        ServingPath | None, Option(help="Model kube-scheduler's node sample, and the webhook that decides.")
+    ] = None
+    percentage_of_nodes: Annotated[
+        int, Option(min=0, max=100, help="With --serving-path: percentageOfNodesToScore; 0 is adaptive.")
+    ] = 0
 
 
-@dataclass(frozen=True)
-class Outcome:
-    metrics: dict[str, float]
-    curve: list[float] = field(default_factory=list)  # GPUs allocated at each percent of demand
+class Scenario(ABC):
+    """A protocol and its data. It must pickle, since it travels to the workers."""
 
-
-class PlacementScenario(ABC):
     name: ClassVar[str]
-    takes: ClassVar[frozenset[str]]
-    policies: ClassVar[tuple[str, ...]]
+    options_class: ClassVar[type[Options]] = Options
+    takes: ClassVar[frozenset[str]]  # the options that apply; any other is refused
+    policies: ClassVar[tuple[str, ...]]  # compared when the user names none
     seeds: ClassVar[int]
-    training_share: ClassVar[float] = 1.0
+    shipped_model: ClassVar[str]  # what the policy `podberth` means
 
     def __init__(self, options: Options, *, training: bool = False) -> None:
         self.options = options
 
     @abstractmethod
-    def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
-        """Draw an episode. Those for training are smaller and more varied."""
+    def policy(self, text: str) -> Any:
+        """Read a policy's name, or raise InputError. A learned policy has `weights`."""
 
     @abstractmethod
-    def outcome(self, episode: Episode, world: World) -> Outcome: ...
-
-    @abstractmethod
-    def reward(self, episode: Episode, world: World, objective: Objective) -> float:
-        """Return what training maximises, in percentage points."""
-
-    def policy(self, text: str) -> Policy | None:
-        """Read a policy's name. None stands for a bound that `run` computes without placing."""
-        return parse_policy(text)
-
-    def run(self, policy: Policy | None, seed: int) -> Outcome:
+    def run(self, policy: Any, seed: int) -> Outcome:
         """Play the evaluation episode of this seed."""
-        assert policy is not None
-        episode = self.episode(generator(Purpose.EVALUATION, seed))
-        return self.outcome(episode, policy.play(episode, seed=seed, path=self.options.serving_path))
+
+    @classmethod
+    @abstractmethod
+    def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:
+        """Say how to train one model on these scenarios, or raise InputError."""
+
+    def summary(self, comparison: Comparison) -> list[Section]:
+        """Return what to say before the tables, on the terminal and on the page."""
+        return []
+
+    def charts(self, comparison: Comparison) -> list[Section]:
+        """Return the page's charts."""
+        return []
 
 
 def in_arrival_order(pods: PodList, trace: Path, part: Part | None) -> PodList:

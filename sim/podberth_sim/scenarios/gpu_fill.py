@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
 from podberth_model.node import CARD, NOWHERE
+from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode, fill_episode
-from podberth_sim.scenarios.base import Objective, Options, Outcome, PlacementScenario
+from podberth_sim.scenarios.base import Options
+from podberth_sim.scenarios.placement import SERVING, Objective, PlacementScenario
 from podberth_sim.traces.lists import read_nodes, read_pod_lists, read_pods
 from podberth_sim.workload import NodeList, PodList
 from podberth_sim.workloads.gpu import gpu_nodes, gpu_pods
@@ -33,7 +36,7 @@ def draw_pods(rng: np.random.Generator, pods: PodList, nodes: NodeList, demand: 
 
 class GpuFill(PlacementScenario):
     name = "gpu-fill"
-    takes = frozenset({"trace", "nodes", "part", "machines", "whole_gpus"})
+    takes = SERVING | {"trace", "nodes", "part", "machines", "whole_gpus"}
     policies = ("random", "kube-default", "most-allocated", "best-fit", "fgd", "podberth")
     seeds = 10
     training_share = 4.0
@@ -87,4 +90,8 @@ class GpuFill(PlacementScenario):
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
         # Rewarding the final total alone teaches a policy to starve large pods.
         at_130, at_100, at_first_refusal = self.outcome(episode, world).metrics.values()
-        return 0.87 * at_130 + 0.1 * at_100 + 0.03 * at_first_refusal
+        return 0.86 * at_130 + 0.1 * at_100 + 0.04 * at_first_refusal
+
+    def node_rewards(self, episode: Episode, world: World, objective: Objective) -> Floats:
+        stranded: Floats = world.state.nodes["gpu_free"] / CARD * world.clock["over"][0]
+        return -stranded

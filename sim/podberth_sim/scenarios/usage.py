@@ -7,12 +7,15 @@ from typing import ClassVar
 
 import numpy as np
 
+from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
 from podberth_model.node import CARD, NOWHERE
+from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode, Usage, timed_episode
 from podberth_sim.progress import counting
-from podberth_sim.scenarios.base import Goal, Objective, Options, Outcome, PlacementScenario, in_arrival_order
+from podberth_sim.scenarios.base import Options, in_arrival_order
+from podberth_sim.scenarios.placement import SERVING, Goal, Objective, PlacementScenario
 from podberth_sim.traces import bitbrains
 from podberth_sim.traces.lists import OWN, pods_of, read_nodes
 from podberth_sim.traces.table import read_tables
@@ -22,7 +25,7 @@ from podberth_sim.workloads.usage import churn_episode, service_episode
 
 NODES, NODE_CPU, NODE_MEMORY = 60, 16_000, 64 * GIB
 TICKS, UNSCORED_TICKS = 600, 100
-TRAINING_NODES, TRAINING_TICKS = 24, 260
+TRAINING_TICKS = 260
 LIMIT_RATIO = 4.0
 CPU_LOAD = 0.6
 LARGEST_VM_CPU, LARGEST_VM_MEMORY, FEWEST_SAMPLES = 8000, 64 * GIB, 8000
@@ -33,7 +36,7 @@ REFUSAL_PRICE = 3.0
 
 class UsageScenario(PlacementScenario):
     name = "usage"
-    takes = frozenset({"trace", "nodes", "part", "machines", "spread"})
+    takes = SERVING | {"trace", "nodes", "part", "machines", "spread"}
     policies: ClassVar[tuple[str, ...]] = (
         "kube-default",
         "most-allocated",
@@ -43,7 +46,9 @@ class UsageScenario(PlacementScenario):
         "podberth",
     )
     seeds = 20
-    training_share = 2.0
+    training_share = 2.5
+    training_nodes = 24
+    discount = 0.8
 
     def __init__(self, options: Options, *, training: bool = False) -> None:
         super().__init__(options)
@@ -82,7 +87,7 @@ class UsageScenario(PlacementScenario):
             self.machines = [self.machines[row] for row in part.of(len(self.machines), shuffled=True)]
 
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
-        count = self.options.machines or (TRAINING_NODES if training and self.pods is None else None)
+        count = self.options.machines or (self.training_nodes if training and self.pods is None else None)
         # Most real pods are replicas, so some training episodes spread them.
         spread = self.options.spread or (training and rng.random() < 0.2)
         if self.pods is None and not self.machines:
@@ -169,13 +174,22 @@ class UsageScenario(PlacementScenario):
             )
         return float(-100 * (waste / ticks + objective.hot_price * hot + REFUSAL_PRICE * refused))
 
+    def node_rewards(self, episode: Episode, world: World, objective: Objective) -> Floats:
+        tally, stay = world.tally, np.minimum(episode.departure, episode.ticks) - episode.arrival
+        pods_a_node = max(stay.sum() / episode.ticks / len(tally), 1)
+        waste = tally["in_use"] - tally["requested"] if objective.goal is Goal.PACK else tally["use_squared"]
+        cost: Floats = waste + objective.hot_price * tally["nearly_hot_pods"] / pods_a_node
+        # So scaled, a value is about the cost of one tick.
+        return -cost * 10 / (episode.ticks - episode.unscored_ticks)
+
 
 class Churn(UsageScenario):
     """As `usage`, with GPUs, and with clusters that have no metrics-server."""
 
     name = "churn"
     policies = ("kube-default", "most-allocated", "best-fit", "fgd", "ceiling:60", "podberth")
-    training_share = 1.0
+    training_share = 2.0
+    training_nodes = 40
 
     def _generate(self, rng: np.random.Generator, count: int, spread: bool) -> Episode:
-        return churn_episode(rng, self.options.machines or NODES, spread=spread)
+        return churn_episode(rng, count, spread=spread)

@@ -7,11 +7,13 @@ import numpy as np
 from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
 from podberth_model.node import NOWHERE
+from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.baselines import BEST_FIT
 from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode, Growth, node_table, pod_table
 from podberth_sim.placement.policies import Baseline, Policy
-from podberth_sim.scenarios.base import Objective, Options, Outcome, PlacementScenario, in_arrival_order
+from podberth_sim.scenarios.base import Options, in_arrival_order
+from podberth_sim.scenarios.placement import SERVING, Objective, PlacementScenario
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.lists import read_pods
 from podberth_sim.workload import GIB, NodeList, PodList
@@ -37,9 +39,10 @@ def _pooled_use(amounts: Floats, arrival: Floats, departure: Floats) -> Floats:
 
 class VmFill(PlacementScenario):
     name = "vm-fill"
-    takes = frozenset({"trace", "part", "machines", "no_deletions", "warm_start", "expand_to"})
+    takes = SERVING | {"trace", "part", "machines", "no_deletions", "warm_start", "expand_to"}
     policies = ("worst-fit", "first-fit", "best-fit", "podberth", POOLED)
     seeds = 60
+    discount = 0.9
 
     def __init__(self, options: Options, *, training: bool = False) -> None:
         super().__init__(options)
@@ -106,6 +109,10 @@ class VmFill(PlacementScenario):
         # The length jumps from one peak of demand to the next; the allocation rewards progress in between.
         length, allocated = self.outcome(episode, world).metrics.values()
         return 50 * length / len(episode.pods) + 0.5 * allocated
+
+    def node_rewards(self, episode: Episode, world: World, objective: Objective) -> Floats:
+        stranded: Floats = 1 - world.state.nodes["cpu_requested"] / MACHINE_CPU
+        return -4 * stranded if world.clock["over"][0] else np.zeros_like(stranded)
 
     def policy(self, text: str) -> Policy | None:
         return None if text == POOLED else super().policy(text)

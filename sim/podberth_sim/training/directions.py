@@ -19,7 +19,7 @@ def values_and_slopes(weights: Weights, inputs: Singles) -> tuple[Singles, Singl
     for matrix, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
         sums = signals[-1] @ matrix.T + bias
         gate = np.clip(sums / 6 + 0.5, 0, 1)
-        signals.append(sums * gate)
+        signals.append((sums * gate).astype(np.float32))
         bends.append(gate + (np.abs(sums) < 3) * sums / 6)
     values = inputs @ linear[0] + signals[-1] @ layers[-2][0] + layers[-1]
     slopes: list[Singles] = []

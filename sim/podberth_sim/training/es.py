@@ -11,8 +11,7 @@ from podberth_model.errors import InputError
 from podberth_model.weights import Weights
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.directions import search_bases, sensitivity
-from podberth_sim.training.run import Arrays
-from podberth_sim.training.task import Task
+from podberth_sim.training.task import Arrays, Task, Trainer, deal_families
 
 MAX_WEIGHTS = 4000  # the search keeps a square matrix of this side
 
@@ -23,13 +22,16 @@ class EsSettings:
     episodes: int = 12  # drawn each step
     pairs: int = 2  # of opposite perturbations for each episode, which cancels the episode's luck
     directions: int = 30  # searched in each family of episodes
-    noise: float = 1.0  # how far a perturbation moves the margins of close calls, as a share of them
+    noise: float = 0.3  # how far a perturbation moves the margins of close calls, as a share of them
     first_rate: float = 0.25  # the size of a step, as a share of the noise
     last_rate: float = 0.04
     averaging: float = 0.05  # the result is a moving average of the weights, which is steadier than the last
     survey_every: int = 25  # steps between two measurements of the directions
     survey_episodes: int = 12  # in each family
     survey_calls: int = 200  # close calls kept from each
+
+    def trainer(self, task: Task, start: Weights, *, seed: int, executor: Executor) -> Trainer:
+        return EvolutionStrategies(task, start, self, seed=seed, executor=executor)
 
 
 def _survey(task: Task, weights: Weights, settings: EsSettings, seed: int, step: int, family: int) -> Floats:
@@ -71,7 +73,7 @@ class EvolutionStrategies:
         if number % settings.survey_every == 0:
             self._find_directions(centre, number)
         rng = generator(Purpose.SEARCH, self._seed, number)
-        families = self._deal_families(rng)
+        families = deal_families(self._task, settings.episodes, rng)
         noise = rng.standard_normal(
             (settings.episodes, settings.pairs, state["perturb"].shape[1]), np.float32
         )
@@ -116,11 +118,3 @@ class EvolutionStrategies:
         ]
         perturb, step = search_bases(scaled, shares, self._settings.directions)
         self._state |= {"perturb": perturb * units.vector, "step": step * units.vector}
-
-    def _deal_families(self, rng: np.random.Generator) -> list[int]:
-        """Deal the step's episodes to the families in proportion to their shares."""
-        bounds, count = np.cumsum(list(self._task.shares.values())), self._settings.episodes
-        families: list[int] = np.searchsorted(
-            bounds, (np.arange(count) + rng.random()) * bounds[-1] / count
-        ).tolist()
-        return families

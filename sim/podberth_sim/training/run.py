@@ -8,35 +8,21 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from podberth_model.errors import InputError
 from podberth_model.folder import write_atomically
 from podberth_model.weights import Weights
 from podberth_sim.progress import console, progress
 from podberth_sim.seeds import Purpose, generator
-from podberth_sim.training.task import Task
+from podberth_sim.training.task import Arrays, Task, Trainer
 
 CHECKPOINT, CURVE = "checkpoint.npz", "learning_curve.json"
 CHECKPOINT_VERSION = CURVE_VERSION = 1
 CHECKPOINT_SECONDS = 10.0
 VALIDATIONS = 12
-Arrays = dict[str, NDArray[Any]]
-
-
-class Trainer(Protocol):
-    def step(self, number: int, done: float) -> int:
-        """Take one step, `done` of the way through the budget. Return how many episodes it played."""
-
-    def weights(self) -> Weights: ...
-
-    def state(self) -> Arrays:
-        """Return all that is needed to go on exactly from here."""
-
-    def restore(self, state: Arrays) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -132,6 +118,15 @@ def run_training(
                 saved_at = record.seconds
             show(now_done)
     return best, record
+
+
+def read_curve(folder: Path) -> list[dict[str, Any]]:
+    """Return a model's learning curve; empty if it has none that this version can read."""
+    try:
+        curve = json.loads((folder / CURVE).read_bytes())
+        return list(curve["points"]) if curve["version"] == CURVE_VERSION else []
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
 
 
 def _write_checkpoint(path: Path, settings: dict[str, Any], record: Record, state: Arrays) -> None:

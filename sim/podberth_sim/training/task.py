@@ -1,17 +1,30 @@
-"""What a trainer needs to know of a problem, and the placement problem in those terms."""
+"""What trainers and the problems that they train on need to know of each other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from podberth_model import features
-from podberth_model.compiled import Floats, Singles
+from podberth_model.compiled import Floats, Ints, Singles
+from podberth_model.folder import Schema
 from podberth_model.weights import Weights
-from podberth_sim.placement.ablations import Ablation, schema_of
-from podberth_sim.placement.policies import Network
-from podberth_sim.scenarios.base import Goal, Objective, PlacementScenario
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Trainer(Protocol):
+    def step(self, number: int, done: float) -> int:
+        """Take one step, `done` of the way through the budget. Return how many episodes it played."""
+
+    def weights(self) -> Weights: ...
+
+    def state(self) -> Arrays:
+        """Return all that is needed to go on exactly from here."""
+
+    def restore(self, state: Arrays) -> None: ...
 
 
 class Task(Protocol):
@@ -33,95 +46,62 @@ class Task(Protocol):
         """Play one episode, and return network inputs: decision; winner or rival; before or after; input."""
 
 
-_PACKING = {
-    "in_use": -0.2,
-    "size_in_use": -0.2,
-    "cpu_packed": 0.2,
-    "gpu_packed": 0.2,
-    "metered_in_use": -1.0,
-    "metered_packed": 0.5,
-}
-_BALANCING = {
-    "cpu_packed": -0.3,
-    "memory_packed": -0.3,
-    "lopsided": -0.3,
-    "cpu_now_squared": -12.0,
-    "memory_now_squared": -12.0,
-}
-_ALWAYS = {
-    "large_fits": 0.2,
-    "short_fits": 0.5,
-    "short_room": 0.5,
-    "cells_lopsided": -0.3,
-    "gpu_starved": -3.0,
-    "gpu_tight": -2.0,
-    "gpu_stranded": -1.0,
-    "gpu_scarce": 3.0,
-    "shared_cards": -1.0,
-    "card_waste_soon": -3.0,
-    "card_waste_ever": -5.0,
-    "risk_soon": -6.0,
-    "risk_later": -6.0,
-    "risk_memory": -6.0,
-}
-# A GPU is an eighth of these features and a card's waste less, so a step in their weights must be larger.
-_SCALES = {
-    "card_": 8.0,
-    "shared_": 4.0,
-    "gpu_": 3.0,
-    "idle_": 3.0,
-    "risk_": 6.0,
-    "cpu_now": 3.0,
-    "cpu_mean": 3.0,
-    "memory_now": 3.0,
-    "cpu_swing": 4.0,
-    "memory_swing": 4.0,
-}
+class Trajectory(NamedTuple):
+    """Experience for Q-learning: one row for each snapshot of all nodes, which are many decisions apart."""
+
+    nodes: Singles  # every node's features, before the decision
+    candidates: Ints  # the shortlisted nodes; a short list is padded with repeats
+    after: Singles  # their features with the pod on them
+    action: Ints
+    reward: Singles  # each node's, up to the next snapshot
+    discount: Singles  # of the next snapshot's value; 0 if the episode ends first, NaN if it is cut off
 
 
-@dataclass(frozen=True)
-class PlacementTask:
-    scenarios: tuple[PlacementScenario, ...]
-    objective: Objective
-    shortlist_size: int
-    ablation: Ablation | None = None
+class QTask(Task, Protocol):
+    """A task that `dqn` can train: its value is a sum over nodes, and an action changes one of them."""
+
+    def trajectory(
+        self, weights: Weights, explore: float, snapshots: int, family: int, rng: np.random.Generator
+    ) -> Trajectory | None:
+        """Play an episode, choosing at random with chance `explore`. None if it was too short."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The user's choices of what to learn. None is the scenario's default."""
+
+    objective: str | None = None
+    hot_price: float | None = None
+    shortlist: int | None = None
+    ablation: str | None = None
+
+
+class Settings(Protocol):
+    """An algorithm's hyperparameters, as a dataclass."""
 
     @property
-    def shares(self) -> dict[str, float]:
-        return {scenario.name: scenario.training_share for scenario in self.scenarios}
+    def hidden(self) -> tuple[int, ...]: ...
 
-    def prior(self) -> Singles:
-        if self.ablation is Ablation.NO_LOOK_AHEAD:
-            # The node as it is gives no gain to weigh, so start from best-fit.
-            return self._by_feature({"cpu_free": -1.0, "gpu_free": -1.0}, 0.0)
-        return self._by_feature(_ALWAYS | (_PACKING if self.objective.goal is Goal.PACK else _BALANCING), 0.0)
+    def trainer(self, task: Any, start: Weights, *, seed: int, executor: Executor) -> Trainer: ...
 
-    def scales(self) -> Singles:
-        named = {
-            name: scale
-            for name in features.FEATURES
-            for start, scale in _SCALES.items()
-            if name.startswith(start)
-        }
-        return self._by_feature(named, 1.0)
 
-    def network(self, weights: Weights) -> Network:
-        return Network(weights, self.shortlist_size, self.ablation)
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    task: Task
+    schema: Schema
+    objective: str
+    methods: dict[str, Settings]  # by algorithm; the first is the default
+    shortlist_size: int = 1
+    notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
 
-    def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
-        scenario = self.scenarios[family]
-        episode = scenario.episode(rng, training=True)
-        worlds = (self.network(weights).play(episode) for weights in networks)
-        return np.array([scenario.reward(episode, world, self.objective) for world in worlds])
 
-    def close_calls(self, family: int, rng: np.random.Generator, weights: Weights) -> Singles:
-        return self.network(weights).close_calls(self.scenarios[family].episode(rng, training=True))
-
-    def _by_feature(self, named: dict[str, float], otherwise: float) -> Singles:
-        values = np.full(schema_of(self.ablation).inputs, otherwise, np.float32)
-        for name, value in named.items():
-            values[list(features.FEATURES).index(name)] = value
-        return values
+def deal_families(task: Task, count: int, rng: np.random.Generator) -> list[int]:
+    """Deal episodes to the families in proportion to their shares."""
+    bounds = np.cumsum(list(task.shares.values()))
+    families: list[int] = np.searchsorted(
+        bounds, (np.arange(count) + rng.random()) * bounds[-1] / count
+    ).tolist()
+    return families
 
 
 def first_weights(task: Task, hidden: tuple[int, ...], rng: np.random.Generator) -> Weights:

@@ -5,7 +5,7 @@ from podberth_model.errors import InputError
 from podberth_sim.placement.episode import fill_episode
 from podberth_sim.placement.policies import parse_policy
 from podberth_sim.scenarios.base import Options, Part
-from podberth_sim.scenarios.catalogue import SCENARIOS, open_scenarios
+from podberth_sim.scenarios.catalogue import open_scenarios
 from podberth_sim.scenarios.gpu_fill import GpuFill, draw_pods
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces import bitbrains
@@ -14,7 +14,7 @@ from tests.sim.builders import nodes, pods
 
 
 def scenario(name, **options):
-    return open_scenarios([name], Options(**options))[0]
+    return open_scenarios([name], **options)[0]
 
 
 def mean(opened, policy, metric, seeds=4):
@@ -53,7 +53,7 @@ def test_no_two_purposes_or_numbers_share_a_random_stream():
     assert len({stream.random() for stream in streams}) == len(streams)
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", ["gpu-fill", "usage", "churn", "vm-fill"])
 def test_generated_episodes_repeat_for_a_seed_and_differ_between_seeds(name):
     opened = scenario(name, machines=10)
     first, again, other = (opened.run(opened.policy("kube-default"), seed) for seed in (0, 0, 1))
@@ -127,7 +127,7 @@ def test_no_policy_passes_the_pooled_bound(policy):
 )
 def test_options_that_make_no_sense_are_refused(names, options, message):
     with pytest.raises(InputError, match=message):
-        open_scenarios(names, Options(**options))
+        open_scenarios(names, **options)
 
 
 def test_the_shipped_model_strands_fewer_gpus_than_the_best_baselines():

@@ -6,12 +6,13 @@ import pytest
 from podberth_model.weights import Weights
 from podberth_sim.executors import InProcess
 from podberth_sim.forward import forward, layer_sizes
-from podberth_sim.scenarios.base import Objective, Options
+from podberth_sim.scenarios.base import Options
 from podberth_sim.scenarios.gpu_fill import GpuFill
+from podberth_sim.scenarios.placement import Objective, PlacementTask
 from podberth_sim.training.directions import values_and_slopes
 from podberth_sim.training.es import EsSettings, EvolutionStrategies
 from podberth_sim.training.run import validate
-from podberth_sim.training.task import PlacementTask, first_weights
+from podberth_sim.training.task import first_weights
 
 
 def test_training_improves_on_an_untrained_network():

@@ -1,0 +1,37 @@
+"""Fills the page's template. All text is escaped; only the charts, drawn here, are trusted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from podberth_model.errors import InputError
+from podberth_model.folder import write_atomically
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    highlight: str = ""  # the first cell of the row to stress
+    chart: str = ""  # SVG
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a path that cannot take the page, before the long work and not after it."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"--report {path}: name a file in a folder that exists")
+
+
+def write_page(path: Path, *, title: str, command: str, sections: Sequence[Section]) -> None:
+    loader = jinja2.PackageLoader("podberth_sim.report", "")
+    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
+    try:
+        write_atomically(
+            path, template.render(title=title, command=command, sections=sections).encode(errors="replace")
+        )
+    except OSError as error:
+        raise InputError(f"--report {path}: {error.strerror}") from error

@@ -1,0 +1,78 @@
+"""The charts that a comparison calls for."""
+
+import numpy as np
+
+from podberth_sim.evaluation import Comparison
+from podberth_sim.placement.baselines import BASELINES
+from podberth_sim.placement.policies import model_folder
+from podberth_sim.report.charts import Series, chart
+from podberth_sim.report.page import Section
+from podberth_sim.training.run import read_curve
+
+NODES, HOT = "nodes_in_use", "hot_pod_time_pct"
+# Before this much demand every policy places nearly every pod.
+_CURVES_FROM = 70
+
+
+def placement_charts(comparison: Comparison) -> list[Section]:
+    sections = []
+    if comparison.outcomes[comparison.reference][0].curve:
+        sections.append(_allocation(comparison))
+    if {NODES, HOT} <= set(comparison.metrics):
+        sections.append(_frontier(comparison))
+    return sections
+
+
+def learning_curves(comparison: Comparison, shipped_model: str) -> list[Section]:
+    return [section for policy in comparison.outcomes if (section := _learning(policy, shipped_model))]
+
+
+def _allocation(comparison: Comparison) -> Section:
+    series = []
+    for policy, outcomes in comparison.outcomes.items():
+        curve = np.mean([outcome.curve for outcome in outcomes], axis=0)[_CURVES_FROM:]
+        demand = range(_CURVES_FROM, _CURVES_FROM + len(curve))
+        series.append(Series(policy, demand, curve.tolist(), policy == comparison.reference))
+    return Section(
+        "Allocation",
+        "A curve flattens where the policy starts to refuse pods. The gap left under 100% is stranded.",
+        chart=chart(
+            series, x_label="GPU demand that has arrived (% of capacity)", y_label="GPUs allocated (%)"
+        ),
+    )
+
+
+def _frontier(comparison: Comparison) -> Section:
+    families: dict[str, list[tuple[float, float, str]]] = {}
+    for policy in comparison.outcomes:
+        name, _, setting = (
+            policy.partition(":") if policy.partition(":")[0] in BASELINES else (policy, "", "")
+        )
+        point = comparison.estimate(policy, NODES).mean, comparison.estimate(policy, HOT).mean, setting
+        families.setdefault(name, []).append(point)
+    series = []
+    for name, points in families.items():
+        nodes, hot, settings = zip(*sorted(points, key=lambda point: float(point[2] or 0)), strict=True)
+        series.append(Series(name, nodes, hot, name == comparison.reference, settings))
+    log_y = all(min(each.y) > 0 for each in series)
+    return Section(
+        "Nodes against hot time",
+        "Down and to the left is better. A line joins the settings of one policy.",
+        chart=chart(series, x_label="Nodes in use", y_label="Pod time on hot nodes (%)", log_y=log_y),
+    )
+
+
+def _learning(policy: str, shipped_model: str) -> Section | None:
+    folder = model_folder(policy, shipped_model)
+    points = read_curve(folder) if folder else []
+    if not points:
+        return None
+    steps, start = [point["step"] for point in points], points[0]["rewards"]
+    series = [
+        Series(name, steps, [point["rewards"][name] - start[name] for point in points]) for name in start
+    ]
+    return Section(
+        f"How {policy} learned",
+        "Reward on validation episodes, which are never trained on, above that of the untrained network.",
+        chart=chart(series, x_label="Training step", y_label="Gain in reward (points)"),
+    )

@@ -1,0 +1,49 @@
+"""The hand-written policies that placement training starts from, as weights of the features."""
+
+PACKING = {
+    "in_use": -0.2,
+    "size_in_use": -0.2,
+    "cpu_packed": 0.2,
+    "gpu_packed": 0.2,
+    "metered_in_use": -1.0,
+    "metered_packed": 0.5,
+}
+BALANCING = {
+    "cpu_packed": -0.3,
+    "memory_packed": -0.3,
+    "lopsided": -0.3,
+    "cpu_now_squared": -12.0,
+    "memory_now_squared": -12.0,
+}
+ALWAYS = {
+    "large_fits": 0.2,
+    "short_fits": 0.5,
+    "short_room": 0.5,
+    "cells_lopsided": -0.3,
+    "gpu_starved": -3.0,
+    "gpu_tight": -2.0,
+    "gpu_stranded": -1.0,
+    "gpu_scarce": 3.0,
+    "shared_cards": -1.0,
+    "card_waste_soon": -3.0,
+    "card_waste_ever": -5.0,
+    "risk_soon": -6.0,
+    "risk_later": -6.0,
+    "risk_memory": -6.0,
+    "risk_together": -3.0,
+    "risk_peak": -3.0,
+    "risk_surprise": -3.0,
+}
+# A GPU is an eighth of these features and a card's waste less, so a step in their weights must be larger.
+SCALES = {
+    "card_": 8.0,
+    "shared_": 4.0,
+    "gpu_": 3.0,
+    "idle_": 3.0,
+    "risk_": 6.0,
+    "cpu_now": 3.0,
+    "cpu_mean": 3.0,
+    "memory_now": 3.0,
+    "cpu_swing": 4.0,
+    "memory_swing": 4.0,
+}

@@ -1,0 +1,66 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from podberth_model.folder import load_model
+from podberth_sim.controlplane import wait_for
+from podberth_sim.training.run import CHECKPOINT, read_curve
+from tests.sim.builders import command, run_sim
+
+SMALL = ("gpu-fill", "usage", "--machines=6", "--validation-episodes=2", "--workers=1")
+
+
+def vector(folder):
+    return load_model(folder).weights.vector
+
+
+@pytest.mark.parametrize(("algorithm", "steps", "layers"), [("es", 12, 2), ("dqn", 12, 6)])
+def test_a_killed_run_resumes_to_the_same_model(tmp_path, algorithm, steps, layers):
+    arguments = ("train", *SMALL, f"--algorithm={algorithm}", f"--steps={steps}", "--out")
+    whole, killed = tmp_path / "whole", tmp_path / "killed"
+    assert run_sim(*arguments, whole).returncode == 0
+    with subprocess.Popen(command(*arguments, killed), stderr=subprocess.DEVNULL) as process:
+        wait_for((killed / CHECKPOINT).exists, "a checkpoint", timeout=300)
+        process.send_signal(signal.SIGKILL)
+
+    other = run_sim(*arguments, killed, "--seed=5")
+    assert (other.returncode, "an unfinished run with seed 0, not 5" in other.stderr) == (2, True)
+    assert "Resuming from step" in run_sim(*arguments, killed).stderr
+    assert [point["rewards"] for point in read_curve(killed)] == [
+        point["rewards"] for point in read_curve(whole)
+    ]
+    assert np.array_equal(vector(killed), vector(whole))
+    assert not (killed / CHECKPOINT).exists()
+
+    manifest, curve = load_model(whole).manifest, read_curve(whole)
+    assert len(manifest.hidden) + 1 == layers
+    assert len({point["reward"] for point in curve}) > 1
+    assert manifest.evaluation["best_step"] == max(curve, key=lambda point: point["reward"])["step"]
+
+
+def test_the_script_trains_for_a_time_from_a_shipped_model(tmp_path):
+    script = Path(__file__).parents[3] / "sim" / "train.py"
+    arguments = [*SMALL, "--minutes=0.001", "--start-from=pack", "--hot-price=9", f"--out={tmp_path}"]
+    done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, check=True)
+    model = load_model(tmp_path)
+    assert "validation: gpu-fill" in done.stderr
+    assert model.manifest.training["hot_price"] == 9
+    assert np.corrcoef(model.weights.vector, vector("pack"))[0, 1] > 0.99
+    assert model.network()(np.zeros((2, model.weights.inputs), np.float32)).shape == (2,)
+
+
+def test_an_ablated_model_can_be_evaluated_but_not_served(tmp_path):
+    assert (
+        run_sim("train", *SMALL, "--steps=1", "--ablation=no-look-ahead", "--out", tmp_path).returncode == 0
+    )
+    judged = run_sim(
+        "evaluate", "gpu-fill", "--machines=6", "--seeds=1", "--workers=1", "--json", "--policy", tmp_path
+    )
+    assert json.loads(judged.stdout)["results"][0]["metrics"]["allocated_pct_at_130"]["mean"] > 0
+    with pytest.raises(Exception, match="kind is 'placement/no-look-ahead'"):
+        load_model(tmp_path)
