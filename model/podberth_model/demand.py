@@ -76,6 +76,7 @@ class Demand:
     fraction_steps: Annotated[Longs, STEPS]
 
     # The cluster at the time of the summary.
+    nodes: int
     node_cpu: float  # the largest node's
     node_memory: float
     node_gpu: float
@@ -139,7 +140,7 @@ def note(demand: Demand, nodes: Table[Node], pod: PodRow) -> None:
     demand.seen += 1
     fewest, most = PODS_BETWEEN_SUMMARIES
     if demand.seen - demand.summarised_at > min(
-        demand.summarised_at // 4, max(len(nodes) // 3, fewest), most
+        demand.summarised_at // 4, max(demand.nodes // 3, fewest), most
     ):
         summarise(demand, nodes)
 
@@ -168,10 +169,12 @@ def summarise(demand: Demand, nodes: Table[Node]) -> None:
 def _survey_nodes(demand: Demand, nodes: Table[Node]) -> None:
     demand.node_cpu = demand.node_memory = demand.node_gpu = 1.0
     demand.supply[:] = 0.0
+    demand.nodes = 0
     cpu = cpu_requested = gpu = gpu_free = 0.0
     for row in range(len(nodes)):
         node = nodes[row]
         if node.pod_slots > 0:
+            demand.nodes += 1
             demand.node_cpu = max(demand.node_cpu, node.cpu)
             demand.node_memory = max(demand.node_memory, node.memory)
             demand.node_gpu = max(demand.node_gpu, float(node.gpus * CARD))

@@ -6,6 +6,7 @@ import numpy as np
 
 from podberth_model import features
 from podberth_model.compiled import Ints, Longs, Singles, Table, kernel
+from podberth_model.demand import STEP, STEPS
 from podberth_model.heuristics import BEST_FIT, FRAGMENTATION, RANKERS, ROOMY, SPARING, rate
 from podberth_model.node import (
     BROKEN,
@@ -15,6 +16,7 @@ from podberth_model.node import (
     add_load,
     add_requests,
     first_slot,
+    is_fraction,
     next_slot,
 )
 from podberth_model.state import State, count_siblings, estimate, new_nodes
@@ -24,6 +26,8 @@ DEFAULT_SIZE = 16
 TURNS = (FRAGMENTATION, BEST_FIT, SPARING, FRAGMENTATION, SPARING, ROOMY, SPARING, BEST_FIT)
 # Gains this close are a tie, so that rounding differences between runtimes do not change the winner.
 TIE = 1e-5
+# A card that is as full as one on the list costs this much more, or they would all be alike.
+REPEAT = 0.05
 _SEEN = 1024
 
 
@@ -32,7 +36,9 @@ class Workspace(NamedTuple):
 
     nodes: Ints
     slots: Ints
+    cards: Ints  # for a fraction of a GPU, the hundredths already taken from the option's card
     costs: Singles  # ranker, option
+    listed: Singles  # the handicap of each such card, for those like it on the list
     features: Singles  # two rows a candidate: before, then after
     ahead: Table[Node]
     seen: Longs  # signatures met in this decision; the last entry numbers the decisions
@@ -44,6 +50,8 @@ def new_workspace(nodes: int, size: int, *, slots: int = SHARED_CARDS) -> Worksp
     return Workspace(
         nodes=np.zeros(options, np.int32),
         slots=np.zeros(options, np.int32),
+        cards=np.zeros(options, np.int32),
+        listed=np.zeros(STEPS, np.float32),
         costs=np.zeros((RANKERS, options), np.float32),
         features=np.zeros((2 * min(size, options), features.COUNT), np.float32),
         ahead=new_nodes(1),
@@ -73,6 +81,7 @@ def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
             count, strain = 0, node.strain
         while slot != NOWHERE:
             work.nodes[count], work.slots[count] = index, slot
+            work.cards[count] = node.shared[slot] // STEP if is_fraction(pod) else 0
             for ranker, cost in enumerate(rate(node, demand, pod, slot, siblings)):
                 work.costs[ranker, count] = cost
             count += 1
@@ -84,13 +93,17 @@ def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
 def _pick(work: Workspace, options: int, size: int) -> int:
     """Move the rankers' favourites to the front."""
     size = min(size, options)
+    work.listed[:] = 0.0
     # When all are taken, only the first matters: it is the fallback's choice.
     for place in range(size if size < options else min(size, 1)):
         costs = work.costs[TURNS[place % len(TURNS)]]
-        best, lowest = place, costs[place]
-        for option in range(place + 1, options):
-            if costs[option] < lowest:
-                best, lowest = option, costs[option]
+        best, lowest = place, np.float32(np.inf)
+        for option in range(place, options):
+            cost = costs[option] + work.listed[work.cards[option]]
+            if cost < lowest:
+                best, lowest = option, cost
+        work.listed[work.cards[best]] += REPEAT
+        work.cards[place], work.cards[best] = work.cards[best], work.cards[place]
         work.nodes[place], work.nodes[best] = work.nodes[best], work.nodes[place]
         work.slots[place], work.slots[best] = work.slots[best], work.slots[place]
         for ranker in range(RANKERS):
