@@ -1,4 +1,4 @@
-"""Read-only requests to the API server. The only module that uses the Kubernetes client library."""
+"""Requests to the API server. The only module that uses the Kubernetes client library."""
 
 import os
 import re
@@ -22,13 +22,15 @@ Query = Mapping[str, str | int]
 PAGE_SIZE = 500
 _CONNECT_SECONDS = 5.0
 _READ_SECONDS = 60.0
+_MAX_REFUSAL_BYTES = 1 << 16
 
 
 class ApiError(Exception):
     """A request failed. `status` is 0 when no usable answer came."""
 
-    def __init__(self, message: str, *, status: int = 0, retry_after: float = 0.0) -> None:
+    def __init__(self, message: str, *, status: int = 0, retry_after: float = 0.0, said: str = "") -> None:
         super().__init__(message)
+        self.said = said  # The server's own words, if it gave any.
         self.status = status
         self.retry_after = retry_after
 
@@ -52,6 +54,10 @@ class Page(Struct, frozen=True):
     metadata: ListMetadata = ListMetadata()
 
 
+class _Refusal(Struct, frozen=True):
+    message: str = ""
+
+
 _PAGE = msgspec.json.Decoder(Page)
 
 
@@ -71,17 +77,22 @@ def pages(api: Api, path: str, query: Query) -> Iterator[Page]:
 class ApiServer:
     """A cluster's API server. The client library supplies credentials and TLS; bodies stay raw bytes."""
 
-    def __init__(self, kubeconfig: Path | None) -> None:
-        self._kubeconfig = kubeconfig
+    def __init__(self, kubeconfig: Path | None, context: str | None = None) -> None:
+        self._kubeconfig, self._context = kubeconfig, context
         self._connect()
 
     def _connect(self) -> None:
-        settings = _load_settings(self._kubeconfig)
+        settings = _load_settings(self._kubeconfig, self._context)
         settings.connection_pool_maxsize = 8  # One for each watch and poller.
         self._settings, self._pool = settings, client.rest.RESTClientObject(settings).pool_manager
 
     def get(self, path: str, query: Query) -> bytes:
         with self._open(path, query, silence=_READ_SECONDS, encoding="gzip") as response:
+            return response.read()
+
+    def send(self, method: str, path: str, body: object = None, *, timeout: float) -> bytes:
+        """One call of any method. A PATCH is a JSON merge patch."""
+        with self._open(path, {}, silence=timeout, encoding="gzip", method=method, body=body) as response:
             return response.read()
 
     def lines(self, path: str, query: Query, *, silence: float) -> Iterator[bytes]:
@@ -121,21 +132,31 @@ class ApiServer:
 
     @contextmanager
     def _open(
-        self, path: str, query: Query, *, silence: float, encoding: str
+        self,
+        path: str,
+        query: Query,
+        *,
+        silence: float,
+        encoding: str,
+        method: str = "GET",
+        body: object = None,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         headers = {"Accept": "application/json", "Accept-Encoding": encoding, "User-Agent": "podberth"}
         headers |= self._credentials()
+        if body is not None:
+            headers["Content-Type"] = "application/" + ("merge-patch+json" if method == "PATCH" else "json")
         response = None
         try:
             response = self._pool.request(
-                "GET",
+                method,
                 f"{self._settings.host}{path}?{urlencode(query)}",
+                body=None if body is None else msgspec.json.encode(body),
                 headers=headers,
                 timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=silence),
                 retries=False,
                 preload_content=False,
             )
-            if response.status != 200:
+            if response.status not in (200, 201, 202):
                 raise self._refusal(path, response)
             yield response
         except (urllib3.exceptions.HTTPError, OSError) as error:
@@ -153,14 +174,19 @@ class ApiServer:
             except InputError as error:
                 message += f"; {error}"
         wait = response.headers.get("Retry-After", "")
-        return ApiError(message, status=response.status, retry_after=int(wait) if wait.isdecimal() else 0)
+        try:
+            said = msgspec.json.decode(response.read(_MAX_REFUSAL_BYTES), type=_Refusal).message
+        except DECODE_ERRORS:
+            said = ""
+        retry_after = int(wait) if wait.isdecimal() else 0
+        return ApiError(message, status=response.status, retry_after=retry_after, said=said)
 
 
 def _kubeconfig_source(kubeconfig: Path | None) -> str:
     return str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
 
 
-def _load_settings(kubeconfig: Path | None) -> Any:
+def _load_settings(kubeconfig: Path | None, context: str | None) -> Any:
     settings = client.Configuration()
     in_cluster = kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ
     in_cluster = in_cluster and not os.environ.get("KUBECONFIG")
@@ -171,7 +197,7 @@ def _load_settings(kubeconfig: Path | None) -> Any:
         if in_cluster:
             config.load_incluster_config(client_configuration=settings)
         else:
-            config.load_kube_config(source, client_configuration=settings, persist_config=False)
+            config.load_kube_config(source, context, client_configuration=settings, persist_config=False)
     except Exception as error:  # The loader lets out whatever a wrongly shaped file trips.
         # A YAML error quotes the line, which may hold a token; give its place only.
         mark = getattr(error, "problem_mark", None)

@@ -68,12 +68,13 @@ class Feed(Generic[T]):
         store: Store[T],
         telemetry: Telemetry,
         query: Query | None = None,
+        root: str = "/api/v1",
     ) -> None:
         self.resource = resource
         self.listed = threading.Event()
         self.failed = False  # Whether any request has failed so far.
         self._api = api
-        self._path = f"/api/v1/{resource}"
+        self._path = f"{root}/{resource}"
         self._query = query or {}
         self._decoder = msgspec.json.Decoder(kind)
         self._store = store

@@ -1,0 +1,1 @@
+"""What every controller needs: writes, leader election, Events, Jobs and a loop to run in."""
