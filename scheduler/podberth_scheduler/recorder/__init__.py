@@ -1,0 +1,1 @@
+"""`podberth record`: saves a cluster's history, or converts a snapshot, for the simulator to replay."""
