@@ -22,7 +22,7 @@ test-image: setup ## Build the image with buildah and debootstrap, and run it ag
 	$(BIN)/pytest -vs tests/chart/image $(ARGS)
 
 manifests: $(TOOLS) ## Render deploy/podberth.yaml from the chart
-	$(WITH_TOOLS) deploy/render > deploy/podberth.yaml
+	$(WITH_TOOLS) deploy/render > deploy/podberth.yaml.new && mv deploy/podberth.yaml.new deploy/podberth.yaml
 
 kind-up: $(TOOLS) ## Make a kind cluster with metrics-server, and install Podberth from this checkout (needs Docker)
 	docker build --tag podberth:kind $(BUILD_FLAGS) .

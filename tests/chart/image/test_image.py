@@ -16,12 +16,11 @@ from tests.chart.rendering import run
 from tests.e2e.live import ask
 
 IMAGE = "localhost/podberth:test"
-BUILDAH = ("buildah", "--storage-driver=vfs")
 
 
 @pytest.fixture(scope="module")
 def config():
-    return json.loads(run(*BUILDAH, "inspect", "--type=image", IMAGE))["OCIv1"]["config"]
+    return json.loads(run("buildah", "inspect", "--type=image", IMAGE))["OCIv1"]["config"]
 
 
 @pytest.fixture(scope="module")
@@ -34,10 +33,10 @@ def shared(tmp_path_factory):
 @pytest.fixture(scope="module")
 def inside(shared):
     """The start of a command that runs in the image. `buildah run` has no --read-only, so mounts do that."""
-    container = run(*BUILDAH, "from", "--pull-never", IMAGE).strip()
+    container = run("buildah", "from", "--pull-never", IMAGE).strip()
     mounts = [f"--volume={shared}:{path}:ro" for path in ("/tmp", "/var/tmp", "/run/lock", "/dev/shm")]
-    yield [*BUILDAH, "run", "--isolation=chroot", *mounts, container, "--"]
-    run(*BUILDAH, "rm", container)
+    yield ["buildah", "run", "--isolation=chroot", *mounts, container, "--"]
+    run("buildah", "rm", container)
 
 
 def test_the_user_is_not_root_and_can_write_nowhere(inside, config):
