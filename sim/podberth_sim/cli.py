@@ -2,6 +2,7 @@
 
 import typer
 
+from podberth_sim.commands.bench import bench
 from podberth_sim.commands.demo import demo
 from podberth_sim.commands.evaluate import evaluate
 from podberth_sim.commands.train import train
@@ -12,3 +13,4 @@ app = typer.Typer(
 app.command()(train)
 app.command()(evaluate)
 app.command()(demo)
+app.command()(bench)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,19 @@ class Api:
 
     def get(self, path: str) -> Object:
         return self.request("GET", path)
+
+    def watch(self, path: str) -> Iterator[bytes]:
+        """The events of a watch, as lines with only each object's metadata. `path` has a query already."""
+        headers = {
+            "Authorization": f"Bearer {self._token}",
+            "Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+        }
+        with self._http.request(
+            "GET", f"{self.url}{path}&watch=true", headers=headers, preload_content=False
+        ) as reply:
+            if reply.status != 200:
+                raise ApiError(f"GET {path}", reply.status, reply.data.decode(errors="replace"))
+            yield from reply
 
     def serves(self, path: str) -> bool:
         try:

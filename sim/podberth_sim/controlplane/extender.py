@@ -20,9 +20,14 @@ class Extender:
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the Prometheus samples that have this name and at least these labels."""
         text = urllib3.request("GET", f"{self.url}/metrics", timeout=DEADLINE_SECONDS).data.decode()
-        return sum(
-            sample.value
-            for family in text_string_to_metric_families(text)
-            for sample in family.samples
-            if sample.name == name and labels.items() <= sample.labels.items()
-        )
+        return metric_in(text, name, **labels)
+
+
+def metric_in(text: str, name: str, /, **labels: str) -> float:
+    lines = "\n".join(line for line in text.splitlines() if line.startswith(name))  # Parsing is slow.
+    return sum(
+        sample.value
+        for family in text_string_to_metric_families(lines)
+        for sample in family.samples
+        if sample.name == name and labels.items() <= sample.labels.items()
+    )

@@ -8,11 +8,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+import urllib3
 import yaml
 
 from podberth_sim.controlplane.api import Api, answers
 from podberth_sim.controlplane.credentials import Credentials
-from podberth_sim.controlplane.extender import PODBERTH, Extender
+from podberth_sim.controlplane.extender import PODBERTH, Extender, metric_in
 from podberth_sim.controlplane.metrics import MetricsStandIn
 from podberth_sim.controlplane.objects import Object
 from podberth_sim.controlplane.processes import LOOPBACK, Process, ProcessGroup, clean_environment, free_port
@@ -94,12 +95,26 @@ class ControlPlane:
 
     def start_scheduler(self, config: Object, *, qps: int | None = None) -> Process:
         """Runs kube-scheduler. `qps` lifts its limit on API calls, which caps it near 60 pods a second."""
+        return self.start_measured_scheduler(config, qps=qps)[0]
+
+    def start_measured_scheduler(
+        self, config: Object, *, qps: int | None = None
+    ) -> tuple[Process, Callable[[str], float]]:
+        """The same, with a function that reads one of kube-scheduler's own metrics."""
         connection = {"kubeconfig": str(self.kubeconfig), **config.get("clientConnection", {})}
         if qps:
             connection |= {"qps": qps, "burst": qps}
         path = self._new_file("scheduler")
         path.write_text(yaml.safe_dump({**config, "clientConnection": connection}))
-        return self._start_component("kube-scheduler", f"--config={path}", probe="readyz")
+        port = free_port()
+
+        def metric(name: str) -> float:
+            with urllib3.PoolManager(ca_certs=str(self._credentials.certificate)) as http:
+                reply = http.request("GET", f"https://{LOOPBACK}:{port}/metrics", timeout=DEADLINE_SECONDS)
+            return metric_in(reply.data.decode(), name)
+
+        flags = (f"--config={path}", "--authorization-always-allow-paths=/readyz,/metrics")
+        return self._start_component("kube-scheduler", *flags, probe="readyz", port=port), metric
 
     def start_controllers(self, controllers: Sequence[str] = WORKLOAD_CONTROLLERS) -> Process:
         """Runs kube-controller-manager, so that Deployments and Jobs make pods."""
@@ -147,8 +162,8 @@ class ControlPlane:
 
         return self._start("kube-apiserver", flags, ready)
 
-    def _start_component(self, program: str, *flags: str, probe: str) -> Process:
-        port = free_port()
+    def _start_component(self, program: str, *flags: str, probe: str, port: int = 0) -> Process:
+        port = port or free_port()
         all_flags = [*flags, *self._serving_flags(port), "--leader-elect=false"]
         return self._start(program, all_flags, lambda: self._healthy(port, probe))
 

@@ -1,0 +1,1 @@
+"""`podberth-sim bench`: the extender's speed and memory. docs/performance.md gives the method."""

@@ -1,0 +1,80 @@
+"""`podberth-sim bench`."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from podberth_model.errors import InputError
+from podberth_sim.bench import latency, soak, tables, throughput
+from podberth_sim.bench.fleet import PODS_A_NODE
+from podberth_sim.controlplane import ControlPlaneError
+
+SIZES = [100, 1000, 5000]
+
+
+class Part(StrEnum):
+    THROUGHPUT = "throughput"
+    LATENCY = "latency"
+    SOAK = "soak"
+
+
+def bench(
+    parts: Annotated[
+        list[Part] | None, typer.Argument(help="Default: throughput and latency.", case_sensitive=False)
+    ] = None,
+    nodes: Annotated[
+        list[int] | None,
+        typer.Option(
+            help="Repeatable; latency takes the largest. Default: 100, 1000, 5000.", min=10, max=20_000
+        ),
+    ] = None,
+    pods: Annotated[int, typer.Option(help="throughput: pods in each run.", min=10, max=100_000)] = 1000,
+    rounds: Annotated[int, typer.Option(help="throughput: runs of each scheduler.", min=1, max=100)] = 3,
+    percentage_of_nodes: Annotated[
+        list[int] | None,
+        typer.Option(
+            help="throughput: both sides' node sample. Repeatable. Default: 0, stock.", min=0, max=100
+        ),
+    ] = None,
+    offered: Annotated[int, typer.Option(help="latency: nodes in each call.", min=2)] = 500,
+    calls: Annotated[int, typer.Option(help="latency: calls of each kind.", min=1, max=100_000)] = 1000,
+    lifetimes: Annotated[int, typer.Option(help="soak: pods that come and go.", min=100)] = 200_000,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+) -> None:
+    """Measure the extender's speed and memory, beside the stock scheduler and a do-nothing endpoint."""
+    chosen, sizes = parts or [Part.THROUGHPUT, Part.LATENCY], nodes or SIZES
+    if sys.platform != "linux":
+        raise InputError("bench reads memory from /proc, so it needs Linux")
+    if Part.THROUGHPUT in chosen and pods > min(sizes) * PODS_A_NODE:
+        raise InputError(
+            f"--pods: {pods:,} may not fit {min(sizes):,} nodes; the limit is {PODS_A_NODE} a node"
+        )
+    results: dict[str, object] = {}
+    shown: list[Table] = []
+    try:
+        if Part.THROUGHPUT in chosen:
+            results["throughput"] = comparisons = throughput.measure(
+                sizes=sizes, pods=pods, rounds=rounds, percentages=percentage_of_nodes or [0]
+            )
+            shown += tables.of_throughput(comparisons)
+        if Part.LATENCY in chosen:
+            results["latency"] = times = latency.measure(
+                nodes=max(sizes), offered=min(offered, max(sizes)), calls=calls
+            )
+            shown += tables.of_latency(times)
+        if Part.SOAK in chosen:
+            results["soak"] = soaked = soak.measure(lifetimes=lifetimes)
+            shown += tables.of_soak(soaked)
+    except ControlPlaneError as error:
+        typer.echo(f"podberth-sim: {error}", err=True)
+        raise typer.Exit(1) from error
+    if as_json:
+        typer.echo(msgspec.json.encode(results).decode())
+    else:
+        for table in shown:
+            Console(highlight=False).print(table, "")
