@@ -22,10 +22,12 @@ def main() -> None:
 
     from podberth_model.folder import load_model
     from podberth_model.placer import Placer
+    from podberth_scheduler.warming import warm_up
 
     with event.install_recorder("numba:compile") as compilations:
         Placer(load_model()).warm_up()
         Placer(None).warm_up()
+        warm_up()
     if "--check" in sys.argv and compilations.buffer:
         sys.exit("numba did not use the kernels that were compiled into the image")
 

@@ -111,6 +111,16 @@ def _write_pod(
 
 
 @kernel
+def _write_samples(table: Table[Any], rows: Ints, uses: Floats) -> None:
+    for row in range(len(table)):
+        table[row].cpu_sample = table[row].memory_sample = NO_SAMPLE
+    for line, row in enumerate(rows):
+        cpu, memory = uses[line, 0], uses[line, 1]
+        if row >= 0 and 0 <= cpu < np.inf and 0 <= memory < np.inf:
+            table[row].cpu_sample, table[row].memory_sample = min(cpu, _MOST), min(memory, _MOST)
+
+
+@kernel
 def _note(state: State, row: int) -> None:
     demand.note(state.demand[0], state.nodes, state.pods[row])
 
@@ -188,6 +198,20 @@ def _number(numbers: dict[str, int], name: str, limit: int) -> int | None:
     if name not in numbers and len(numbers) < limit:
         numbers[name] = len(numbers)
     return numbers.get(name)
+
+
+class FoundPods:
+    """Pods' rows, looked up while another thread may be changing the cluster."""
+
+    def __init__(self, pods: Rows, keys: Sequence[str]) -> None:
+        self._pods, self._since = pods, pods.removals
+        # A generator, unlike one long call into C, lets other threads run meanwhile.
+        self._rows = np.fromiter((pods.get(key, NOWHERE) for key in keys), np.int32, len(keys))
+
+    def rows(self) -> Ints:
+        """Return the rows, with -1 for a pod that has left since. Nothing may change the cluster now."""
+        freed_at = np.array(self._pods.freed_at)
+        return np.where(freed_at[self._rows] > self._since, np.int32(NOWHERE), self._rows)
 
 
 class Cluster:
@@ -288,10 +312,7 @@ class Cluster:
             (self.state.nodes, node_rows, node_uses),
             (self.state.pods, pod_rows, pod_uses),
         ):
-            sound = (rows >= 0) & ((uses >= 0) & (uses < np.inf)).all(axis=1)
-            for column, name in enumerate(("cpu_sample", "memory_sample")):
-                table[name] = NO_SAMPLE
-                table[name][rows[sound]] = np.minimum(uses[sound, column], _MOST)
+            _write_samples(table, rows, np.ascontiguousarray(uses, np.float64))
         absorb_samples(self.state, max(float(seconds), 1e-3))
 
     def note_demand(self, pod: Pod) -> None:
@@ -313,6 +334,12 @@ class Cluster:
 
     def pod_rows(self, keys: Sequence[str] | Mapping[str, Any]) -> Ints:
         return np.fromiter(map(self._pods.get, keys, repeat(NOWHERE)), np.int32, len(keys))
+
+    def find_pods(self, keys: Sequence[str]) -> FoundPods:
+        return FoundPods(self._pods, keys)
+
+    def row(self, name: str) -> int:
+        return self._present.get(name, NOWHERE)
 
     def name(self, row: int) -> str:
         return self._nodes.key(row)

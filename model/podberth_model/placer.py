@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.cluster import Cluster, Pod, Resources, Use
-from podberth_model.compiled import Ints, Singles, kernel
+from podberth_model.compiled import Ints, Singles, allocating_kernel, kernel
 from podberth_model.folder import Model
 from podberth_model.heuristics import FRAGMENTATION
 from podberth_model.shortlist import DEFAULT_SIZE, new_workspace, score, shortlist, winner
@@ -52,6 +52,22 @@ def _order(gains: Singles, scores: Ints, order: Ints) -> None:
             filled += 1
 
 
+@allocating_kernel
+def _sort(values: Singles, nodes: Ints, features: Singles) -> tuple[Ints, Singles, Ints, Singles, bool]:
+    """Return the fields of a ranking, best first, and whether every gain is finite."""
+    count = len(features) // 2
+    gains, scores, order = np.empty(count, np.float32), np.empty(count, np.int32), np.zeros(count, np.int32)
+    finite = _subtract(values, gains)
+    if count and finite:
+        _order(gains, scores, order)
+    paired = np.empty((count, 2, features.shape[1]), np.float32)
+    for place in range(count):
+        for side in range(2):
+            for feature in range(features.shape[1]):
+                paired[place, side, feature] = features[2 * order[place] + side, feature]
+    return nodes[order], gains[order], scores[order], paired, finite
+
+
 class Placer:
     """Ranks nodes with a model, or with the fallback heuristic when it has none or it fails."""
 
@@ -64,27 +80,24 @@ class Placer:
 
     def rank(self, cluster: Cluster, pod: Pod, rows: Ints) -> Ranking:
         """Rank the offered rows for a pod. Unknown nodes (-1) are skipped, and order does not matter."""
-        offered = np.sort(rows[rows >= 0])
+        return self.rank_sorted(cluster, pod, np.sort(rows[rows >= 0]))
+
+    def rank_sorted(self, cluster: Cluster, pod: Pod, offered: Ints) -> Ranking:
+        """`rank` for known rows in rising order."""
         if len(offered) > len(self._work.nodes):
             self._work = new_workspace(2 * len(offered), self._size, slots=1)
         work, row = self._work, cluster.asking(pod)
         count = shortlist(cluster.state, row, offered, self._size, work)
         features = work.features[: 2 * count]
-        gains, scores, order = (
-            np.empty(count, np.float32),
-            np.empty(count, np.int32),
-            np.empty(count, np.int32),
-        )
-        fallback = None
-        if count:
-            fallback = self._ask_network(features, gains)
-            if fallback:
-                gains = -work.costs[FRAGMENTATION, :count]
-            _order(gains, scores, order)
-        paired = features.reshape(count, 2, features.shape[1])
-        return Ranking(
-            work.nodes.take(order), gains.take(order), scores.take(order), paired.take(order, 0), fallback
-        )
+        values = self._ask_network(features) if count else np.empty(0, np.float32)
+        if not isinstance(values, str):
+            rows, gains, scores, paired, finite = _sort(values, work.nodes, features)
+            if finite:
+                return Ranking(rows, gains, scores, paired, None)
+        by_heuristic = np.zeros(2 * count, np.float32)
+        by_heuristic[1::2] = np.nan_to_num(-work.costs[FRAGMENTATION, :count])
+        fallback = values if isinstance(values, str) else NOT_FINITE
+        return Ranking(*_sort(by_heuristic, work.nodes, features)[:4], fallback)
 
     def warm_up(self) -> None:
         """Compile and run everything once on a scratch cluster, so that no request waits for it."""
@@ -103,14 +116,14 @@ class Placer:
         cluster.summary()
         cluster.remove_pod("pod")
 
-    def _ask_network(self, features: Singles, gains: Singles) -> str | None:
+    def _ask_network(self, features: Singles) -> Singles | str:
+        """Return the values, or why there are none."""
         if self.network is None:
             return NO_MODEL
         try:
-            values = np.asarray(self.network(features), np.float32).reshape(len(features))
+            return np.ascontiguousarray(self.network(features), np.float32).reshape(len(features))
         except Exception:
             if not self._raised:
                 _log.exception("The value network raised; the fallback heuristic decides while it does")
             self._raised = True
             return MODEL_RAISED
-        return None if _subtract(values, gains) else NOT_FINITE

@@ -1,5 +1,7 @@
 """Row numbers for keys that come and go."""
 
+from array import array
+
 
 class Rows:
     """Gives each key a row, and reuses the rows of removed keys so that tables stay bounded."""
@@ -8,6 +10,8 @@ class Rows:
         self._rows: dict[str, int] = {}
         self._keys = [""] * reserved
         self._free: list[int] = []
+        self.removals = 0
+        self.freed_at = array("q", [0] * reserved)  # By row: the count of removals when it was last freed.
         self.get = self._rows.get
 
     def add(self, key: str) -> int:
@@ -17,6 +21,7 @@ class Rows:
             if not self._free:
                 self._free.append(len(self._keys))
                 self._keys.append("")
+                self.freed_at.append(0)
             row = self._rows[key] = self._free.pop()
             self._keys[row] = key
         return row
@@ -25,6 +30,8 @@ class Rows:
         row = self._rows.pop(key)
         self._keys[row] = ""
         self._free.append(row)
+        self.removals += 1
+        self.freed_at[row] = self.removals
         return row
 
     def key(self, row: int) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 
 import msgspec
 from fastapi import FastAPI, Response
@@ -14,11 +13,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from podberth_scheduler import protocol
 from podberth_scheduler.explain.report import explanation
 from podberth_scheduler.extender import Extender, Sync
-from podberth_scheduler.protocol import BadRequest, Call
+from podberth_scheduler.protocol import BadRequest, Body, Call
 from podberth_scheduler.telemetry import Telemetry
 from podberth_scheduler.view.decisions import DecisionLog
 
 _JSON = (b"content-type", b"application/json")
+_VERBS = {"/filter": "filter", "/prioritize": "prioritize"}
 
 
 def status_app(*, sync: Sync, telemetry: Telemetry) -> FastAPI:
@@ -43,17 +43,8 @@ def status_app(*, sync: Sync, telemetry: Telemetry) -> FastAPI:
 
 
 def extender_app(*, extender: Extender, decisions: DecisionLog, sync: Sync, telemetry: Telemetry) -> ASGIApp:
-    def filter_nodes(call: Call) -> bytes:
-        return protocol.filter_reply(call, extender.filter(call))
-
-    def prioritize(call: Call) -> bytes:
-        return protocol.prioritize_reply(extender.prioritize(call))
-
     others = status_app(sync=sync, telemetry=telemetry)
-    webhooks = {
-        f"/{verb}": _Webhook(verb, answer, extender, telemetry)
-        for verb, answer in (("filter", filter_nodes), ("prioritize", prioritize))
-    }
+    webhooks = _Webhooks(extender, telemetry)
 
     @others.get("/decisions/{namespace}/{name}")
     async def decision(namespace: str, name: str) -> Response:
@@ -65,28 +56,32 @@ def extender_app(*, extender: Extender, decisions: DecisionLog, sync: Sync, tele
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         # FastAPI's middleware and routing would take a large part of a call's time.
-        webhook = webhooks.get(scope["path"]) if scope["method"] == "POST" else None
-        await (webhook or others)(scope, receive, send)
+        is_webhook = scope["path"] in _VERBS and scope["method"] == "POST"
+        await (webhooks if is_webhook else others)(scope, receive, send)
 
     return app
 
 
-class _Webhook:
-    """Runs on the event loop: kube-scheduler sends one call at a time, so a thread would only add delay."""
+class _Webhooks:
+    """They run on the event loop: kube-scheduler sends one call at a time, so a thread would only add delay.
 
-    def __init__(
-        self, verb: str, answer: Callable[[Call], bytes], extender: Extender, telemetry: Telemetry
-    ) -> None:
-        self._answer = answer
-        self._settle = extender.settle
-        self._latency = telemetry.latency.labels(verb)
-        self._refusals = telemetry.bad_requests.labels(verb)
+    When `filter` keeps every node, kube-scheduler runs its own scoring and then sends the same body to
+    `prioritize`. That answer is worked out meanwhile.
+    """
+
+    def __init__(self, extender: Extender, telemetry: Telemetry) -> None:
+        self._extender = extender
+        self._telemetry = telemetry
+        self._latency = {verb: telemetry.latency.labels(verb) for verb in _VERBS.values()}
+        self._passed_on: tuple[Body, Call] | None = None
+        self._scored: tuple[Body, bytes] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        verb = _VERBS[scope["path"]]
         try:
-            status, reply = 200, self._reply(await _read_body(scope, receive))
+            status, reply = 200, self._reply(verb, await _read_body(scope, receive))
         except BadRequest as error:
-            self._refusals.inc()
+            self._telemetry.bad_requests.labels(verb).inc()
             status, reply = error.status, msgspec.json.encode({"Error": str(error)})
         except ClientDisconnect:
             return
@@ -94,20 +89,33 @@ class _Webhook:
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": reply})
 
-    def _reply(self, body: bytes | bytearray) -> bytes:
-        call = protocol.read_call(body)
+    def _reply(self, verb: str, body: Body) -> bytes:
+        started = time.perf_counter()
+        scored, self._scored, self._passed_on = self._scored, None, None
         try:
-            return self._answer(call)
+            if verb == "prioritize":
+                return scored[1] if scored and scored[0] == body else self._score(protocol.read_call(body))
+            call = protocol.read_call(body)
+            winner = self._extender.filter(call)
+            if winner is None and call.count > 1:
+                self._passed_on = body, call
+            return protocol.filter_reply(call, winner)
         finally:
             # The loop's next turn comes after the reply has been written.
-            asyncio.get_running_loop().call_soon(self._finish, time.perf_counter() - call.started)
+            asyncio.get_running_loop().call_soon(self._finish, verb, time.perf_counter() - started)
 
-    def _finish(self, seconds: float) -> None:
-        self._settle()
-        self._latency.observe(seconds)
+    def _finish(self, verb: str, seconds: float) -> None:
+        if self._passed_on is not None:
+            (body, call), self._passed_on = self._passed_on, None
+            self._scored = body, self._score(call)
+        self._extender.settle()
+        self._latency[verb].observe(seconds)
+
+    def _score(self, call: Call) -> bytes:
+        return protocol.prioritize_reply(self._extender.prioritize(call))
 
 
-async def _read_body(scope: Scope, receive: Receive) -> bytes | bytearray:
+async def _read_body(scope: Scope, receive: Receive) -> Body:
     for name, value in scope["headers"]:
         if name == b"content-length" and value.isdigit():
             _check_size(int(value))

@@ -10,7 +10,6 @@ import time
 from dataclasses import dataclass
 from typing import Protocol
 
-from podberth_model.compiled import Ints
 from podberth_model.placer import Placer, Ranking
 from podberth_scheduler.kube.objects import Pod
 from podberth_scheduler.kube.quantities import QuantityError
@@ -42,9 +41,10 @@ class _Attempt:
     pod: Pod
     decision: Decision
     last_call: bool  # Whether kube-scheduler will not ask about this attempt again.
+    started: float
     locked: bool = False
     ranking: Ranking | None = None
-    times: tuple[float, ...] = ()  # The start, and the ends of the stages up to ranking.
+    stages: tuple[float, ...] = ()  # The seconds of each stage before recording.
 
 
 class Extender:
@@ -116,14 +116,16 @@ class Extender:
         decision = Decision(
             meta.namespace, meta.name, meta.uid, time.time(), call.count, not acts, self.placer
         )
-        attempt = self._unsettled = _Attempt(pod, decision, last_call=not filtering or call.count == 1)
+        attempt = self._unsettled = _Attempt(
+            pod, decision, not filtering or call.count == 1, time.perf_counter()
+        )
         if self._settings.mode is Mode.OFF:
             decision.outcome = Outcome.OFF
         elif not acts and pod.opted_out:
             decision.outcome = Outcome.OPTED_OUT
         elif not self._sync.synced:
             decision.fallback = Fallback.NOT_SYNCED
-        elif not self._cache.lock.acquire(timeout=_LOCK_SECONDS):
+        elif not self._cache.lock.acquire_first(_LOCK_SECONDS):
             decision.fallback = Fallback.BUSY
         else:
             attempt.locked = True
@@ -147,11 +149,11 @@ class Extender:
         shape = decision.shape = cache.shape(pod)
         cache.note_arrival(decision.uid, shape)
         if alone:
-            decision.outcome, decision.choice = Outcome.ONLY_NODE, call.names[0]
+            decision.outcome, decision.choice = Outcome.ONLY_NODE, call.names()[0]
             return None
         if pod.spec.resource_claims:  # The cache cannot see the devices that matter most to this pod.
             return Fallback.RESOURCE_CLAIMS
-        rows = self._known_rows(call)
+        rows = cache.names.rows(call.hashes)
         if not len(rows):
             return Fallback.UNKNOWN_NODES
         if not filtering:
@@ -160,20 +162,17 @@ class Extender:
             return None
 
         prepared = time.perf_counter()
-        ranking = decision.placer.rank(cache.cluster, shape, rows)
+        ranking = decision.placer.rank_sorted(cache.cluster, shape, rows)
         if not len(ranking.rows):  # kube-scheduler found room, so the cache is behind.
             return Fallback.NO_FIT
         decision.considered, decision.choice = len(rows), cache.cluster.name(ranking.rows.item(0))
         decision.outcome = Outcome.HEURISTIC if ranking.fallback else Outcome.NETWORK
-        attempt.ranking, attempt.times = ranking, (call.started, call.decoded, prepared, time.perf_counter())
+        attempt.ranking = ranking
+        attempt.stages = call.decoding, prepared - attempt.started, time.perf_counter() - prepared
         if ranking.fallback:
             self._complain(f"placing by the heuristic: {ranking.fallback}")
             return Fallback.MODEL
         return None
-
-    def _known_rows(self, call: Call) -> Ints:
-        rows = self._cache.cluster.rows(call.names)
-        return rows[rows >= 0]
 
     def _record(self, attempt: _Attempt) -> None:
         started = time.perf_counter()
@@ -188,9 +187,8 @@ class Extender:
         cache.decisions.add(decision)
         if decision.choice is not None:
             cache.assume(attempt.pod, decision)
-        if attempt.times:
-            begun, decoded, prepared, ranked = attempt.times
-            spans = (decoded - begun, prepared - decoded, ranked - prepared, time.perf_counter() - started)
+        if attempt.stages:
+            spans = (*attempt.stages, time.perf_counter() - started)
             for stage, seconds in zip(self._stages, spans, strict=True):
                 stage.observe(seconds)
 

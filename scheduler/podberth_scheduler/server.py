@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import ipaddress
 import logging
 import signal
@@ -30,6 +29,7 @@ from podberth_scheduler.settings import Settings
 from podberth_scheduler.telemetry import Telemetry
 from podberth_scheduler.view.cache import Cache
 from podberth_scheduler.view.follower import Follower
+from podberth_scheduler.warming import warm_up
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class _Server:
             if settings.metrics_port is not None:
                 app = status_app(sync=self._follower, telemetry=self._telemetry)
                 self._listen(app, settings.metrics_host or settings.host, settings.metrics_port, None)
-            loading = _in_thread(self._models.load)
+            loading = _in_thread(self._warm_up)
             await _first(stop, loading)
             if not stop.done():
                 self._open(loading.result())
@@ -90,6 +90,10 @@ class _Server:
                 listener.should_exit = True
             await asyncio.gather(*self._listeners.values())
 
+    def _warm_up(self) -> Placer:
+        warm_up()
+        return self._models.load()
+
     def _open(self, placer: Placer) -> None:
         """Only a warm extender listens: a refused connection costs nothing, and a silent one the timeout."""
         settings, cache, sync, telemetry = self._settings, self._cache, self._follower, self._telemetry
@@ -97,8 +101,7 @@ class _Server:
         app = extender_app(extender=extender, decisions=cache.decisions, sync=sync, telemetry=telemetry)
         tls = self._certificates.context if self._certificates else None
         self._listen(app, settings.host, settings.port, tls)
-        gc.freeze()  # Spares each full collection a walk through torch's and numba's objects.
-        sys.setswitchinterval(0.001)  # A call waits this long, not 5 ms, for a thread that is reading a list.
+        sys.setswitchinterval(0.0002)  # A call waits this long, not 5 ms, for a thread that reads a list.
         self._follower.start()
         threading.Thread(target=self._reload, args=(extender,), name="reload", daemon=True).start()
         log.info("listening on %s:%d, mode %s", settings.host, settings.port, settings.mode)

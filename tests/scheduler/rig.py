@@ -157,11 +157,11 @@ class Rig:
         self.samples = {"nodes": nodes, "pods": pods}
         self.poller.poll()
 
-    def get(self, path, query):
+    def chunks(self, path):
         answer = self.samples[path.rpartition("/")[2]]
         if isinstance(answer, int):
             raise ApiError(f"{path} answered {answer}", status=answer)
-        return json.dumps({"items": answer}).encode()
+        yield json.dumps({"items": answer}).encode()
 
     def call(self, verb, item, names=None):
         names = list(self.cache.nodes if names is None else names)

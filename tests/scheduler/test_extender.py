@@ -60,7 +60,7 @@ def test_a_cache_that_stays_locked_gives_neutral_answers(rig):
 
 
 def test_an_error_gives_a_neutral_answer_and_logs_nothing_private(rig, monkeypatch, caplog):
-    monkeypatch.setattr(rig.placer, "rank", lambda *_: 1 / 0)
+    monkeypatch.setattr(rig.placer, "rank_sorted", lambda *_: 1 / 0)
     item = pod("p")
     item["metadata"]["annotations"] = {"note": "hunter2"}
     item["spec"]["containers"][0] |= {"command": ["hunter2"], "env": [{"name": "KEY", "value": "hunter2"}]}

@@ -42,6 +42,11 @@ class Api(Protocol):
         """The lines of a streamed answer. Raises when no byte comes for `silence` seconds."""
 
 
+class StreamingApi(Api, Protocol):
+    def chunks(self, path: str) -> Iterator[bytes]:
+        """A long answer, piece by piece."""
+
+
 class ListMetadata(Struct, frozen=True):
     resource_version: str = ""
     next_page: str = msgspec.field(default="", name="continue")
@@ -59,6 +64,7 @@ class _Refusal(Struct, frozen=True):
 
 
 _PAGE = msgspec.json.Decoder(Page)
+_ITEMS, _BETWEEN = b'"items":[', b'},{"metadata":{"name":'
 
 
 def pages(api: Api, path: str, query: Query) -> Iterator[Page]:
@@ -72,6 +78,28 @@ def pages(api: Api, path: str, query: Query) -> Iterator[Page]:
         if not page.metadata.next_page:
             return
         position = {"continue": page.metadata.next_page}
+
+
+def streamed_items(api: StreamingApi, path: str) -> Iterator[msgspec.Raw]:
+    """The items of a list that comes whole, as metrics-server's do: it ignores `limit`.
+
+    Decoding all of it at once would hold tens of megabytes, and stop every other thread meanwhile. So
+    the text is cut where one item ends and the next begins. Quotes inside strings are escaped, so the cut
+    cannot fall in one; a list that is written in another way is not cut at all.
+    """
+    head, text = b"", bytearray()
+    try:
+        for chunk in api.chunks(path):
+            text += chunk
+            if not head and (start := text.find(_ITEMS, 0, 1000)) >= 0:
+                head = bytes(text[: start + len(_ITEMS)])
+                del text[: len(head)]
+            if head and (cut := text.rfind(_BETWEEN, max(len(text) - len(chunk), 0))) >= 0:
+                yield from _PAGE.decode(b"%s%s}]}" % (head, text[:cut])).items or ()
+                del text[: cut + len(b"},")]
+        yield from _PAGE.decode(head + text).items or ()
+    except DECODE_ERRORS as error:
+        raise ApiError(f"{path} did not answer with a list: {error}") from error
 
 
 class ApiServer:
@@ -94,6 +122,10 @@ class ApiServer:
         """One call of any method. A PATCH is a JSON merge patch."""
         with self._open(path, {}, silence=timeout, encoding="gzip", method=method, body=body) as response:
             return response.read()
+
+    def chunks(self, path: str) -> Iterator[bytes]:
+        with self._open(path, {}, silence=_READ_SECONDS, encoding="gzip") as response:
+            yield from response.stream(1 << 18)
 
     def lines(self, path: str, query: Query, *, silence: float) -> Iterator[bytes]:
         with self._open(path, query, silence=silence, encoding="identity") as response:

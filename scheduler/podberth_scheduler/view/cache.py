@@ -14,9 +14,9 @@ A pod, known by its UID, moves through these states. Only Assumed and Bound pods
 Nothing here locks by itself. Every caller holds `Cache.lock`.
 """
 
-import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Collection, Set
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar
@@ -25,11 +25,13 @@ import numpy as np
 
 from podberth_model import cluster
 from podberth_model.placer import Ranking
+from podberth_scheduler.kube.names import NameTable
 from podberth_scheduler.kube.objects import Node, Object, Pod, Service, Struct
 from podberth_scheduler.settings import Settings
 from podberth_scheduler.telemetry import Agreement, Telemetry
 from podberth_scheduler.view.decisions import Candidates, Decision, DecisionLog
 from podberth_scheduler.view.ledger import Ledger
+from podberth_scheduler.view.locking import CacheLock
 from podberth_scheduler.view.namespaces import Namespaces, Services
 from podberth_scheduler.view.node_index import NodeFacts, NodeIndex
 from podberth_scheduler.view.pod_index import PodFacts, PodIndex
@@ -53,7 +55,7 @@ class BoundPod(Struct, frozen=True):
 class LockedStore(Generic[T]):
     """One kind of object in the cache, as a feed sees it. It locks for one object at a time."""
 
-    lock: threading.Lock
+    lock: AbstractContextManager[object]
     held: Collection[str]
     add: Callable[[T], None]
     remove: Callable[[str], None]
@@ -82,11 +84,12 @@ class Cache:
         ledger: Ledger | None = None,
         decision_log_size: int = Settings.decision_log_size,
     ) -> None:
-        self.lock = threading.Lock()
+        self.lock = CacheLock()
         self.cluster = cluster.Cluster()
         self.ledger = Ledger() if ledger is None else ledger
         self.decisions = DecisionLog(decision_log_size)
         self.sampled = np.zeros(1)  # By node row: when its usage was measured, if it was.
+        self.names = NameTable()
         self.nodes: dict[str, tuple[str, NodeShape, str]] = {}  # name -> UID, shape, zone
         self.bound: dict[str, BoundPod] = {}
         self.bound_by_name: dict[tuple[str, str], BoundPod] = {}  # Usage samples carry no UID.
@@ -177,7 +180,9 @@ class Cache:
             self._witness(pod)
         self.bound[pod.uid] = self.bound_by_name[pod.facts.namespace, pod.name] = pod
         if old is not None and (old.shape, old.facts.node) == (pod.shape, pod.facts.node):
-            self._pod_index.put(pod.uid, pod.facts, self._row(pod.facts.node))  # It keeps its usage sample.
+            self._pod_index.put(
+                pod.uid, pod.facts, self.cluster.row(pod.facts.node)
+            )  # It keeps its usage sample.
         else:
             self._occupy(pod.uid, pod.shape, pod.facts)
 
@@ -214,7 +219,7 @@ class Cache:
 
     def _occupy(self, uid: str, shape: cluster.Pod, facts: PodFacts) -> None:
         self.cluster.add_pod(uid, shape, facts.node)
-        self._pod_index.put(uid, facts, self._row(facts.node))
+        self._pod_index.put(uid, facts, self.cluster.row(facts.node))
 
     def _vacate(self, uid: str) -> None:
         self.cluster.remove_pod(uid)
@@ -237,13 +242,15 @@ class Cache:
                 card_model=shape.card.model,
                 zone=zone,
             )
-            self._pod_index.move_node(name, self._row(name))
-        self._node_index.put(self._row(name), NodeFacts(name, labels, node.spec.taints or ()))
+            self._pod_index.move_node(name, self.cluster.row(name))
+            self.names.put(name, self.cluster.row(name))
+        self._node_index.put(self.cluster.row(name), NodeFacts(name, labels, node.spec.taints or ()))
 
     def _drop_node(self, uid: str) -> None:
         if (name := self._node_names.pop(uid, None)) is not None:
             self._count_card(self.nodes.pop(name)[1].card, -1)
-            self._node_index.drop(self._row(name))
+            self._node_index.drop(self.cluster.row(name))
+            self.names.drop(self.cluster.row(name))
             self._pod_index.move_node(name, -1)
             self.cluster.remove_node(name)
 
@@ -251,6 +258,3 @@ class Cache:
         if card.resources:
             self._card_counts += Counter({card: change})  # This also drops counts of zero.
             self._cards = frozenset(self._card_counts)
-
-    def _row(self, node: str) -> int:
-        return int(self.cluster.rows([node])[0])

@@ -1,5 +1,6 @@
 """The background threads that keep the cache current, and whether it can be trusted."""
 
+import gc
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily
 
-from podberth_scheduler.kube.api import Api
+from podberth_scheduler.kube.api import StreamingApi
 from podberth_scheduler.kube.feed import Feed
 from podberth_scheduler.kube.objects import Node, Object, Pod, Service
 from podberth_scheduler.settings import Settings
@@ -21,7 +22,7 @@ _FIRST_POLL_SECONDS = 5.0  # How long readiness waits for a slow metrics-server.
 
 
 class Follower:
-    def __init__(self, *, api: Api, cache: Cache, telemetry: Telemetry, settings: Settings) -> None:
+    def __init__(self, *, api: StreamingApi, cache: Cache, telemetry: Telemetry, settings: Settings) -> None:
         feed: Callable[..., Feed[Any]] = partial(Feed, api=api, telemetry=telemetry)
         self.nodes = feed(resource="nodes", kind=Node, store=cache.node_store)
         self.pods = feed(resource="pods", kind=Pod, store=cache.pod_store, query=_UNFINISHED)
@@ -60,6 +61,8 @@ class Follower:
         _spawn("usage", partial(self.usage.run, self._stop, interval=self._usage_interval))
         self.usage.polled.wait(_FIRST_POLL_SECONDS)
         self._wait_until(lambda: all(f.listed.is_set() or f.failed for f in (self.services, self.namespaces)))
+        # A full collection stops every thread. This spares it torch's objects and the cache's large tables.
+        gc.freeze()
         self._started.set()
 
     def _wait_until(self, condition: Callable[[], bool]) -> None:

@@ -31,7 +31,7 @@ class NodeIndex:
     def __init__(self) -> None:
         self._facts: dict[int, NodeFacts] = {}
         self._columns: dict[Hashable, Rows] = {}
-        self._codes: dict[str | None, int] = {None: 0}
+        self._domains: dict[str, tuple[Rows, dict[str | None, int]]] = {}  # By label: its column and codes.
         self._size = 0
         self.discouraged: set[int] = set()  # Rows with a PreferNoSchedule taint.
 
@@ -42,11 +42,14 @@ class NodeIndex:
         self.discouraged.discard(row)
         if facts.discouraged:
             self.discouraged.add(row)
-        # Starting afresh also forgets the label values of nodes long gone.
-        if row >= self._size or len(self._codes) > 8 * self._size:
-            self._size = max(self._size, 2 * row + 64)
+        if row >= self._size:
+            self._size = 2 * row + 64
             self._columns.clear()
-            self._codes = {None: 0}
+            self._domains.clear()
+        for key, (column, codes) in list(self._domains.items()):
+            column[row] = codes.setdefault(facts.labels.get(key), len(codes))
+            if len(codes) > 2 * self._size:  # Starting afresh forgets the values of nodes long gone.
+                del self._domains[key]
         for column in self._columns.values():
             column[row] = _UNSET
 
@@ -69,9 +72,13 @@ class NodeIndex:
             answers = column[rows]
         return answers
 
-    def domains(self, key: str, rows: Rows) -> Rows:
-        """A small number for each row's value of a label, and 0 where the node lacks the label."""
-        codes = self._codes
-        return self.ask(
-            ("domain", key), lambda node: codes.setdefault(node.labels.get(key), len(codes)), rows
-        )
+    def domains(self, key: str) -> Rows:
+        """By row, a small number for the node's value of a label, and 0 where it lacks the label."""
+        if key not in self._domains:
+            if len(self._domains) >= _MAX_COLUMNS:
+                del self._domains[next(iter(self._domains))]
+            self._domains[key] = np.zeros(self._size, np.int32), {None: 0}
+            column, codes = self._domains[key]
+            for row, node in self._facts.items():
+                column[row] = codes.setdefault(node.labels.get(key), len(codes))
+        return self._domains[key][0]

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -64,6 +65,15 @@ def affinity_terms(pod: Pod, *, placed: bool) -> tuple[Term, ...]:
     return tuple(term._replace(weight=weight) for term, weight in weights.items())
 
 
+@lru_cache(maxsize=4096)
+def _shared_labels(pairs: tuple[tuple[str, str], ...], controller: str | None) -> Labels:
+    """Replicas share one dictionary, which nobody changes. Other pods at least share its strings."""
+    labels = {sys.intern(key): sys.intern(value) for key, value in pairs}
+    if controller:
+        labels[CONTROLLER_LABEL] = sys.intern(controller)
+    return labels
+
+
 class PodFacts(Struct, frozen=True):
     namespace: str
     node: str
@@ -73,10 +83,7 @@ class PodFacts(Struct, frozen=True):
 
     @classmethod
     def of(cls, pod: Pod, node: str) -> "PodFacts":
-        # Replicas repeat the same strings; interned, they are stored once.
-        labels = {sys.intern(key): sys.intern(value) for key, value in (pod.metadata.labels or {}).items()}
-        if controller := spreading_controller(pod):
-            labels[CONTROLLER_LABEL] = sys.intern(controller)
+        labels = _shared_labels(tuple((pod.metadata.labels or {}).items()), spreading_controller(pod))
         return cls(
             namespace=sys.intern(pod.metadata.namespace),
             node=sys.intern(node),

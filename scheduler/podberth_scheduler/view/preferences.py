@@ -4,7 +4,6 @@ Those plugins outweigh the extender. A favourite chosen without regard to them w
 land on any node that they like, however it packs. So Podberth chooses among the nodes that they like best.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model import spreading
-from podberth_scheduler.kube.objects import Pod, SpreadConstraint, WeightedNodeTerm
+from podberth_scheduler.kube.objects import Expression, Pod, SpreadConstraint, WeightedNodeTerm
 from podberth_scheduler.kube.selectors import (
     Selector,
     equal_to,
@@ -22,6 +21,7 @@ from podberth_scheduler.kube.selectors import (
     tolerated,
 )
 from podberth_scheduler.scheduler_config import PREFERENCE_WEIGHTS
+from podberth_scheduler.view import scoring
 from podberth_scheduler.view.namespaces import Namespaces, Services
 from podberth_scheduler.view.node_index import NodeFacts, NodeIndex, Rows
 from podberth_scheduler.view.pod_index import (
@@ -40,6 +40,7 @@ _DEFAULT_SPREADING = (
     SpreadConstraint(HOSTNAME, spreading.HOST_SKEW),
     SpreadConstraint(ZONE, spreading.ZONE_SKEW),
 )
+_MOST = 2**31 - 1  # The API's integers have 32 bits.
 _AFFORDABLE = spreading.AFFORDABLE * PREFERENCE_WEIGHTS["PodTopologySpread"]
 
 
@@ -67,9 +68,8 @@ class Preferences:
         scores = self.scores(pod, rows)
         if not scores:
             return rows
-        total = np.sum([PREFERENCE_WEIGHTS[plugin] * score for plugin, score in scores.items()], axis=0)
-        best: Rows = rows[total >= total.max() - _AFFORDABLE]
-        return best
+        first, *others = (PREFERENCE_WEIGHTS[plugin] * score for plugin, score in scores.items())
+        return scoring.near_best(rows, sum(others, first), _AFFORDABLE)
 
     def scores(self, pod: Pod, rows: Rows) -> dict[str, Scores]:
         """Each plugin's score from 0 to 100 for each row. Plugins with nothing to say are left out."""
@@ -123,46 +123,44 @@ class Preferences:
             ]
         siblings = self.services.selector_for(pod.metadata.namespace, labels)
         if controller := spreading_controller(pod):
-            siblings += equal_to({CONTROLLER_LABEL: controller})
+            siblings += (Expression(CONTROLLER_LABEL, "In", (controller,)),)
         return [(constraint, siblings) for constraint in _DEFAULT_SPREADING] if siblings else []
 
     def _spreading(self, pod: Pod, rows: Rows) -> Scores | None:
         constraints = self._spread_constraints(pod)
         if not constraints:
             return None
-        scored = self._has_every_key(pod, constraints, rows)
-        scores = np.zeros(len(rows), np.int64)
-        rows = rows[scored]
-        if not len(rows):
-            return scores
-        crowding = np.zeros(len(rows))
-        found: dict[Selector, Rows] = {(): rows[:0]}  # Here an empty selector counts no pods.
-        for constraint, selector in constraints:
-            if selector not in found:
-                found[selector] = self.pods.rows_of(selector, (pod.metadata.namespace,), terminating=False)
-            siblings = found[selector]
-            domains = self.nodes.domains(constraint.topology_key, rows)
-            if constraint.topology_key == HOSTNAME:
-                counts, size = _occurrences(rows, among=siblings), len(rows)
-            else:
-                siblings = siblings[self._has_every_key(pod, constraints, siblings)]
-                siblings = self._on_included_nodes(pod, constraint, siblings)
-                counts = _occurrences(domains, among=self.nodes.domains(constraint.topology_key, siblings))
-                size = int(np.count_nonzero(np.bincount(domains)))
-            crowding += (domains > 0) * (counts * math.log(size + 2) + (constraint.max_skew - 1))
-        rounded = (crowding + 0.5).astype(np.int64)
-        most = rounded.max()
-        scores[scored] = 100 * (most + rounded.min() - rounded) // most if most else 100
+        if not pod.spec.topology_spread_constraints:  # The defaults ignore no node.
+            return self._spread_over(pod, constraints, rows)
+        scored, scores = self._has_every_key(constraints, rows), np.zeros(len(rows), np.int64)
+        scores[scored] = self._spread_over(pod, constraints, rows[scored])
         return scores
 
-    def _has_every_key(
+    def _spread_over(
         self, pod: Pod, constraints: list[tuple[SpreadConstraint, Selector]], rows: Rows
+    ) -> Scores:
+        crowding = np.zeros(len(rows))
+        counted, matching = None, rows[:0]
+        for constraint, selector in constraints:
+            if selector is not counted:  # Here an empty selector counts no pods.
+                namespaces = (pod.metadata.namespace,) if selector else ()
+                counted, matching = selector, self.pods.rows_of(selector, namespaces, terminating=False)
+            siblings, key = matching, constraint.topology_key
+            if key != HOSTNAME:
+                if pod.spec.topology_spread_constraints:
+                    siblings = siblings[self._has_every_key(constraints, siblings)]
+                siblings = self._on_included_nodes(pod, constraint, siblings)
+            skew = min(max(constraint.max_skew, 1), _MOST)
+            scoring.add_crowding(crowding, rows, siblings, self.nodes.domains(key), key == HOSTNAME, skew)
+        return scoring.spread_scores(crowding)
+
+    def _has_every_key(
+        self, constraints: list[tuple[SpreadConstraint, Selector]], rows: Rows
     ) -> NDArray[np.bool_]:
-        """A pod's own constraints ignore nodes that lack one of their keys. The defaults ignore none."""
+        """A pod's own constraints ignore nodes that lack one of their keys."""
         has = np.ones(len(rows), np.bool_)
-        if pod.spec.topology_spread_constraints:
-            for constraint, _ in constraints:
-                has &= self.nodes.domains(constraint.topology_key, rows) > 0
+        for constraint, _ in constraints:
+            has &= self.nodes.domains(constraint.topology_key)[rows] > 0
         return has
 
     def _on_included_nodes(self, pod: Pod, constraint: SpreadConstraint, rows: Rows) -> Rows:
@@ -191,8 +189,9 @@ class Preferences:
             return None
         total = np.zeros(len(rows), np.int64)
         for term, sources in pulls:
-            domains = self.nodes.domains(term.topology_key, rows)
-            counts = _occurrences(domains, among=self.nodes.domains(term.topology_key, sources))
+            by_row = self.nodes.domains(term.topology_key)
+            domains = by_row[rows]
+            counts = _occurrences(domains, among=by_row[sources])
             total += term.weight * counts * (domains > 0)
         total -= total.min()
         return (100 * (total / max(total.max(), 1))).astype(np.int64)

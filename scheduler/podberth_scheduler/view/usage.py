@@ -3,15 +3,17 @@
 import logging
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from podberth_scheduler.kube.api import Api, ApiError, pages
-from podberth_scheduler.kube.objects import DECODE_ERRORS, NodeMetrics, PodMetrics, Struct, Usage
+from podberth_model.compiled import Floats
+from podberth_scheduler.kube.api import ApiError, StreamingApi, streamed_items
+from podberth_scheduler.kube.objects import DECODE_ERRORS, ContainerMetrics, Struct, Time, Usage
 from podberth_scheduler.kube.quantities import QuantityError, measured
 from podberth_scheduler.telemetry import Telemetry
 from podberth_scheduler.view.cache import Cache
@@ -19,28 +21,47 @@ from podberth_scheduler.view.cache import Cache
 log = logging.getLogger(__name__)
 
 _ROOT = "/apis/metrics.k8s.io/v1beta1"
-_DECODERS: dict[str, msgspec.json.Decoder[NodeMetrics] | msgspec.json.Decoder[PodMetrics]] = {
-    "nodes": msgspec.json.Decoder(NodeMetrics),
-    "pods": msgspec.json.Decoder(PodMetrics),
-}
 
 
-class Sample(Struct, frozen=True):
-    taken: float
-    cpu: float  # millicores
-    memory: float
+class _Name(Struct, frozen=True):
+    name: str = ""
+    namespace: str = ""
+
+
+class _Metrics(Struct, frozen=True):
+    """Of a node or of a pod. metrics-server sends a pod with no usable container with no time."""
+
+    metadata: _Name
+    timestamp: Time | None = None
+    usage: Usage | None = None
+    containers: tuple[ContainerMetrics, ...] | None = None
+
+
+_METRICS = msgspec.json.Decoder(_Metrics)
+
+
+class _Samples(NamedTuple):
+    keys: list[str]  # Node names or pod UIDs.
+    values: Floats  # For each: when it was taken, millicores, and bytes.
+
+    def fresh(self, now: float, max_age: float) -> "_Samples":
+        # A sample from far in the future comes from a wrong clock, and its real age is unknown.
+        kept = np.abs(now - self.values[:, 0]) <= max_age
+        if kept.all():
+            return self
+        return _Samples([key for key, keep in zip(self.keys, kept, strict=True) if keep], self.values[kept])
 
 
 class UsagePoller:
-    def __init__(self, *, api: Api, cache: Cache, telemetry: Telemetry, max_age: float) -> None:
+    def __init__(self, *, api: StreamingApi, cache: Cache, telemetry: Telemetry, max_age: float) -> None:
         self.polled = threading.Event()
         self.measured_nodes: frozenset[str] = frozenset()
         self._api = api
         self._cache = cache
         self._telemetry = telemetry
         self._max_age = max_age
-        # By resource, then by namespace and name. After a failed poll these serve until they are too old.
-        self._samples: dict[str, dict[tuple[str, str], Sample]] = {"nodes": {}, "pods": {}}
+        # After a failed poll these serve until they are too old.
+        self._samples = dict.fromkeys(("nodes", "pods"), _Samples([], np.empty((0, 3))))
         self._failing: set[str] = set()
         self._recorded = time.monotonic()
 
@@ -57,40 +78,28 @@ class UsagePoller:
         for resource in self._samples:
             self._refresh(resource)
         now = time.time()
-        # Single look-ups in the cache's dictionaries are atomic, so matching samples to pods needs no lock.
-        nodes = {name: sample for (_, name), sample in self._fresh("nodes", now) if name in self._cache.nodes}
-        pods: dict[str, Sample] = {}
-        for key, sample in self._fresh("pods", now):
-            pod = self._cache.bound_by_name.get(key)
-            # A sample from before the pod was created is of an earlier pod with the same name.
-            if pod and (pod.created is None or sample.taken >= pod.created.timestamp()):
-                pods[pod.uid] = sample
-        node_uses, pod_uses = _table(nodes.values()), _table(pods.values())
-        taken = np.fromiter((sample.taken for sample in nodes.values()), np.float64)
+        nodes, pods = (samples.fresh(now, self._max_age) for samples in self._samples.values())
         started, self._recorded = self._recorded, time.monotonic()
-        cluster = self._cache.cluster
-        with self._cache.lock:
-            rows = cluster.rows(nodes)
-            self._cache.sampled = np.zeros(len(cluster.state.nodes))
-            self._cache.sampled[rows[rows >= 0]] = taken[rows >= 0]
+        cache, cluster = self._cache, self._cache.cluster
+        # Looking up every pod takes too long to do under the lock, so it is done before and then checked.
+        found = cluster.find_pods(pods.keys)
+        with cache.lock:
+            rows = cluster.rows(nodes.keys)
+            cache.sampled = np.zeros(len(cluster.state.nodes))
+            cache.sampled[rows[rows >= 0]] = taken = nodes.values[rows >= 0, 0]
             cluster.record_samples(
-                rows,
-                node_uses,
-                cluster.pod_rows(pods),
-                pod_uses,
-                seconds=self._recorded - started,
+                rows, nodes.values[:, 1:], found.rows(), pods.values[:, 1:], seconds=self._recorded - started
             )
-        self.measured_nodes = frozenset(nodes)
+        self.measured_nodes = frozenset(name for name, row in zip(nodes.keys, rows, strict=True) if row >= 0)
         self._telemetry.usage_available.set("nodes" not in self._failing)
-        self._telemetry.usage_age.set(max((now - sample.taken for sample in nodes.values()), default=0))
-
-    def _fresh(self, resource: str, now: float) -> Iterator[tuple[tuple[str, str], Sample]]:
-        # A sample from far in the future comes from a wrong clock, and its real age is unknown.
-        return (item for item in self._samples[resource].items() if abs(now - item[1].taken) <= self._max_age)
+        self._telemetry.usage_age.set(now - taken.min(initial=now))
 
     def _refresh(self, resource: str) -> None:
+        keys, values = [], array("d")
         try:
-            self._samples[resource] = dict(self._read(resource))
+            for key, sample in self._read(resource):
+                keys.append(key)
+                values.extend(sample)
         except ApiError as error:
             self._telemetry.api_errors.labels(f"{resource}.metrics").inc()
             if resource not in self._failing:
@@ -98,29 +107,29 @@ class UsagePoller:
                 log.warning("no usage for %s, so working from their requests: %s%s", resource, error, hint)
             self._failing.add(resource)
         else:
+            self._samples[resource] = _Samples(keys, np.array(values).reshape(-1, 3))
             if resource in self._failing:
                 log.info("usage for %s is available again", resource)
             self._failing.discard(resource)
 
-    def _read(self, resource: str) -> Iterator[tuple[tuple[str, str], Sample]]:
-        for page in pages(self._api, f"{_ROOT}/{resource}", {}):
-            for raw in page.items or ():
-                try:
-                    item = _DECODERS[resource].decode(raw)
-                    parts = (
-                        [item.usage] if isinstance(item, NodeMetrics) else [c.usage for c in item.containers]
-                    )
-                    if parts:
-                        yield (item.metadata.namespace, item.metadata.name), _sample(item.timestamp, parts)
-                except (*DECODE_ERRORS, QuantityError):
-                    self._telemetry.unreadable.labels(f"{resource}.metrics").inc()
+    def _read(self, resource: str) -> Iterator[tuple[str, tuple[float, float, float]]]:
+        for raw in streamed_items(self._api, f"{_ROOT}/{resource}"):
+            try:
+                item = _METRICS.decode(raw)
+                parts = [item.usage] if item.usage else [each.usage for each in item.containers or ()]
+                if not parts or item.timestamp is None:
+                    continue
+                cpu = memory = 0.0
+                for part in parts:
+                    cpu, memory = cpu + measured(part.cpu), memory + measured(part.memory)
+            except (*DECODE_ERRORS, QuantityError):
+                self._telemetry.unreadable.labels(f"{resource}.metrics").inc()
+                continue
+            key = item.metadata.name if resource == "nodes" else self._uid(item.metadata, item.timestamp)
+            if key:
+                yield key, (item.timestamp.timestamp(), cpu * 1000, memory)
 
-
-def _table(samples: Iterable[Sample]) -> NDArray[np.float64]:
-    # A generator, unlike one long call into C, lets the thread that answers requests run meanwhile.
-    return np.fromiter((amount for s in samples for amount in (s.cpu, s.memory)), np.float64).reshape(-1, 2)
-
-
-def _sample(taken: datetime, parts: list[Usage]) -> Sample:
-    cpu = sum(measured(part.cpu) for part in parts) * 1000
-    return Sample(taken.timestamp(), cpu, sum(measured(part.memory) for part in parts))
+    def _uid(self, name: _Name, taken: datetime) -> str | None:
+        pod = self._cache.bound_by_name.get((name.namespace, name.name))  # One look-up needs no lock.
+        # A sample from before the pod was created is of an earlier pod with the same name.
+        return pod.uid if pod and (pod.created is None or taken >= pod.created) else None

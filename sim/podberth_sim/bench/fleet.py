@@ -1,6 +1,5 @@
 """A generated cluster as the JSON that an API server sends, with the bulk that real objects carry."""
 
-import json
 import random
 import time
 import uuid
@@ -134,7 +133,8 @@ def pod_usage(member: Member, rng: random.Random) -> bytes:
     cpu, memory = requests(member.owner)
     metadata = {"name": member.name, "namespace": member.namespace, "labels": labels_of(member.owner)}
     containers = f'[{{"name":"main","usage":{_usage(cpu * rng.random(), memory * rng.random())}}}]'
-    return f'{{"metadata":{json.dumps(metadata)},{_taken()},"containers":{containers}}}'.encode()
+    rest = f'{_taken()},"containers":{containers}'
+    return b'{"metadata":%s,%s}' % (msgspec.json.encode(metadata), rest.encode())
 
 
 def call_json(member: Member, offered: list[str]) -> bytes:

@@ -15,14 +15,16 @@ from podberth_sim.bench.servers import Caller, do_nothing_server, megabytes, rep
 from podberth_sim.controlplane import ControlPlaneError, wait_for
 from podberth_sim.progress import counting
 
-# The kind of owner and the verb. A Job's pod is decided in `filter`; a ReplicaSet's is passed on and scored.
-CALLS = {
-    "filter, deciding": ("Job", "filter"),
-    "filter, passing on": ("ReplicaSet", "filter"),
-    "prioritize": ("ReplicaSet", "prioritize"),
-}
+# The kind of a new pod's owner, and the calls made for it. A Job's pod is decided in `filter`. A ReplicaSet's
+# is passed on and then scored; without the first call, none of the scoring can be done ahead.
+CALLS = (
+    ("Job", {"filter, deciding": "filter"}),
+    ("ReplicaSet", {"filter, passing on": "filter", "prioritize, after that": "prioritize"}),
+    ("ReplicaSet", {"prioritize, with no filter": "prioritize"}),
+)
 _GAP_SECONDS = 0.001  # So that no server's work after its reply falls into the next call.
 _ROUND = 50
+_LOG_SIZE = 5000  # The extender's default.
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,10 @@ class _Subject:
         metric, replay = self.extender.metric, self.replay
         if metric("podberth_fallbacks_total") or metric("podberth_pods") != len(self._members):
             raise ControlPlaneError("some answers were fallbacks, so their times would say nothing")
+        for _ in range(_LOG_SIZE // _ROUND):  # Peak memory is to include a full decision log.
+            for _ in range(_ROUND):
+                self.caller.call("filter", self.body("Job"))
+            self.withdraw()
         stage = "podberth_stage_duration_seconds"
         bookkeeping = metric(f"{stage}_sum", stage="record") / metric(f"{stage}_count", stage="record")
         during, polls = {}, replay.lists[NODE_USAGE]
@@ -148,6 +154,7 @@ def measure(*, nodes: int, offered: int, calls: int) -> list[Size]:
 
 
 def _turn(subjects: list[_Subject]) -> Iterator[tuple[_Subject, str, str, bytes]]:
-    for name, (kind, verb) in CALLS.items():
+    for kind, verbs in CALLS:
         for subject in subjects:
-            yield subject, name, verb, subject.body(kind)
+            body = subject.body(kind)
+            yield from ((subject, name, verb, body) for name, verb in verbs.items())

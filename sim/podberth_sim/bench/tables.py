@@ -28,7 +28,8 @@ def of_throughput(comparisons: list[Comparison]) -> Iterator[Table]:
         yield from (f"{median(runs, 'cycle_seconds') * 1000:.2f}" for runs in (each.stock, each.podberth))
         yield f"{sum(run.by_network for run in each.podberth) / (each.pods * len(each.podberth)):.1%}"
 
-    headings = "Nodes|Sample|Pods|Stock\npods/s|Podberth\npods/s|Ratio|Stock\nms/pod|Podberth\nms/pod|By the\nnetwork"
+    rates = "Stock\npods/s|Podberth\npods/s|Ratio"
+    headings = f"Nodes|Sample|Pods|{rates}|Stock\nms/pod|Podberth\nms/pod|By the\nnetwork"
     yield _table(
         "Bindings a second, and the time to choose a node (medians)", headings, map(row, comparisons)
     )
