@@ -1,6 +1,19 @@
 """The fields of a Job that the controllers read. Watch them with `Feed(root=BATCH, resource="jobs")`."""
 
-from podberth_scheduler.kube.objects import Labels, Metadata, Object, Pod, Struct, Time
+from msgspec.structs import force_setattr
+
+from podberth_scheduler.kube.objects import (
+    Container,
+    Labels,
+    Metadata,
+    Object,
+    Pod,
+    PodSpec,
+    Requirements,
+    ResourceList,
+    Struct,
+    Time,
+)
 
 BATCH = "/apis/batch/v1"
 
@@ -16,8 +29,31 @@ class FullMetadata(Metadata, frozen=True):
     finalizers: tuple[str, ...] | None = None
 
 
+class _Requirements(Requirements, frozen=True):
+    limits: ResourceList | None = None
+
+    def __post_init__(self) -> None:
+        # The API server copies limits to missing requests in a pod, but not in a template.
+        force_setattr(self, "requests", (self.limits or {}) | (self.requests or {}))
+
+
+class _Container(Container, frozen=True):
+    resources: _Requirements | None = None
+
+
+class _TemplateSpec(PodSpec, frozen=True):
+    containers: tuple[_Container, ...] | None = None
+    init_containers: tuple[_Container, ...] | None = None
+
+
+class Template(Pod, frozen=True):
+    """It requests what its pods will: a limit with no request, as is usual for GPUs, counts as one."""
+
+    spec: _TemplateSpec = _TemplateSpec()
+
+
 class JobSpec(Struct, frozen=True):
-    template: Pod = Pod()
+    template: Template = Template()
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False
