@@ -45,7 +45,7 @@ def evaluate(
         )
     sections = [*opened.summary(comparison), *table_sections(comparison)]
     if as_json:
-        print(json.dumps(comparison.as_json(), indent=2))
+        print(json.dumps(comparison.as_json() | opened.facts(comparison), indent=2))
     else:
         print_sections(sections)
     if report:

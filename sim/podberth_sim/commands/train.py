@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from podberth_model.errors import InputError
-from podberth_model.folder import Manifest, load_model, save_model
+from podberth_model.folder import Manifest, load_model, locate, save_model
 from podberth_model.shortlist import DEFAULT_SIZE
 from podberth_sim.commands.options import Dask, Workers, with_scenario_options
 from podberth_sim.executors import open_executor
@@ -85,10 +85,15 @@ def train(
     if algorithm not in plan.methods:
         raise InputError(f"--algorithm {algorithm} cannot train this; choose from {', '.join(plan.methods)}")
     method = plan.methods[algorithm]
-    if start_from:
-        start = load_model(start_from, schemas=[plan.schema]).weights
-    else:
-        start = first_weights(plan.task, method.hidden, generator(Purpose.SEARCH, seed))
+    source = start_from or plan.start_from or ""
+    current = load_model(source, schemas=[plan.schema]) if source else None
+    if plan.judge and locate(source).resolve() == out.resolve():
+        raise InputError(f"--out {out}: holds the current model, which is needed to roll back")
+    start = (
+        current.weights
+        if current
+        else first_weights(plan.task, method.hidden, generator(Purpose.SEARCH, seed))
+    )
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -101,6 +106,7 @@ def train(
         weights, record = run_training(
             trainer, plan.task, budget=budget, out=out, settings=settings, executor=executor
         )
+        verdict = plan.judge(current, source, weights, out, executor) if plan.judge and current else None
 
     manifest = Manifest(
         kind=plan.schema.kind,
@@ -124,12 +130,16 @@ def train(
             "best_step": record.best["step"],
             "validation_reward": record.best["rewards"],
             "validation_reward_before_training": record.curve[0]["rewards"],
+            **(verdict.findings if verdict else {}),
         },
     )
     save_model(out, weights, manifest)
     (out / CHECKPOINT).unlink(missing_ok=True)
     if not record.best["step"]:
         print("No step beat the starting network on validation. Train for longer, or with another algorithm.")
+    if verdict:
+        print(f"Wrote the model of step {record.best['step']} to {out}.\n{verdict.text}")
+        return
     print(f"Wrote the model of step {record.best['step']} to {out}. To compare it with the shipped one:")
     print(
         shlex.join(["podberth-sim", "evaluate", opened[0].name, "--policy", "podberth", "--policy", str(out)])

@@ -105,7 +105,7 @@ def _rate(clock: Clock, kind: int, parameter: float, node: Node, tally: NodeTall
 
 
 @kernel
-def _best_node(
+def best_node(
     world: World, kind: int, parameter: float, fgd: Fgd, pod: PodRow, offered: Ints, spread: Floats
 ) -> int:
     """Ties are random where kube-scheduler would break them; otherwise the first node wins."""
@@ -140,7 +140,7 @@ def run_baseline(world: World, kind: int, parameter: float, fgd: Fgd) -> None:
             continue
         if world.clock[0].spread:
             spread = spread_scores(state, pod.owner, offered)
-        best = _best_node(world, kind, parameter, fgd, pod, offered, spread)
+        best = best_node(world, kind, parameter, fgd, pod, offered, spread)
         if kind == FGD:
             commit(world, best, fgd_score(fgd, state.nodes[best], pod)[1])
         else:

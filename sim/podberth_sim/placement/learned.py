@@ -20,7 +20,7 @@ DIRECT, THROUGH_FILTER, THROUGH_PRIORITIZE = range(3)
 # What the network sees. All but the first are ablations.
 LOOK_AHEAD, POOLED, AS_IT_IS = range(3)
 # Ranks of the rivals kept for training. The far ones stop a search from overturning clear-cut choices.
-_RIVALS = (1, 2, 3, 5, 9, 15)
+RIVALS = (1, 2, 3, 5, 9, 15)
 
 
 class Learned(NamedTuple):
@@ -80,7 +80,7 @@ def _bind_by_scores(
 
 
 @kernel
-def _keep_close_call(kept: Singles, inputs: Singles, gains: Singles, runner_up: int) -> None:
+def keep_close_call(kept: Singles, inputs: Singles, gains: Singles, runner_up: int) -> None:
     """Copy the inputs of the winner and of the rival of this rank, or else the last."""
     for place in range(len(gains)):
         rank = 0
@@ -115,7 +115,7 @@ def run_learned(world: World, policy: Learned, until: int) -> None:
             if policy.sees == POOLED:
                 gains *= len(state.nodes)
             if row < len(policy.close_calls):
-                _keep_close_call(policy.close_calls[row], inputs, gains, _RIVALS[row % len(_RIVALS)])
+                keep_close_call(policy.close_calls[row], inputs, gains, RIVALS[row % len(RIVALS)])
             place = winner(gains, count)
             node, slot = work.nodes[place], work.slots[place]
             if by_scores:

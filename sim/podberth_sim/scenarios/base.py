@@ -97,6 +97,10 @@ class Scenario(ABC):
         """Return what to say before the tables, on the terminal and on the page."""
         return []
 
+    def facts(self, comparison: Comparison) -> dict[str, Any]:
+        """Return what `--json` holds beside the results."""
+        return {}
+
     def charts(self, comparison: Comparison) -> list[Section]:
         """Return the page's charts."""
         return []

@@ -7,6 +7,7 @@ from typing import Any
 from podberth_model.errors import InputError
 from podberth_sim.scenarios.base import Scenario
 from podberth_sim.scenarios.gpu_fill import GpuFill
+from podberth_sim.scenarios.replay import Replay
 from podberth_sim.scenarios.usage import Churn, UsageScenario
 from podberth_sim.scenarios.vm_fill import VmFill
 
@@ -15,6 +16,7 @@ _KINDS: list[type[Scenario]] = [
     UsageScenario,
     Churn,
     VmFill,
+    Replay,
 ]
 SCENARIOS = {kind.name: kind for kind in _KINDS}
 OPTIONS = {option.name: option for kind in _KINDS for option in fields(kind.options_class)}

@@ -1,15 +1,16 @@
 """What trainers and the problems that they train on need to know of each other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, Singles
-from podberth_model.folder import Schema
+from podberth_model.folder import Model, Schema
 from podberth_model.weights import Weights
 
 Arrays = dict[str, NDArray[Any]]
@@ -85,6 +86,11 @@ class Settings(Protocol):
     def trainer(self, task: Any, start: Weights, *, seed: int, executor: Executor) -> Trainer: ...
 
 
+class Verdict(NamedTuple):
+    findings: dict[str, Any]  # for the manifest
+    text: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     task: Task
@@ -93,6 +99,9 @@ class Plan:
     methods: dict[str, Settings]  # by algorithm; the first is the default
     shortlist_size: int = 1
     notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
+    start_from: str | None = None  # the model to go on from, unless the user names one
+    # Compares the trained weights with that model, given its name or folder and where they will be written.
+    judge: Callable[[Model, str, Weights, Path, Executor], Verdict] | None = None
 
 
 def deal_families(task: Task, count: int, rng: np.random.Generator) -> list[int]:

@@ -1,0 +1,137 @@
+"""A recording as arrays. Times are seconds since its start."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from podberth_model.compiled import Floats, Ints, Singles, Table
+from podberth_model.node import EXTENDED, PodRow
+
+APART, EVEN, SPREAD = range(3)
+# Nodes are priced by size, and this is how a GPU counts.
+CORES_PER_GPU = 24
+_FIRST_POLL_SECONDS = 30.0
+
+
+class Lists(NamedTuple):
+    """A list of numbers for each row."""
+
+    start: Ints
+    values: Ints
+
+    @classmethod
+    def of(cls, lists: list[list[int]]) -> "Lists":
+        start = np.cumsum([0, *map(len, lists)], dtype=np.int32)
+        return cls(start, np.fromiter((value for row in lists for value in row), np.int32, start[-1]))
+
+
+class Poll(NamedTuple):
+    """Usage samples, as CPU and memory. A poll with none starts a gap."""
+
+    time: float
+    nodes: Ints
+    node_use: Singles
+    pods: Ints
+    pod_use: Singles
+
+    @property
+    def samples(self) -> int:
+        return len(self.nodes) + len(self.pods)
+
+
+def thinned(polls: list[Poll], stride: int) -> list[Poll]:
+    """Keep one poll in `stride`, and both edges of every gap."""
+    return [
+        poll
+        for place, poll in enumerate(polls)
+        if place % stride == 0 or not poll.samples or not polls[place - 1].samples
+    ]
+
+
+class Story:
+    """What really happened to a pod, and what limits its placement."""
+
+    arrival: float
+    bound: float  # infinite if it never was
+    end: float
+    node: int
+    pinned: bool
+    movable: bool  # an autoscaler may evict it
+    workload: int  # owners share rows of the state over time, and this tells them apart
+    pool: int
+    profile: int  # pods with the same rules and groups share one
+
+
+NODE_CHANGE = np.dtype(
+    [
+        ("time", np.float64),
+        ("node", np.int64),
+        ("number", np.int64),  # its row in `History.pools`
+        ("cpu", np.float64),
+        ("memory", np.float64),
+        ("gpus", np.int64),
+        ("pod_slots", np.int64),  # 0 when the node is gone
+        ("card_model", np.int64),
+        ("extended", np.float64, EXTENDED),
+    ]
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    name: str
+    started: float  # Unix time
+    seconds: float
+    snapshot: bool
+    gaps: Floats  # start and end of each time that the recorder missed
+    warnings: list[str]
+
+    node_names: list[str]
+    node_sizes: Floats  # the mean is 1
+    changes: NDArray[np.void]  # NODE_CHANGE, in order of time
+    pools: Lists  # by change; pool 0 is any node
+    pool_count: int
+    domains: Ints  # topology key, node; 0 where the node lacks the key
+
+    pods: Table[PodRow]
+    stories: Table[Story]
+    rules: Lists  # by profile, four numbers a rule: demand, group, key, skew
+    groups: Lists  # by profile
+    limit_ratio: float
+    polls: list[Poll]
+
+    unmodelled_pods: int
+    unmodelled_kinds: Counter[str]
+    unmodelled_owners: Counter[str]
+
+    @property
+    def placeable(self) -> int:
+        """How many pods a scheduler had to place."""
+        return int(np.count_nonzero(~self.stories["pinned"]))
+
+    @cached_property
+    def middle(self) -> float:
+        """The time before which half of the recorded time lies."""
+        times = np.array([0, *self.gaps.ravel(), self.seconds])
+        recorded = self.recorded_seconds(times)
+        return float(np.interp(recorded[-1] / 2, recorded, times))
+
+    def usage_gaps(self) -> list[list[float]]:
+        """Return the start and end of each time without usage."""
+        ends = [*(poll.time for poll in self.polls), self.seconds][1:]
+        late = [[0.0, self.polls[0].time]] if self.polls and self.polls[0].time > _FIRST_POLL_SECONDS else []
+        return late + [[p.time, end] for p, end in zip(self.polls, ends, strict=True) if not p.samples]
+
+    def arrivals(self, start: float, end: float) -> int:
+        arrival = self.stories["arrival"]
+        return int(np.count_nonzero((arrival > start) & (arrival <= end) & ~self.stories["pinned"]))
+
+    def recorded_seconds(self, times: Floats) -> Floats:
+        """Return how much time was recorded before each of these times."""
+        lengths = self.gaps[:, 1] - self.gaps[:, 0]
+        missed = np.stack([np.cumsum(lengths) - lengths, np.cumsum(lengths)], axis=1).ravel()
+        return times - np.interp(times, self.gaps.ravel(), missed) if len(missed) else times

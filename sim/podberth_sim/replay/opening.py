@@ -1,0 +1,44 @@
+"""Opens a recording, or a snapshot by way of the live side's converter."""
+
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from podberth_model.errors import InputError
+from podberth_model.recording.reader import read_segment, segments
+from podberth_model.recording.records import AnyRecord, Header
+from podberth_sim.controlplane.extender import PODBERTH
+from podberth_sim.progress import counting
+from podberth_sim.replay.collector import Collector
+from podberth_sim.replay.history import History
+from podberth_sim.replay.tables import history_of
+
+
+def open_history(trace: Path) -> History:
+    if files := segments(trace):
+        return _read(str(trace), list(files.values()))
+    with tempfile.TemporaryDirectory(prefix="podberth-") as folder:
+        command = [*PODBERTH, "record", f"--snapshot={trace}", f"--out={folder}"]
+        # Descriptors stay open for `--trace <(kubectl ...)`.
+        done = subprocess.run(command, stderr=subprocess.PIPE, text=True, close_fds=False)
+        if done.returncode == 2:
+            raise InputError(done.stderr.strip().removeprefix("podberth: "))
+        if done.returncode:
+            raise RuntimeError(f"converting {trace} ended with status {done.returncode}:\n{done.stderr}")
+        return _read(str(trace), list(segments(Path(folder)).values()))
+
+
+def _read(name: str, files: list[Path]) -> History:
+    seen = Collector(name)
+    for file in counting(files, "Reading the recording", len(files)):
+        for line in read_segment(file, seen.warnings.append):
+            seen.add(line)
+    return history_of(seen)
+
+
+def history_from(name: str, lines: Iterable[Header | AnyRecord]) -> History:
+    seen = Collector(name)
+    for line in lines:
+        seen.add(line)
+    return history_of(seen)

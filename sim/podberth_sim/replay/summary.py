@@ -1,0 +1,189 @@
+"""The operator's answer: what a model would have changed against today, and how far to trust it."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from podberth_model.compiled import Floats
+from podberth_sim.evaluation import Outcome
+from podberth_sim.replay import stage
+from podberth_sim.replay.history import History
+from podberth_sim.replay.play import Played, loss, percent
+from podberth_sim.replay.stage import SIZE
+from podberth_sim.report.charts import Series, chart
+from podberth_sim.report.page import Section
+from podberth_sim.scenarios.placement import DEFAULT_HOT_PRICE
+
+# Less than this percentage is no saving worth a second scheduler.
+WORTHWHILE = 1.0
+_LABELS = {
+    "node_hours": "Node-hours in use",
+    "node_hours_scaled_down": "Node-hours under the scale-down rule",
+    "hot_pod_time_pct": "Pod time on hot nodes (%)",
+    "stranded_gpus": "Stranded GPUs (mean)",
+    "pending_pod_hours": "Pod-hours pending",
+    "cost": "Cost of nodes in use",
+    "cost_scaled_down": "Cost under the scale-down rule",
+}
+_NO_HELP = "Podberth would not have helped here:"
+_RULE = (
+    "The scale-down rule pays for a node until it has been unneeded for ten minutes: empty but for DaemonSet "
+    "pods, or under half requested with pods that fit on other nodes in use."
+)
+
+
+def _played(outcome: Outcome) -> Played:
+    played: Played = outcome.details["played"]
+    return played
+
+
+def _sums(outcomes: list[Outcome]) -> Floats:
+    sums: Floats = np.mean([_played(outcome).total for outcome in outcomes], axis=0)
+    return sums
+
+
+def _saving(today: Floats, other: Floats, entry: int) -> float:
+    return float(100 * (1 - other[entry] / today[entry])) if today[entry] > 1e-6 else 0.0
+
+
+def verdict(today: Floats, model: Floats) -> str:
+    in_use, kept = (_saving(today, model, entry + SIZE) for entry in (stage.IN_USE, stage.KEPT))
+    hot, hot_today = (float(percent(sums, stage.HOT_PODS, stage.JUDGED_PODS)) for sums in (model, today))
+    # As a share of all pod time, since real pods always wait a moment and replayed ones do not.
+    waiting = 100 * (model[stage.WAITING] - today[stage.WAITING]) / max(today[stage.POD_TIME], 1e-9)
+    changes = {"hot time": hot - hot_today, "pending time": waiting}
+    worse = " and ".join(name for name, change in changes.items() if change >= 0.1)
+    better = " and ".join(name for name, change in changes.items() if change <= -0.1)
+    gain = float(loss(today, DEFAULT_HOT_PRICE) - loss(model, DEFAULT_HOT_PRICE))
+    if in_use < WORTHWHILE:
+        nodes = "saves no nodes" if in_use > -WORTHWHILE else f"uses {-in_use:.0f}% more node capacity"
+        if better and not worse and gain >= WORTHWHILE:
+            return f"Podberth {nodes} here, but would have cut {better}."
+        return f"{_NO_HELP} it {nodes}{f', and adds {worse}' if worse else ''}."
+    if worse and gain < WORTHWHILE:
+        return f"{_NO_HELP} it uses {in_use:.0f}% less node capacity, but adds too much {worse}."
+    text = f"Podberth would have used {in_use:.0f}% less node capacity"
+    text += f"{f', with less {better}' if better else ''}{f', but with more {worse}' if worse else ''}. "
+    if kept < WORTHWHILE:
+        return text + "An autoscaler that drains underused nodes would save as much without it."
+    return text + f"With an autoscaler that drains underused nodes, the saving is {kept:.0f}%."
+
+
+def answer(history: History, today: list[Outcome], outcomes: dict[str, list[Outcome]], model: str) -> Section:
+    text = verdict(_sums(today), _sums(outcomes[model]))
+    losses = {name: float(loss(_sums(each), DEFAULT_HOT_PRICE)) for name, each in outcomes.items()}
+    if (best := min(losses, key=losses.__getitem__)) != "recorded" and losses[best] < losses[model] - 0.1:
+        text += f" Counting nodes, heat and waiting together, {best} did better than {model}."
+    if history.snapshot:
+        text += " This is a snapshot: all its pods are placed afresh, and the figures are for one hour."
+    rows = []
+    for metric, label in _LABELS.items():
+        if metric in today[0].metrics:
+            old, new = (np.mean([each.metrics[metric] for each in runs]) for runs in (today, outcomes[model]))
+            digits = 0 if max(old, new) >= 1000 else 2
+            share = f" ({new / old - 1:+.0%})" if old >= 0.005 else ""
+            rows.append(
+                [label, f"{old:,.{digits}f}", f"{new:,.{digits}f}", f"{new - old:+,.{digits}f}{share}"]
+            )
+    return Section("Against today", text, ["", "recorded", model, "change"], rows)
+
+
+def facts(history: History, today: Played) -> dict[str, Any]:
+    total = today.total
+    return {
+        "hours": float(total[stage.SECONDS] / 3600),
+        "node_hours_present": float(total[stage.PRESENT] / 3600),
+        "pods": history.placeable,
+        "unmodelled_pods_pct": 100 * history.unmodelled_pods / max(history.placeable, 1),
+        "unmodelled": dict(history.unmodelled_kinds.most_common()),
+        "usage_coverage_pct": float(percent(total, stage.METERED_SECONDS, stage.SECONDS)),
+        "usage_gaps": history.usage_gaps(),
+        "recording_gaps": history.gaps.tolist(),
+        "warnings": history.warnings,
+    }
+
+
+def caveats(history: History, today: Played, outcomes: dict[str, list[Outcome]]) -> Section:
+    found, total = facts(history, today), today.total
+    source = "A snapshot" if history.snapshot else f"{found['hours']:,.3g} hours of a recording"
+    mean_nodes = total[stage.PRESENT] / max(total[stage.SECONDS], 1e-9)
+    text = [
+        f"{source} from {_when(history, 0)} UTC,",
+        f"with {mean_nodes:,.0f} nodes and {found['pods']:,} pods to place.",
+    ]
+    text.append(f"The nodes were there for {found['node_hours_present']:,.1f} node-hours. {_RULE}")
+    text.append(f"{found['unmodelled_pods_pct']:.1f}% of the pods have constraints that are not modelled")
+    if history.unmodelled_pods:
+        text[-1] += f" ({_most(history.unmodelled_kinds)}), most of all in {_most(history.unmodelled_owners)}"
+    text[-1] += "."
+    if total[stage.JUDGED_PODS] > 0:
+        sampled = percent(total, stage.SAMPLED_PODS, stage.JUDGED_PODS)
+        text.append(
+            f"Usage covers {found['usage_coverage_pct']:.0f}% of the time. In that time {sampled:.0f}% of "
+            "the pods had a sample of their own, and any others are estimated."
+        )
+        if found["usage_gaps"]:
+            text.append(f"Hot time leaves out the gaps in usage: {_spans(history, found['usage_gaps'])}.")
+    else:
+        text.append("There is no usage, so nothing shows whether tighter packing would make nodes hot.")
+    if found["recording_gaps"]:
+        text.append(
+            f"No figure counts the time that the recorder missed: {_spans(history, found['recording_gaps'])}."
+        )
+    if displaced := max(_played(runs[0]).displaced for runs in outcomes.values()):
+        text.append(f"Up to {displaced:,} pods were on nodes that were taken away, and were placed again.")
+    text += [f"Warning: {warning}." for warning in history.warnings[:3]]
+    return Section("What this rests on", _printable(" ".join(text)))
+
+
+def timelines(
+    history: History, checks: Floats, outcomes: dict[str, list[Outcome]], model: str
+) -> list[Section]:
+    """Chart the nodes in use and the hot time. A gap in the data is a gap in the line."""
+    marks = np.unique(np.linspace(0, len(checks) - 1, 121).astype(int))
+    hours = (checks[marks[1:]] / 3600).tolist()
+    sections = []
+    for title, part, whole, scale in (
+        ("Nodes in use", stage.IN_USE, stage.SECONDS, 0.01),
+        ("Pod time on hot nodes (%)", stage.HOT_PODS, stage.JUDGED_PODS, 1.0),
+    ):
+        series = []
+        for name, runs in outcomes.items():
+            sums = np.diff(np.mean([_played(run).timeline[marks] for run in runs], axis=0), axis=0)
+            values = np.where(sums[:, whole] > 1e-6, scale * percent(sums, part, whole), np.nan)
+            series.append(Series(name, hours, values.tolist(), name == model))
+        if not history.snapshot and np.isfinite(series[0].y).any():
+            drawing = chart(series, x_label="Hours since the recording began", y_label=title)
+            sections.append(Section(title, "A break in the lines is a gap in the data.", chart=drawing))
+    return sections
+
+
+def hottest_nodes(history: History, today: Played) -> list[Section]:
+    hot = today.hot_seconds / max(today.total[stage.SECONDS], 1e-9)
+    rows = [
+        [_printable(history.node_names[row]), f"{hot[row]:.1%}"] for row in np.argsort(-hot)[:5] if hot[row]
+    ]
+    return [Section("The hottest nodes today", "", ["node", "share of the time hot"], rows)] if rows else []
+
+
+def _when(history: History, seconds: float) -> str:
+    return f"{datetime.fromtimestamp(history.started + seconds, UTC):%Y-%m-%d %H:%M}"
+
+
+def _spans(history: History, spans: list[list[float]]) -> str:
+    longest = sorted(sorted(spans, key=lambda span: span[0] - span[1])[:3])
+    listed = ", ".join(
+        f"{(end - start) / 60:,.1f} minutes from {_when(history, start)}" for start, end in longest
+    )
+    return listed + (f" and {len(spans) - 3:,} shorter" if len(spans) > 3 else "")
+
+
+def _most(counts: Counter[str]) -> str:
+    return ", ".join(f"{name[:100]}: {count:,}" for name, count in counts.most_common(4))
+
+
+def _printable(text: str) -> str:
+    """Names come from a file, and must not steer a terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)

@@ -1,0 +1,74 @@
+"""Training on a recording: short windows of a few nodes, all from before the held-out part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from podberth_model.compiled import Floats, Singles
+from podberth_model.weights import Weights
+from podberth_sim.replay import stage
+from podberth_sim.replay.history import History
+from podberth_sim.replay.play import loss, play
+from podberth_sim.replay.script import Script, Window, script_of
+from podberth_sim.replay.shared import SharedHistory
+from podberth_sim.scenarios.placement import PlacementTask
+
+NODES, ARRIVALS, POLLS = 32, 2500, 300
+UNSCORED = 0.25  # of a window, while the policy's own placements and its knowledge of owners build up
+
+
+def draw_window(history: History, end: float, rng: np.random.Generator) -> Window:
+    changes = history.changes
+    length = min(end, end * ARRIVALS / max(history.arrivals(0, end), 1))
+    start = (end - length) * rng.random()
+    present = np.zeros(len(history.node_names), np.bool_)
+    earlier = changes[changes["time"] <= start]
+    present[earlier["node"]] = earlier["pod_slots"] > 0
+    # Nodes that come later are sampled at the same rate, and fewer nodes need a longer window.
+    share = min(NODES / max(int(present.sum()), 1), 1.0)
+    nodes = rng.permutation(len(present)) < share * len(present)
+    nodes[rng.choice(np.flatnonzero(present)) if present.any() else 0] = True
+    length = min(length / share, 0.8 * end)
+    start = (end - length) * rng.random()
+    return Window(
+        start=start,
+        scored_from=start + UNSCORED * length,
+        end=start + length,
+        afresh=True,
+        checked=False,
+        most_polls=POLLS,
+        nodes=nodes,
+    )
+
+
+@dataclass(frozen=True)
+class ReplayTask:
+    recording: SharedHistory
+    end: float  # nothing later is trained on
+    placement: PlacementTask  # for what is the same in all placement training
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return {"replay": 1.0}
+
+    def prior(self) -> Singles:
+        return self.placement.prior()
+
+    def scales(self) -> Singles:
+        return self.placement.scales()
+
+    def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
+        script = self._draw(rng)
+        totals = [play(script, self.placement.network(weights), checked=False).total for weights in networks]
+        return -loss(np.array(totals), self.placement.objective.hot_price, hot=stage.NEARLY_HOT_PODS)
+
+    def close_calls(self, family: int, rng: np.random.Generator, weights: Weights) -> Singles:
+        script = self._draw(rng)
+        calls = np.zeros((len(script.pods), 2, 2, weights.inputs), np.float32)
+        play(script, self.placement.network(weights), checked=False, calls=calls)
+        contested: Singles = calls[calls[:, 1].any(axis=(1, 2))]
+        return contested
+
+    def _draw(self, rng: np.random.Generator) -> Script:
+        return script_of(self.recording.history, draw_window(self.recording.history, self.end, rng))
