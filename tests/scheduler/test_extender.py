@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from podberth_sim.controlplane import owned_by
 from tests.scheduler.rig import Rig, node, node_sample, pod
 
 
@@ -128,3 +129,14 @@ def test_deciding_in_filter_can_be_turned_off():
     rig = Rig(node("a"), node("b"), decide_in_filter=False)
     assert rig.filter(pod("p")) == ["a", "b"]
     assert 10 in rig.prioritize(pod("p")).values()
+
+
+def test_scores_worked_out_ahead_serve_only_the_same_body_and_count_once(rig):
+    replica = pod("p", owner=owned_by("ReplicaSet", "web"))
+    assert rig.filter(replica) == list("abc")
+    assert len(rig.cache.ledger) == 1
+    assert 10 in rig.prioritize(replica).values()
+    assert rig.metric("decisions_total", outcome="network") == 1
+    rig.filter(replica)
+    assert rig.prioritize(replica, ["x", "c"]) == {"c": 10}
+    assert [rig.view(name).pods for name in "abc"] == [0, 1, 1]

@@ -6,7 +6,7 @@ from rich.table import Table
 
 from podberth_sim.bench.latency import Size
 from podberth_sim.bench.soak import Soak
-from podberth_sim.bench.throughput import Comparison, median
+from podberth_sim.bench.throughput import Comparison, Throughput, median
 
 
 def _table(title: str, headings: str, rows: Iterable[Iterable[str]]) -> Table:
@@ -16,7 +16,7 @@ def _table(title: str, headings: str, rows: Iterable[Iterable[str]]) -> Table:
     return table
 
 
-def of_throughput(comparisons: list[Comparison]) -> Iterator[Table]:
+def of_throughput(found: Throughput) -> Iterator[Table]:
     def row(each: Comparison) -> Iterator[str]:
         yield from (
             f"{each.nodes:,}",
@@ -31,7 +31,12 @@ def of_throughput(comparisons: list[Comparison]) -> Iterator[Table]:
     rates = "Stock\npods/s|Podberth\npods/s|Ratio"
     headings = f"Nodes|Sample|Pods|{rates}|Stock\nms/pod|Podberth\nms/pod|By the\nnetwork"
     yield _table(
-        "Bindings a second, and the time to choose a node (medians)", headings, map(row, comparisons)
+        "Bindings a second, and the time to choose a node (medians)", headings, map(row, found.comparisons)
+    )
+    yield _table(
+        "With the extender frozen",
+        "Pods bound a second, each after two timeouts",
+        [[f"{found.frozen_pods_a_second:.2f}"]],
     )
 
 

@@ -21,6 +21,7 @@ from podberth_sim.progress import counting
 
 QPS = 5000
 KINDS = {"plain": "Job", "spread": "ReplicaSet"}
+FROZEN_PODS = 20
 _OWNERS = 50
 _PODS = "/api/v1/namespaces/default/pods"
 _CYCLE = "scheduler_scheduling_algorithm_duration_seconds"
@@ -43,15 +44,21 @@ class Comparison:
     podberth: list[Run]
 
 
+@dataclass(frozen=True)
+class Throughput:
+    comparisons: list[Comparison]
+    frozen_pods_a_second: float  # With the extender hung, in the largest cluster.
+
+
 def median(runs: list[Run], figure: str) -> float:
     return float(statistics.median(getattr(run, figure) for run in runs))
 
 
 class _Bench:
-    def __init__(self, plane: ControlPlane, pods: int) -> None:
-        self._plane, self._pods, self._nodes = plane, pods, 0
+    def __init__(self, plane: ControlPlane) -> None:
+        self._plane, self._nodes = plane, 0
         self._metrics = plane.start_metrics()
-        self._extender = plane.start_extender("--usage-max-age=86400")
+        self._extender = plane.start_extender("--usage-max-age=86400", wait=False)
         self._configs = {
             "stock": stock_config("podberth"),
             "podberth": plane.podberth_config(self._extender.url),
@@ -66,36 +73,38 @@ class _Bench:
                 fleet.node_name(number), cpu=0.2 + number % 97 / 10, memory=f"{1 + number % 13}Gi"
             )
         self._create(map(fleet.machine, added))
+        if added:  # A new start polls usage at once.
+            self._extender.process.restart()
         self._nodes = nodes
         self._wait(nodes=nodes, nodes_without_usage=0)
 
-    def run(self, side: str, kind: str, percentage: int) -> Run:
+    def run(self, side: str, kind: str, percentage: int, *, pods: int, frozen: bool = False) -> Run:
         """The queue is full before the scheduler starts, so creating pods is no part of the time."""
-        self._create(self._pod(kind, number) for number in range(self._pods))
+        self._create(self._pod(kind, number) for number in range(pods))
         version = self._plane.api.get(f"{_PODS}?limit=1")["metadata"]["resourceVersion"]
         before = self._by_network()
-        if side == "stock":  # Or its watch would take CPU from the baseline.
+        if frozen or side == "stock":  # Or its watch would take CPU from the baseline.
             self._extender.process.freeze()
         with ThreadPoolExecutor(1) as pool:
-            rate: Future[float] = pool.submit(self._binding_rate, version)
+            rate: Future[float] = pool.submit(self._binding_rate, version, pods)
             config = {**self._configs[side], "percentageOfNodesToScore": percentage}
             scheduler, metric = self._plane.start_measured_scheduler(config, qps=QPS)
             pods_a_second = rate.result()
         cycle = metric(f"{_CYCLE}_sum") / metric(f"{_CYCLE}_count")
         scheduler.kill()
         self._extender.process.thaw()
-        self._wait(pods=self._pods)
+        self._wait(pods=pods)
         self._plane.api.request("DELETE", _PODS, {"gracePeriodSeconds": 0})
         self._wait(pods=0, ledger_entries=0)
         return Run(pods_a_second, cycle, self._by_network() - before)
 
-    def _binding_rate(self, version: str) -> float:
+    def _binding_rate(self, version: str, pods: int) -> float:
         times = []
         for _ in self._plane.api.watch(f"{_PODS}?fieldSelector=spec.nodeName!=&resourceVersion={version}"):
             times.append(time.monotonic())
-            if len(times) == self._pods:
+            if len(times) == pods:
                 return (len(times) - 1) / (times[-1] - times[0])
-        raise ControlPlaneError(f"the watch ended after {len(times)} of {self._pods} bindings")
+        raise ControlPlaneError(f"the watch ended after {len(times)} of {pods} bindings")
 
     def _pod(self, kind: str, number: int) -> Object:
         owner = number % _OWNERS
@@ -122,16 +131,17 @@ class _Bench:
         wait_for(lambda: all(metric(f"podberth_{n}") == value for n, value in gauges.items()), str(gauges))
 
 
-def measure(*, sizes: list[int], pods: int, rounds: int, percentages: list[int]) -> list[Comparison]:
+def measure(*, sizes: list[int], pods: int, rounds: int, percentages: list[int]) -> Throughput:
     results = []
     with ControlPlane() as plane:
-        bench = _Bench(plane, pods)
+        bench = _Bench(plane)
         cases = list(product(sorted(set(sizes)), percentages, KINDS))
         for nodes, percentage, kind in counting(cases, "Scheduling", len(cases)):
             bench.grow(nodes)
             runs: dict[str, list[Run]] = {"stock": [], "podberth": []}
             for number in range(rounds):
                 for side in sorted(runs, reverse=number % 2 == 0):  # Each goes first in turn.
-                    runs[side].append(bench.run(side, KINDS[kind], percentage))
+                    runs[side].append(bench.run(side, KINDS[kind], percentage, pods=pods))
             results.append(Comparison(nodes, kind, pods, percentage, **runs))
-    return results
+        frozen = bench.run("podberth", "Job", percentages[0], pods=FROZEN_PODS, frozen=True)
+    return Throughput(results, frozen.pods_a_second)

@@ -58,10 +58,10 @@ def bench(
     shown: list[Table] = []
     try:
         if Part.THROUGHPUT in chosen:
-            results["throughput"] = comparisons = throughput.measure(
+            results["throughput"] = rates = throughput.measure(
                 sizes=sizes, pods=pods, rounds=rounds, percentages=percentage_of_nodes or [0]
             )
-            shown += tables.of_throughput(comparisons)
+            shown += tables.of_throughput(rates)
         if Part.LATENCY in chosen:
             results["latency"] = times = latency.measure(
                 nodes=max(sizes), offered=min(offered, max(sizes)), calls=calls

@@ -66,3 +66,20 @@ def test_a_pod_keeps_its_sample_when_its_labels_change():
     rig.poll(nodes=[node_sample("a", cpu="1")], pods=[pod_sample("p", cpu="1")])
     rig.put(pod("p", on="a", cpu=6, labels={"role": "leader"}))
     assert rig.view("a").use.cpu == 1000
+
+
+def test_a_pod_with_no_usable_container_is_neither_idle_nor_garbled(rig):
+    as_sent = pod_sample("p", cpu="0") | {"timestamp": None, "containers": []}
+    rig.poll(nodes=[node_sample("a", cpu="0")], pods=[as_sent])
+    assert (rig.view("a").use.cpu, rig.metric("unreadable_objects_total", resource="pods.metrics")) == (
+        6000,
+        0,
+    )
+
+
+def test_a_pod_that_takes_the_row_of_one_that_left_during_a_poll_does_not_get_its_sample(rig):
+    found = rig.cache.cluster.find_pods(["uid-p"])
+    assert found.rows()[0] >= 0
+    rig.delete(pod("p"))
+    rig.put(pod("q", on="b"))
+    assert found.rows().tolist() == [-1]

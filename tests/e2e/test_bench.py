@@ -1,0 +1,43 @@
+"""`podberth-sim bench` at a small size. It checks what was counted, and nothing about speed."""
+
+import json
+
+import msgspec
+import pytest
+from typer.testing import CliRunner
+
+from podberth_model.errors import InputError
+from podberth_sim.bench import latency, soak, tables, throughput
+from podberth_sim.cli import app
+
+
+def test_both_schedulers_bind_every_pod_and_only_one_of_them_asks_the_network(monkeypatch):
+    monkeypatch.setattr(throughput, "FROZEN_PODS", 2)
+    found = throughput.measure(sizes=[10], pods=10, rounds=1, percentages=[0])
+    assert [(each.stock[0].by_network, each.podberth[0].by_network) for each in found.comparisons] == [
+        (0, 10)
+    ] * 2
+    assert [table.row_count for table in tables.of_throughput(found)] == [2, 1]
+
+
+def test_each_call_is_timed_on_both_servers_and_during_a_relist(monkeypatch):
+    monkeypatch.setattr(latency, "_LOG_SIZE", 100)
+    monkeypatch.setattr(latency, "_ROUND", 5)
+    [size] = latency.measure(nodes=20, offered=20, calls=4)
+    assert [times.calls for times in (*size.calls.values(), *size.do_nothing.values())] == [4] * 8
+    assert [table.row_count for table in tables.of_latency([size])] == [4, 2, 1]
+
+
+def test_a_short_soak_leaves_no_pod_and_no_ledger_entry():
+    result = CliRunner().invoke(app, ["bench", "soak", "--lifetimes", "2000", "--json"])
+    found = json.loads(result.stdout)["soak"]
+    assert (found["ledger_entries_left"], found["pods_left"]) == (0, 0)
+    assert found["by_network"] > 1000
+    assert [
+        table.row_count for table in tables.of_soak(msgspec.convert(found, soak.Soak, str_keys=True))
+    ] == [10, 1]
+
+
+def test_more_pods_than_the_nodes_can_hold_are_refused():
+    with pytest.raises(InputError, match="may not fit 10 nodes"):
+        CliRunner().invoke(app, ["bench", "--nodes", "10"], catch_exceptions=False)
