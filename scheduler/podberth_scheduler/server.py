@@ -11,7 +11,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import uvicorn
 import uvloop
@@ -26,10 +27,12 @@ from podberth_scheduler.kube.api import ApiServer
 from podberth_scheduler.kube.selectors import parse_selector
 from podberth_scheduler.reloading import Certificates, Models
 from podberth_scheduler.settings import Settings
+from podberth_scheduler.shortcut import Answer, Shortcut
 from podberth_scheduler.telemetry import Telemetry
 from podberth_scheduler.view.cache import Cache
 from podberth_scheduler.view.follower import Follower
 from podberth_scheduler.warming import warm_up
+from podberth_scheduler.webhooks import Webhooks
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +80,7 @@ class _Server:
         try:
             if settings.metrics_port is not None:
                 app = status_app(sync=self._follower, telemetry=self._telemetry)
-                self._listen(app, settings.metrics_host or settings.host, settings.metrics_port, None)
+                self._listen(app, settings.metrics_host or settings.host, settings.metrics_port)
             loading = _in_thread(self._warm_up)
             await _first(stop, loading)
             if not stop.done():
@@ -98,9 +101,10 @@ class _Server:
         """Only a warm extender listens: a refused connection costs nothing, and a silent one the timeout."""
         settings, cache, sync, telemetry = self._settings, self._cache, self._follower, self._telemetry
         extender = Extender(cache=cache, sync=sync, placer=placer, telemetry=telemetry, settings=settings)
-        app = extender_app(extender=extender, decisions=cache.decisions, sync=sync, telemetry=telemetry)
+        webhooks = Webhooks(extender, telemetry)
+        app = extender_app(webhooks=webhooks, decisions=cache.decisions, sync=sync, telemetry=telemetry)
         tls = self._certificates.context if self._certificates else None
-        self._listen(app, settings.host, settings.port, tls)
+        self._listen(app, settings.host, settings.port, tls, webhooks.answer)
         sys.setswitchinterval(0.0002)  # A call waits this long, not 5 ms, for a thread that reads a list.
         self._follower.start()
         threading.Thread(target=self._reload, args=(extender,), name="reload", daemon=True).start()
@@ -114,7 +118,14 @@ class _Server:
             if self._certificates:
                 self._certificates.reload()
 
-    def _listen(self, app: ASGIApp, host: str, port: int, tls: ssl.SSLContext | None) -> None:
+    def _listen(
+        self,
+        app: ASGIApp,
+        host: str,
+        port: int,
+        tls: ssl.SSLContext | None = None,
+        answer: Answer | None = None,
+    ) -> None:
         try:
             opened = socket.create_server(
                 (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -122,14 +133,15 @@ class _Server:
         except (OSError, TypeError) as error:
             raise InputError(f"cannot listen on {host}:{port}: {error}") from error
         opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Accepted connections inherit it.
-        listener = _Listener(app, tls)
+        listener = _Listener(app, tls, answer)
         self._listeners[listener] = asyncio.create_task(listener.serve([opened]))
 
 
 class _Listener(uvicorn.Server):
-    def __init__(self, app: ASGIApp, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, app: ASGIApp, tls: ssl.SSLContext | None, answer: Answer | None) -> None:
         config = uvicorn.Config(
             app,
+            http=cast(type[asyncio.Protocol], partial(Shortcut, answer)) if answer else "httptools",
             interface="asgi3",
             lifespan="off",
             ws="none",

@@ -35,7 +35,7 @@ class Fallback(StrEnum):
 
 
 _RESOURCES = ("nodes", "pods", "services", "namespaces", "nodes.metrics", "pods.metrics")
-_VERBS = ("filter", "prioritize")
+VERBS = ("filter", "prioritize")
 STAGES = ("decode", "prepare", "rank", "record")
 _SECONDS = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
 
@@ -54,7 +54,7 @@ class Telemetry:
             "result",
             ("confirmed", "corrected", "withdrawn", "expired"),
         )
-        self.bad_requests = self._counter("bad_requests", "Webhook bodies refused.", "verb", _VERBS)
+        self.bad_requests = self._counter("bad_requests", "Webhook bodies refused.", "verb", VERBS)
         self.api_errors = self._counter(
             "api_errors", "Failed lists, watches and polls.", "resource", _RESOURCES
         )

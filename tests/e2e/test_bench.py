@@ -24,8 +24,8 @@ def test_each_call_is_timed_on_both_servers_and_during_a_relist(monkeypatch):
     monkeypatch.setattr(latency, "_LOG_SIZE", 100)
     monkeypatch.setattr(latency, "_ROUND", 5)
     [size] = latency.measure(nodes=20, offered=20, calls=4)
-    assert [times.calls for times in (*size.calls.values(), *size.do_nothing.values())] == [4] * 8
-    assert [table.row_count for table in tables.of_latency([size])] == [4, 2, 1]
+    assert [times.calls for times in (*size.calls.values(), *size.do_nothing.values())] == [4] * 10
+    assert [table.row_count for table in tables.of_latency([size])] == [5, 2, 1]
 
 
 def test_a_short_soak_leaves_no_pod_and_no_ledger_entry():

@@ -1,6 +1,7 @@
 """Podberth on a cluster with no metrics-server, when it or the API server fails."""
 
 import copy
+import json
 import socket
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -63,6 +64,34 @@ def test_an_oversized_body_is_refused_before_it_is_sent(live):
         client.sendall(b"POST /filter HTTP/1.1\r\nHost: podberth\r\nContent-Length: 300000000\r\n\r\n")
         assert client.recv(4096).startswith(b"HTTP/1.1 413")
     assert answers(f"{live.extender.url}/readyz")
+
+
+def test_one_connection_answers_alike_however_a_call_is_framed(live):
+    live.given(node("a"), node("b"))
+    body = json.dumps({"Pod": pod("p"), "NodeNames": ["b", "x"]}).encode()
+    plain = b"POST /filter HTTP/1.1\r\nHost: podberth\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+    chunked = b"POST /filter HTTP/1.1\r\nHost: podberth\r\nTransfer-Encoding: chunked\r\n\r\n"
+    chunked += b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
+
+    def replies(*writes, count):
+        with socket.create_connection(
+            ("127.0.0.1", urllib3.util.parse_url(live.extender.url).port), 60
+        ) as client:
+            for piece in writes:
+                client.sendall(piece)
+                assert answers(f"{live.extender.url}/healthz")  # By now the piece has been read.
+            received = b""
+            while received.count(b'"Error"') < count and (more := client.recv(4096)):
+                received += more
+        return received
+
+    for writes, count in (
+        ([plain[:-9], plain[-9:], chunked, plain], 3),
+        ([plain[:9], plain[9:]], 1),
+        ([plain * 2], 2),
+    ):
+        assert replies(*writes, count=count).count(b'"NodeNames":["b"]') == count
+    assert replies(plain.replace(b'"Pod"', b'"Pad"'), count=1).startswith(b"HTTP/1.1 400 Bad Request")
 
 
 def grant(api, account, *resources):

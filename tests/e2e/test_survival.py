@@ -201,10 +201,10 @@ def test_the_extender_is_lost_in_the_middle_of_a_burst(site, fault):
 def test_a_call_under_way_at_sigterm_is_answered_and_health_answers_during_the_slow_start_after(site):
     process, address = site.extender.process, ("127.0.0.1", urlsplit(site.extender.url).port)
     body = json.dumps({"Pod": pod("late"), "NodeNames": list(NODES)}).encode()
-    head = b"POST /filter HTTP/1.1\r\nHost: podberth\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n"
+    head = b"POST /filter HTTP/1.1\r\nHost: podberth\r\nContent-Length: %d\r\n\r\n"
     with socket.create_connection(address, 60) as client, ThreadPoolExecutor() as pool:
         client.sendall(head % len(body))
-        assert client.recv(4096).startswith(b"HTTP/1.1 100")
+        assert answers(f"{site.extender.url}/healthz")  # By now the head has been read.
         stopped = pool.submit(process.stop)
         wait_for(lambda: not answers(f"{site.extender.url}/healthz"), "the listener to close")
         client.sendall(body)

@@ -21,6 +21,7 @@ from podberth_scheduler.telemetry import Telemetry
 from podberth_scheduler.view.cache import Cache
 from podberth_scheduler.view.ledger import Ledger
 from podberth_scheduler.view.usage import UsagePoller
+from podberth_scheduler.webhooks import Webhooks
 from podberth_sim import controlplane
 from podberth_sim.controlplane.objects import timestamp
 
@@ -136,7 +137,11 @@ class Rig:
         self.placer = Placer(shipped_model())
         parts = {"sync": self.sync, "telemetry": self.telemetry}
         self.extender = Extender(cache=self.cache, placer=self.placer, settings=settings, **parts)
-        self.http = Http(extender_app(extender=self.extender, decisions=self.cache.decisions, **parts))
+        self.http = Http(
+            extender_app(
+                webhooks=Webhooks(self.extender, self.telemetry), decisions=self.cache.decisions, **parts
+            )
+        )
         self.poller = UsagePoller(api=self, cache=self.cache, telemetry=self.telemetry, max_age=180)
         self.samples = {}
         self.put(*items)

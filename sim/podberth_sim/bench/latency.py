@@ -4,9 +4,10 @@ import random
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import product
 
 from podberth_sim.bench import fleet
 from podberth_sim.bench.fleet import Member
@@ -15,14 +16,16 @@ from podberth_sim.bench.servers import Caller, do_nothing_server, megabytes, rep
 from podberth_sim.controlplane import ControlPlaneError, wait_for
 from podberth_sim.progress import counting
 
-# The kind of a new pod's owner, and the calls made for it. A Job's pod is decided in `filter`. A ReplicaSet's
-# is passed on and then scored; without the first call, none of the scoring can be done ahead.
+_GAP_SECONDS = 0.001  # kube-scheduler works for about this long between two calls.
+# The kind of a new pod's owner, the calls made for it, and the pause before each. A Job's pod is decided in
+# `filter`; with no pause, each call also waits for the last one's book-keeping. A ReplicaSet's pod is passed
+# on and then scored; without the first call, none of the scoring can be done ahead.
 CALLS = (
-    ("Job", {"filter, deciding": "filter"}),
-    ("ReplicaSet", {"filter, passing on": "filter", "prioritize, after that": "prioritize"}),
-    ("ReplicaSet", {"prioritize, with no filter": "prioritize"}),
+    ("Job", {"filter, deciding": "filter"}, _GAP_SECONDS),
+    ("Job", {"the same, with no pause": "filter"}, 0.0),
+    ("ReplicaSet", {"filter, passing on": "filter", "prioritize, after that": "prioritize"}, _GAP_SECONDS),
+    ("ReplicaSet", {"prioritize, with no filter": "prioritize"}, _GAP_SECONDS),
 )
-_GAP_SECONDS = 0.001  # So that no server's work after its reply falls into the next call.
 _ROUND = 50
 _LOG_SIZE = 5000  # The extender's default.
 
@@ -139,22 +142,17 @@ def measure(*, nodes: int, offered: int, calls: int) -> list[Size]:
         sizes = sorted({max(nodes // 10, offered), nodes})
         subjects = [_Subject(stack, size, offered) for size in sizes]
         nothing = stack.enter_context(closing(Caller(stack.enter_context(do_nothing_server()).url)))
-        for number in counting(range(-_ROUND, calls), "Calling", calls + _ROUND):
-            for subject, name, verb, body in _turn(subjects):
+        for number in counting(range(-1, -(-calls // _ROUND)), "Calling", -(-calls // _ROUND) + 1):
+            for subject, (kind, verbs, gap) in product(subjects, CALLS):
+                bodies = [subject.body(kind) for _ in range(min(_ROUND, calls - max(number, 0) * _ROUND))]
                 for caller, times in ((nothing, subject.yardstick), (subject.caller, subject.times)):
+                    for body, (name, verb) in product(bodies, verbs.items()):
+                        if gap:
+                            time.sleep(gap)
+                        seconds, _ = caller.call(verb, body)
+                        if number >= 0:  # The first round warms every server.
+                            times[name].append(seconds)
                     time.sleep(_GAP_SECONDS)
-                    seconds, _ = caller.call(verb, body)
-                    if number >= 0:  # The first round warms every server.
-                        times[name].append(seconds)
-            if number % _ROUND == 0:
-                for subject in subjects:
-                    subject.withdraw()
-                time.sleep(0.05)
+                subject.withdraw()
+                time.sleep(10 * _GAP_SECONDS)
         return [subject.report() for subject in subjects]
-
-
-def _turn(subjects: list[_Subject]) -> Iterator[tuple[_Subject, str, str, bytes]]:
-    for kind, verbs in CALLS:
-        for subject in subjects:
-            body = subject.body(kind)
-            yield from ((subject, name, verb, body) for name, verb in verbs.items())
