@@ -95,18 +95,20 @@ class Feed(Generic[T]):
         pause = _FIRST_PAUSE
         while not stop.is_set():
             started = time.monotonic()
-            wait = 0.0
+            wait, before, advanced = 0.0, self._version, False
             try:
                 self.step()
+                advanced = self._version != before
             except Exception as error:  # This thread must outlive any fault.
                 expected = isinstance(error, ApiError)
                 wait = error.retry_after if isinstance(error, ApiError) else 0.0
                 log.warning("cannot follow %s, will retry: %s", self.resource, error, exc_info=not expected)
                 self._telemetry.api_errors.labels(self.resource).inc()
                 self.failed = True
-            # Only a connection that lasted resets the pause, so a server that hangs up is not hammered.
+            # A server that just hangs up is not hammered. But one ends a watch that falls behind in a burst,
+            # again and again, and a growing pause would then leave the cache further behind each time.
             lasted = time.monotonic() - started > _LONGEST_PAUSE
-            pause = _FIRST_PAUSE if lasted else min(2 * pause, _LONGEST_PAUSE)
+            pause = _FIRST_PAUSE if lasted or advanced else min(2 * pause, _LONGEST_PAUSE)
             stop.wait(max(min(wait, WATCH_SECONDS), pause * random.uniform(0.5, 1.0)))
 
     def step(self) -> None:

@@ -7,6 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
 
+import msgspec
+
 from podberth_sim.bench import fleet
 from podberth_sim.controlplane import (
     ControlPlane,
@@ -99,12 +101,18 @@ class _Bench:
         return Run(pods_a_second, cycle, self._by_network() - before)
 
     def _binding_rate(self, version: str, pods: int) -> float:
-        times = []
-        for _ in self._plane.api.watch(f"{_PODS}?fieldSelector=spec.nodeName!=&resourceVersion={version}"):
-            times.append(time.monotonic())
-            if len(times) == pods:
-                return (len(times) - 1) / (times[-1] - times[0])
-        raise ControlPlaneError(f"the watch ended after {len(times)} of {pods} bindings")
+        times: list[float] = []
+        while True:  # The API server ends a watch that falls behind.
+            for line in self._plane.api.watch(
+                f"{_PODS}?fieldSelector=spec.nodeName!=&resourceVersion={version}"
+            ):
+                event = msgspec.json.decode(line)
+                if event["type"] == "ERROR":
+                    raise ControlPlaneError(f"the watch ended after {len(times)} of {pods} bindings")
+                version = event["object"]["metadata"]["resourceVersion"]
+                times += [time.monotonic()] * (event["type"] == "ADDED")
+                if len(times) == pods:
+                    return (pods - 1) / (times[-1] - times[0])
 
     def _pod(self, kind: str, number: int) -> Object:
         owner = number % _OWNERS

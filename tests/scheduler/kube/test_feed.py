@@ -117,3 +117,9 @@ def test_a_feed_that_has_long_heard_nothing_is_not_synced(monkeypatch):
     assert feed.synced
     monkeypatch.setattr(feed_module, "STALE_SECONDS", 0)
     assert not feed.synced
+
+
+def test_a_watch_that_is_ended_for_falling_behind_resumes_at_once_and_an_empty_one_does_not():
+    short = ([event("ADDED", busy(f"p{number}"), str(number))] for number in range(2, 10))
+    _, script, _ = play(page(), *short, *[[]] * 5)
+    assert max(script.pauses[:8]) <= 0.2 < 1 < script.pauses[-1]
