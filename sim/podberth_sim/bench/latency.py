@@ -99,7 +99,7 @@ class _Subject:
         self._asked.clear()
 
     def call_until(self, done: Callable[[], bool]) -> Times:
-        seconds = []
+        seconds: list[float] = []
         while not seconds or not done():
             seconds.append(self.caller.call("filter", self.body("Job"))[0])
             time.sleep(5 * _GAP_SECONDS)

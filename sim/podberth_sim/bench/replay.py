@@ -41,7 +41,7 @@ class Replay(ThreadingHTTPServer):
     def set_list(self, path: str, items: Iterable[bytes]) -> None:
         # metrics-server ignores `limit`, and sends every pod in one body.
         size, remaining = None if path.startswith(ROOT) else _PAGE, iter(items)
-        pages = []
+        pages: list[bytes] = []
         while True:
             batch = list(itertools.islice(remaining, size))
             more = str(len(pages) + 1) if len(batch) == size else ""
