@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from podberth_scheduler.kube.api import ApiError, ApiServer
+from podberth_scheduler.kube.api import ApiError, ApiServer, Query
 from podberth_scheduler.kube.objects import DECODE_ERRORS
 
 Json = dict[str, Any]
@@ -29,10 +29,10 @@ class Writer:
         self._api = api
         self._timeout = timeout
 
-    def read(self, path: str) -> Json | None:
+    def read(self, path: str, query: Query | None = None) -> Json | None:
         """The object as it is now, past every cache. None if there is none."""
         try:
-            return self._call("GET", path, None)
+            return self._call("GET", path, None, query)
         except ApiError as error:
             if error.status == NOT_FOUND:
                 return None
@@ -65,8 +65,9 @@ class Writer:
             if error.status != NOT_FOUND:
                 raise
 
-    def _call(self, method: str, path: str, body: object) -> Json:
+    def _call(self, method: str, path: str, body: object, query: Query | None = None) -> Json:
         try:
-            return msgspec.json.decode(self._api.send(method, path, body, timeout=self._timeout), type=Json)
+            answer = self._api.send(method, path, body, timeout=self._timeout, query=query)
+            return msgspec.json.decode(answer, type=Json)
         except DECODE_ERRORS as error:
             raise ApiError(f"{path} did not answer with an object: {error}") from error

@@ -118,9 +118,13 @@ class ApiServer:
         with self._open(path, query, silence=_READ_SECONDS, encoding="gzip") as response:
             return response.read()
 
-    def send(self, method: str, path: str, body: object = None, *, timeout: float) -> bytes:
+    def send(
+        self, method: str, path: str, body: object = None, *, timeout: float, query: Query | None = None
+    ) -> bytes:
         """One call of any method. A PATCH is a JSON merge patch."""
-        with self._open(path, {}, silence=timeout, encoding="gzip", method=method, body=body) as response:
+        with self._open(
+            path, query or {}, silence=timeout, encoding="gzip", method=method, body=body
+        ) as response:
             return response.read()
 
     def chunks(self, path: str) -> Iterator[bytes]:

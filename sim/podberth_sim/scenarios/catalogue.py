@@ -6,6 +6,7 @@ from typing import Any
 
 from podberth_model.errors import InputError
 from podberth_sim.scenarios.base import Scenario
+from podberth_sim.scenarios.federation import Federation
 from podberth_sim.scenarios.gpu_fill import GpuFill
 from podberth_sim.scenarios.replay import Replay
 from podberth_sim.scenarios.usage import Churn, UsageScenario
@@ -16,6 +17,7 @@ _KINDS: list[type[Scenario]] = [
     UsageScenario,
     Churn,
     VmFill,
+    Federation,
     Replay,
 ]
 SCENARIOS = {kind.name: kind for kind in _KINDS}

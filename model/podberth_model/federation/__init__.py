@@ -1,0 +1,1 @@
+"""Which cluster gets a job. The simulator and the dispatcher both decide with this."""

@@ -1,0 +1,1 @@
+"""The simulated fleet: workloads, the engine and its policies, and training."""
