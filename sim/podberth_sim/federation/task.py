@@ -10,13 +10,14 @@ from podberth_model.federation.decision import FEATURES
 from podberth_model.weights import Weights
 from podberth_sim.federation.engine import Log, Played, Rules
 from podberth_sim.federation.policies import Network, measure, new_log, play, reward_terms
-from podberth_sim.federation.workload import Episode, draw_episode
+from podberth_sim.federation.workload import LONGEST, Episode, draw_episode
 from podberth_sim.training.task import Trajectory
 
 TRAINING_STEPS = 80
 # The reward alone is blind to delay. Training charges these points for a step of each.
 WAIT_PRICE, MAKESPAN_PRICE = 1.0, 0.5
 DISCOUNT = 0.7  # a step, in Q-learning; about what is left of a cluster's jobs after one
+_STEPS_AHEAD = sum(DISCOUNT**step * (1 - step / LONGEST) for step in range(LONGEST))  # a job's, discounted
 _SCALES = {"lopsided": 4.0, "lopsided_squared": 12.0, "apart": 4.0, "apart_squared": 12.0, "held": 4.0}
 
 
@@ -73,6 +74,9 @@ class FederationTask:
         earned[-1] = 0  # The last row is cut off.
         deferred = log.action[rows] == loads.shape[1]
         price = WAIT_PRICE / 100 * loads.shape[1] * episode.steps / len(episode.arrival)
+        # A deferred job is not lost, so the queue earns what the job will earn once it is sent.
+        worth = _STEPS_AHEAD * earned.sum() / loads[: steps[-1]].sum()
+        held = log.features[rows, -1, 1, FEATURES.index("held")]
         widest = max(count or 2 for count in self.fleets) + 1  # A batch mixes the families.
         options, action = np.resize(np.arange(log.gains.shape[1]), widest), log.action[rows]
         candidates = np.where(np.isfinite(log.gains[rows][:, options]), options, action[:, None])
@@ -81,7 +85,7 @@ class FederationTask:
             candidates=candidates.astype(np.int32),
             after=log.features[rows[:, None], candidates, 1],
             action=action.astype(np.int32),
-            reward=np.column_stack([earned, -price * deferred]).astype(np.float32),
+            reward=np.column_stack([earned, deferred * (worth * held - price)]).astype(np.float32),
             discount=np.append(DISCOUNT ** np.diff(steps), np.nan).astype(np.float32),
         )
 
