@@ -21,6 +21,14 @@ from podberth_scheduler.recorder.objects import Node, Pod
 
 _HOW = "make one with `kubectl get nodes,pods -A -o json`"
 _SUFFIXES = (".json", ".yaml", ".yml", ".gz")
+# The API server would refuse any other word. In an edited file, one would quietly change the result.
+_KEYWORDS = {
+    "phase": {"Pending", "Running", "Succeeded", "Failed", "Unknown"},
+    "effect": {"NoSchedule", "PreferNoSchedule", "NoExecute"},
+    "operator": {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Equal"},
+    "when_unsatisfiable": {"DoNotSchedule", "ScheduleAnyway"},
+    "restart_policy": {"Always", "OnFailure", "Never"},
+}
 
 
 def convert_snapshot(snapshot: Path, out: Path, *, anonymize: bool) -> None:
@@ -78,6 +86,8 @@ def _items(
             own = str(document.get("kind") or kind).strip().lower()
             if isinstance(document.get("items"), list) and depth < 2:
                 yield from _items(file, document["items"], own.removesuffix("list"), depth + 1)
+            elif own not in ("pod", "node") and _is_pod_or_node(document):
+                raise InputError(f"{file}: a pod or a node has the kind {document.get('kind')!r:.80}")
             elif own:
                 yield own, document
             else:
@@ -86,9 +96,28 @@ def _items(
             raise InputError(f"{file}: neither a recording nor a snapshot; {_HOW}")
 
 
+def _is_pod_or_node(item: dict[str, Any]) -> bool:
+    parts = ((item.get("spec"), "containers"), (item.get("status"), "allocatable"))
+    return item.get("apiVersion", "v1") == "v1" and any(
+        isinstance(part, dict) and key in part for part, key in parts
+    )
+
+
+def _check_keywords(value: object, field: str = "") -> None:
+    if isinstance(value, msgspec.Struct):
+        for name in value.__struct_fields__:
+            _check_keywords(getattr(value, name), name)
+    elif isinstance(value, tuple):
+        for each in value:
+            _check_keywords(each)
+    elif value and field in _KEYWORDS and value not in _KEYWORDS[field]:
+        raise msgspec.ValidationError(f"{value!r:.80} is not one of {', '.join(sorted(_KEYWORDS[field]))}")
+
+
 def _convert(item: dict[str, Any], struct: type[Object]) -> Object:
     made = msgspec.convert(item, struct, strict=False)
     metadata = made.metadata
+    _check_keywords(made)
     if not metadata.name:
         raise msgspec.ValidationError("it has no metadata.name")
     if isinstance(made, Pod) and not made.spec.containers:

@@ -81,6 +81,8 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 10}]\n" for n
         (json.dumps(listed(NODES)), "no unfinished pods"),
         (JSON.replace("0.5Gi", "half"), "pod 'q': 'half' is not a quantity"),
         (JSON.replace('"allocatable"', '"room"'), "node 'a': it has no status.allocatable"),
+        (JSON.replace('"Pod"', '"Pod."', 1), "has the kind 'Pod.'"),
+        (json.dumps(node("a", taints=[{"key": "k", "effect": "noschedule"}])), "'noschedule' is not one of"),
         ("[" * 100_000, "nested too deeply"),
         ("a: " + "[" * 120, "limit of 100 levels"),
         (LAUGHS, "limit of 20,000,000 values"),
