@@ -72,6 +72,25 @@ extenderOnly:
     clusterIP: ""
     annotations: {}
 
+# Saves the cluster's history to a volume, for `podberth-sim evaluate replay`. It only reads.
+recorder:
+  enabled: false
+  # Store hashes in place of names.
+  anonymize: false
+  # Past this size the oldest part is deleted. Keep it under volumeSize.
+  maxSize: 1Gi
+  volumeSize: 2Gi
+  # Default: the cluster's default class.
+  storageClassName: ""
+  # Further flags of `podberth record`, such as --usage-interval=30.
+  extraArgs: []
+  resources:
+    requests:
+      cpu: 50m
+      memory: 256Mi
+    limits:
+      memory: 1Gi
+
 serviceAccount:
   create: true
   # Default: the release's full name.
