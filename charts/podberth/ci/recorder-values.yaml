@@ -1,0 +1,5 @@
+recorder:
+  enabled: true
+  anonymize: true
+  storageClassName: standard
+  extraArgs: [--usage-interval=30]
