@@ -72,4 +72,4 @@ $(CHECKS): .ci/fetch-checks | $(VENV)
 	.ci/fetch-checks $(BIN)/python
 	@touch $@
 
-include deploy/deploy.mk
+include deploy/deploy.mk $(wildcard mk/*.mk)

@@ -19,6 +19,11 @@ RECENT = 0.05  # the weight under which a shape no longer counts as recent
 PODS_BETWEEN_SUMMARIES = (16, 256)
 # A pod that fits exactly must still fit after rounding to single precision.
 _SLACK = 1.0 + 1e-6
+BLOCK_CPU, BLOCK_MEMORY = 0.8, 0.7
+# Where the largest nodes are rare, this share of them stays empty until a pod fits nowhere else. The pod
+# that needs one may not have been seen yet, and it comes too seldom for training to guard it reliably.
+RARE, RESERVED = 0.15, 0.3
+_NO_ROW = 2**31
 STEP = 10  # card tables have one entry for each hundredth of a card
 STEPS = CARD // STEP + 1
 # What a free part of a card is worth depends on how long it can wait for a pod that suits it.
@@ -80,6 +85,13 @@ class Demand:
     node_cpu: float  # the largest node's
     node_memory: float
     node_gpu: float
+    # A block is most of the node with the most GPUs and CPU. A pod of that size may come without warning.
+    blocks_per_cpu: float
+    blocks_per_memory: float
+    block_gpu: int
+    free_blocks: int
+    block_cpu: float
+    reserved_from: int  # the first row of the largest nodes that are kept in reserve
     fill: float
     cpu_pressure: float
     free_cpu: float
@@ -166,15 +178,51 @@ def summarise(demand: Demand, nodes: Table[Node]) -> None:
 
 
 @kernel
+def block_room(demand: Demand, node: Node, cpu: float, memory: float, gpu: int, second: float) -> float:
+    """Return how much of a block fits, after taking these amounts, `second` of them from the second cell."""
+    cpu_0, memory_0, cpu_1, memory_1 = cell_room(node)
+    cpu_0, memory_0 = cpu_0 - cpu * (1 - second), memory_0 - memory * (1 - second)
+    if node.cells > 1:
+        cpu_0, memory_0 = 2 * min(cpu_0, cpu_1 - cpu * second), 2 * min(memory_0, memory_1 - memory * second)
+    room = min(cpu_0 * demand.blocks_per_cpu, memory_0 * demand.blocks_per_memory, 1.25)
+    return max(min(room, (node.gpu_room - gpu) / demand.block_gpu) if demand.block_gpu else room, 0.0)
+
+
+@kernel
+def _is_largest(demand: Demand, node: Node) -> bool:
+    return node.cpu == demand.block_cpu and node.gpus * CARD == demand.block_gpu
+
+
+@kernel
+def is_reserved(demand: Demand, node: Node, row: int) -> bool:
+    return row >= demand.reserved_from and node.work_pods == 0 and _is_largest(demand, node)
+
+
+@kernel
+def _reserve_largest(demand: Demand, nodes: Table[Node]) -> None:
+    count = 0
+    for row in range(len(nodes)):
+        count += _is_largest(demand, nodes[row])
+    wanted = math.ceil(count * RESERVED) if count <= RARE * demand.nodes else 0
+    demand.reserved_from = len(nodes) if wanted else _NO_ROW
+    while wanted:
+        demand.reserved_from -= 1
+        wanted -= _is_largest(demand, nodes[demand.reserved_from])
+
+
+@kernel
 def _survey_nodes(demand: Demand, nodes: Table[Node]) -> None:
     demand.node_cpu = demand.node_memory = demand.node_gpu = 1.0
     demand.supply[:] = 0.0
     demand.nodes = 0
     cpu = cpu_requested = gpu = gpu_free = 0.0
+    largest = 0, 1.0, 1.0
     for row in range(len(nodes)):
         node = nodes[row]
         if node.pod_slots > 0:
             demand.nodes += 1
+            if (node.gpus, node.cpu, node.memory) > largest:
+                largest = node.gpus, node.cpu, node.memory
             demand.node_cpu = max(demand.node_cpu, node.cpu)
             demand.node_memory = max(demand.node_memory, node.memory)
             demand.node_gpu = max(demand.node_gpu, float(node.gpus * CARD))
@@ -183,6 +231,16 @@ def _survey_nodes(demand: Demand, nodes: Table[Node]) -> None:
             cpu_requested += min(node.cpu_requested, node.cpu)
             gpu += node.gpus * CARD
             gpu_free += node.gpu_free
+    demand.block_gpu = largest[0] * CARD
+    demand.blocks_per_cpu = _SLACK / (BLOCK_CPU * max(largest[1], 1.0))
+    demand.blocks_per_memory = _SLACK / (BLOCK_MEMORY * max(largest[2], 1.0))
+    demand.free_blocks = 0
+    for row in range(len(nodes)):
+        demand.free_blocks += (
+            nodes[row].pod_slots > 0 and block_room(demand, nodes[row], 0.0, 0.0, 0, 0.0) >= 1
+        )
+    demand.block_cpu = largest[1]
+    _reserve_largest(demand, nodes)
     demand.fill = max(cpu_requested / max(cpu, 1.0), (gpu - gpu_free) / max(gpu, 1.0))
     demand.free_cpu, demand.free_gpu = cpu - cpu_requested + 1.0, gpu_free + 1.0
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from podberth_model.compiled import Singles, kernel
-from podberth_model.demand import STEP, Demand, copies_that_fit, room_of
+from podberth_model.demand import STEP, Demand, block_room, copies_that_fit, room_of
 from podberth_model.node import CARD, EXTENDED, HOT_CPU, HOT_MEMORY, Node, cell_room
 
 SCHEMA_VERSION = 1
@@ -28,6 +28,12 @@ REQUEST_FEATURES = {
     "cpu_free": "free CPU, beside the largest node",
     "gpu_free": "free GPUs",
     "idle_cards": "idle GPUs",
+    "largest_empty": "one of the largest nodes is empty",
+    "block_free": "room for a pod nearly as large as any node",
+    "last_block_free": "the last room for a pod nearly as large as any node",
+    "half_blocks_free": "room for pods of nearly half the largest node",
+    "quarter_blocks_free": "room for pods of a fifth of the largest node",
+    "room_together": "free room that is in one piece",
 }
 DEMAND_FEATURES = {
     "pods_fit": "the share of recent pods that still fit",
@@ -145,6 +151,13 @@ def _describe_requests(node: Node, demand: Demand, out: Singles) -> None:
     out[11] = share(node.cpu - node.cpu_requested, demand.node_cpu)
     out[12] = node.gpu_free * gpu_scale(node)
     out[13] = max(node.idle_cards, 0) * CARD * gpu_scale(node)
+    blocks = block_room(demand, node, 0.0, 0.0, 0, 0.0)
+    out[14] = blocks >= 1 and node.work_pods == 0
+    out[15] = blocks >= 1
+    out[16] = out[15] * 3 / (3 + demand.free_blocks)
+    out[17] = math.floor(2 * blocks) / 2
+    out[18] = math.floor(4 * blocks) / 5
+    out[19] = (blocks / 1.25) ** 2
 
 
 @kernel

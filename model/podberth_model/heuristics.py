@@ -6,7 +6,7 @@ They differ on purpose: a shortlist of near-twins hides the node that the networ
 import math
 
 from podberth_model.compiled import kernel
-from podberth_model.demand import STEP, Demand
+from podberth_model.demand import STEP, Demand, block_room
 from podberth_model.features import chance_over, crowd, expected_use, starved, starved_extended, tightness
 from podberth_model.node import CARD, HOT_CPU, HOT_MEMORY, Node, PodRow, is_fraction, second_cell_part
 
@@ -69,10 +69,16 @@ def rate(
         scarce = demand.scarcity[node.card_model] * pod.gpu / CARD
     breaks = _takes_largest(demand, cpu, memory, node.gpu_room)
     breaks -= _takes_largest(demand, cpu_left, memory_left, node.gpu_room - pod.gpu)
+    second = second_cell_part(node, pod, slot)
+    blocks = block_room(demand, node, 0.0, 0.0, 0, 0.0)
+    blocks_left = block_room(demand, node, pod.cpu, pod.memory, pod.gpu, second)
+    breaks += (blocks >= 1) * (opens + (blocks_left < 1)) + 0.2 * (
+        math.floor(2 * blocks) - math.floor(2 * blocks_left)
+    )
     uneven = 0.0
     if node.cells > 1:
-        second = node.second_cpu + second_cell_part(node, pod, slot) * pod.cpu
-        uneven = abs(node.cpu_requested + pod.cpu - 2 * second) - abs(
+        on_second = node.second_cpu + second * pod.cpu
+        uneven = abs(node.cpu_requested + pod.cpu - 2 * on_second) - abs(
             node.cpu_requested - 2 * node.second_cpu
         )
         uneven /= node.cpu

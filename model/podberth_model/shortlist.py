@@ -6,7 +6,7 @@ import numpy as np
 
 from podberth_model import features
 from podberth_model.compiled import Ints, Longs, Singles, Table, kernel
-from podberth_model.demand import STEP, STEPS
+from podberth_model.demand import STEP, STEPS, is_reserved
 from podberth_model.heuristics import BEST_FIT, FRAGMENTATION, RANKERS, ROOMY, SPARING, rate
 from podberth_model.node import (
     BROKEN,
@@ -61,24 +61,25 @@ def new_workspace(nodes: int, size: int, *, slots: int = SHARED_CARDS) -> Worksp
 
 @kernel
 def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
-    """List the distinct places that fit on the least strained nodes, with each ranker's cost."""
+    """List the distinct places that fit on the nodes of the best tier, with each ranker's cost."""
     pod, demand = state.pods[row], state.demand[0]
-    count, strain = 0, BROKEN
+    count, lowest = 0, 2 * BROKEN + 1
     work.seen[_SEEN] += 1
     for index in offered:
         node = state.nodes[index]
-        if node.strain > strain:
+        tier = 2 * node.strain + is_reserved(demand, node, index)
+        if tier > lowest:
             continue
         siblings = state.siblings[index]
-        mark = node.signature + (work.seen[_SEEN] << 32) + (siblings << 16) + node.strain
+        mark = node.signature + (work.seen[_SEEN] << 32) + (siblings << 16) + tier
         if work.seen[mark & (_SEEN - 1)] == mark:
             continue
         slot = first_slot(node, pod)
         if slot == NOWHERE:
             continue
         work.seen[mark & (_SEEN - 1)] = mark
-        if node.strain < strain:
-            count, strain = 0, node.strain
+        if tier < lowest:
+            count, lowest = 0, tier
         while slot != NOWHERE:
             work.nodes[count], work.slots[count] = index, slot
             work.cards[count] = node.shared[slot] // STEP if is_fraction(pod) else 0
@@ -132,6 +133,7 @@ def shortlist(state: State, row: int, offered: Ints, size: int, work: Workspace)
 
     A node that is measured hot is listed only when no other fits, and a broken one after that. The
     network cannot be trusted with them: at the edge of a bounded feature, one more pod looks free.
+    Reserved nodes come before those, and after all others.
     """
     pod = state.pods[row]
     estimate(pod, state.owners[pod.owner])

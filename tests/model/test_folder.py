@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,7 +35,7 @@ def test_a_saved_model_opens_with_the_same_weights_and_names_no_local_path(tmp_p
     assert b"site-packages" not in model.archive
 
 
-@pytest.mark.parametrize("name", ["pack"])
+@pytest.mark.parametrize("name", ["pack", "balance"])
 def test_shipped_models_were_trained_on_generated_workloads(name):
     manifest = load_model(name).manifest
     assert (manifest.objective, manifest.training["workload"]) == (name, "generated")
@@ -84,3 +85,8 @@ def test_a_module_that_is_not_the_weights_network_is_refused():
         replace(model, weights=random_weights(model.weights.hidden)).network()
     with pytest.raises(ModelError, match="does not run as TorchScript"):
         replace(model, archive=b"junk").network()
+
+
+def test_a_folder_of_format_version_1_opens_and_gives_the_value_that_it_gave():
+    network = load_model(Path(__file__).parent / "fixtures" / "model-v1").network()
+    assert network(np.full((1, 59), 0.5, "f4")) == pytest.approx([-33.943], abs=1e-3)

@@ -104,3 +104,12 @@ def test_a_failing_network_gives_way_to_the_heuristic(network, reason):
     placer.network = network
     ranking = placer.rank(cluster, pod(), cluster.rows(["empty", "used"]))
     assert (ranking.fallback, cluster.name(ranking.rows[0]), ranking.scores[0]) == (reason, "used", 10)
+
+
+@pytest.mark.parametrize(("small", "listed"), [(19, False), (3, True)], ids=["rare", "common"])
+def test_a_rare_largest_node_is_kept_for_the_pod_that_needs_it(small, listed):
+    names = [f"n{number}" for number in range(small)]
+    cluster = cluster_of(*names)
+    add_node(cluster, "large", cores=64)
+    assert ("large" in ranked(cluster, pod(), ["large", *names])) == listed
+    assert ranked(cluster, pod(40), ["large", *names]) == ["large"]

@@ -39,7 +39,7 @@ class GpuFill(PlacementScenario):
     takes = SERVING | {"trace", "nodes", "part", "machines", "whole_gpus"}
     policies = ("random", "kube-default", "most-allocated", "best-fit", "fgd", "podberth")
     seeds = 10
-    training_share = 4.0
+    training_share = 5.0
 
     def __init__(self, options: Options, *, training: bool = False) -> None:
         super().__init__(options)
@@ -90,7 +90,7 @@ class GpuFill(PlacementScenario):
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
         # Rewarding the final total alone teaches a policy to starve large pods.
         at_130, at_100, at_first_refusal = self.outcome(episode, world).metrics.values()
-        return 0.86 * at_130 + 0.1 * at_100 + 0.04 * at_first_refusal
+        return 0.85 * at_130 + 0.1 * at_100 + 0.05 * at_first_refusal
 
     def node_rewards(self, episode: Episode, world: World, objective: Objective) -> Floats:
         stranded: Floats = world.state.nodes["gpu_free"] / CARD * world.clock["over"][0]

@@ -29,8 +29,10 @@ from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.task import Plan, Request, Trajectory
 
-DEFAULT_HOT_PRICE = 7.0
+DEFAULT_HOT_PRICE = 6.0
 SERVING = frozenset({"serving_path", "percentage_of_nodes"})
+# Placement's rewards are noisy, and larger steps wander more than they climb.
+SEARCH = EsSettings(first_rate=0.18, last_rate=0.025)
 NO_SHORTLIST = 100_000
 MOST_CANDIDATES = 16  # kept in a snapshot for Q-learning
 
@@ -64,6 +66,10 @@ class PlacementScenario(Scenario):
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
         """Return what training maximises, in percentage points."""
 
+    def prior(self, goal: Goal) -> dict[str, float]:
+        """Return the weights that training starts from, by feature."""
+        return priors.ALWAYS | (priors.PACKING if goal is Goal.PACK else priors.BALANCING)
+
     def node_rewards(self, episode: Episode, world: World, objective: Objective) -> Floats:
         """Return what each node has earned so far, for Q-learning: mostly, less the capacity it stranded."""
         raise InputError(f"dqn cannot train on {self.name}; use --algorithm es")
@@ -95,7 +101,7 @@ class PlacementScenario(Scenario):
             schema=schema_of(ablation),
             objective=objective.goal,
             shortlist_size=size,
-            methods={"es": EsSettings()} if ablation else {"es": EsSettings(), "dqn": DqnSettings()},
+            methods={"es": SEARCH} if ablation else {"es": SEARCH, "dqn": DqnSettings()},
             notes={"hot_price": price},
         )
 
@@ -115,9 +121,7 @@ class PlacementTask:
         if self.ablation is Ablation.NO_LOOK_AHEAD:
             # The node as it is gives no gain to weigh, so start from best-fit.
             return self._by_feature({"cpu_free": -1.0, "gpu_free": -1.0}, 0.0)
-        return self._by_feature(
-            priors.ALWAYS | (priors.PACKING if self.objective.goal is Goal.PACK else priors.BALANCING), 0.0
-        )
+        return self._by_feature(self.scenarios[0].prior(self.objective.goal), 0.0)
 
     def scales(self) -> Singles:
         named = {

@@ -16,10 +16,12 @@ BALANCING = {
     "memory_now_squared": -12.0,
 }
 ALWAYS = {
+    "largest_empty": 0.1,
+    "block_free": 0.1,
+    "last_block_free": 0.3,
     "large_fits": 0.2,
     "short_fits": 0.5,
-    "short_room": 0.5,
-    "cells_lopsided": -0.3,
+    "short_room": 0.2,
     "gpu_starved": -3.0,
     "gpu_tight": -2.0,
     "gpu_stranded": -1.0,
@@ -30,9 +32,17 @@ ALWAYS = {
     "risk_soon": -6.0,
     "risk_later": -6.0,
     "risk_memory": -6.0,
-    "risk_together": -3.0,
+    "risk_together": -8.0,
     "risk_peak": -3.0,
     "risk_surprise": -3.0,
+}
+# Where one refusal ends the episode, all that matters is room for the next large VM.
+KEEPING_ROOM = {
+    "cpu_packed": 0.2,
+    "block_free": 0.5,
+    "half_blocks_free": 0.4,
+    "quarter_blocks_free": 0.3,
+    "room_together": 0.2,
 }
 # A GPU is an eighth of these features and a card's waste less, so a step in their weights must be larger.
 SCALES = {

@@ -46,7 +46,7 @@ class UsageScenario(PlacementScenario):
         "podberth",
     )
     seeds = 20
-    training_share = 2.5
+    training_share = 4.0
     training_nodes = 24
     discount = 0.8
 
@@ -188,7 +188,7 @@ class Churn(UsageScenario):
 
     name = "churn"
     policies = ("kube-default", "most-allocated", "best-fit", "fgd", "ceiling:60", "podberth")
-    training_share = 2.0
+    training_share = 1.5
     training_nodes = 40
 
     def _generate(self, rng: np.random.Generator, count: int, spread: bool) -> Episode:

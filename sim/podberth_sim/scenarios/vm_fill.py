@@ -12,8 +12,9 @@ from podberth_sim.placement.baselines import BEST_FIT
 from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode, Growth, node_table, pod_table
 from podberth_sim.placement.policies import Baseline, Policy
+from podberth_sim.scenarios import priors
 from podberth_sim.scenarios.base import Options, in_arrival_order
-from podberth_sim.scenarios.placement import SERVING, Objective, PlacementScenario
+from podberth_sim.scenarios.placement import SERVING, Goal, Objective, PlacementScenario
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.lists import read_pods
 from podberth_sim.workload import GIB, NodeList, PodList
@@ -109,6 +110,9 @@ class VmFill(PlacementScenario):
         # The length jumps from one peak of demand to the next; the allocation rewards progress in between.
         length, allocated = self.outcome(episode, world).metrics.values()
         return 50 * length / len(episode.pods) + 0.5 * allocated
+
+    def prior(self, goal: Goal) -> dict[str, float]:
+        return priors.KEEPING_ROOM
 
     def node_rewards(self, episode: Episode, world: World, objective: Objective) -> Floats:
         stranded: Floats = 1 - world.state.nodes["cpu_requested"] / MACHINE_CPU

@@ -1,5 +1,6 @@
 """Reads node and pod lists: Alibaba's of 2023, Huawei's VM requests, and the plain CSV for users' own."""
 
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -105,9 +106,8 @@ def _own_pods(table: Table) -> PodList:
 
 def _owners(names: NDArray[np.str_]) -> Longs:
     numbers: dict[str | int, int] = {}
-    return np.array(
-        [numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(names.tolist())]
-    )
+    plain = (unicodedata.normalize("NFKC", name).casefold() for name in names.tolist())
+    return np.array([numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(plain)])
 
 
 def _alibaba_pods(table: Table) -> PodList:

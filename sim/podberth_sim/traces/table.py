@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,10 @@ from podberth_sim.traces.files import Text, read_texts
 
 HEADER_WITHIN = 20  # lines
 LARGEST = 1e13
+_SUMS = ("total", "totals", "grandtotal", "sum")
+_AMBIGUOUS = "could be a decimal or have a thousands separator; write plain digits"
 _SEPARATORS = (",", ";", "\t", "|", " ")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)|```")  # but #DIV/0! is a spreadsheet's error
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
 
 
@@ -39,6 +43,7 @@ class Table:
         names = [_plain(name) for name in header]
         self._columns = {name: place for place, name in enumerate(names) if name}
         self._repeated = {name for name in self._columns if names.count(name) > 1}
+        self._separator = separator
         self._rows: list[list[str]] = []
         self._lines: list[int] = []
         width = max(self._columns.values()) + 1
@@ -51,6 +56,8 @@ class Table:
             self._lines.append(line)
         if not self._rows:
             raise InputError(f"{self.name}: has a header and no rows")
+        if len(self._rows) > 2 and _plain(self._rows[-1][0]) in _SUMS:
+            self._fail(self._lines[-1], "is a row of totals; delete it")
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -65,6 +72,8 @@ class Table:
     def numbers(self, column: str, *, default: float | None = None, positive: bool = False) -> Floats:
         """Return a column of numbers that are not negative. With a default, it may be empty or absent."""
         cells = self._cells(column)
+        if self._has_decimal_commas:
+            self._refuse_dotted(column)
         try:
             values = np.array(cells, dtype=np.float64)
             blank = np.zeros(len(cells), bool)
@@ -83,10 +92,7 @@ class Table:
 
     def integers(self, column: str, *, default: int | None = None, positive: bool = False) -> Longs:
         values = self.numbers(column, default=default, positive=positive)
-        dotted = [bool(re.fullmatch(r"\s*[1-9]\d{0,2}\.\d{3}\s*", cell)) for cell in self._cells(column)]
-        self.require(
-            ~np.array(dotted), column, "could be a decimal or have a thousands separator; write plain digits"
-        )
+        self._refuse_dotted(column)
         self.require(values == np.floor(values), column, "is not a whole number")
         return values.astype(np.int64)
 
@@ -96,15 +102,22 @@ class Table:
             row = int(np.argmin(sound))
             self._fail(self._lines[row], f"{self._cells(column)[row].strip()[:40]!r} {problem}", column)
 
+    @functools.cached_property
+    def _has_decimal_commas(self) -> bool:
+        numbers = (cell for row in self._rows[:1000] for cell in row if "," in cell)
+        return self._separator != "," and any(re.fullmatch(r"\s*[\d.]+,\d+\s*", cell) for cell in numbers)
+
+    def _refuse_dotted(self, column: str) -> None:
+        dotted = [bool(re.fullmatch(r"\s*[1-9]\d{0,2}\.\d{3}\s*", cell)) for cell in self._cells(column)]
+        self.require(~np.array(dotted), column, _AMBIGUOUS)
+
     def _spelt_numbers(self, column: str, cells: list[str]) -> Floats:
         """Read decimal commas and thousands separators, where the column shows which is which."""
         cells = [cell.strip() for cell in cells]
         doubtful = np.array([bool(re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell)) for cell in cells])
         comma_is_decimal = any(re.search(r",(\d{1,2}|\d{4,})$|^0,|\d{4},|\..*,", cell) for cell in cells)
         if not comma_is_decimal and not any(re.search(r",.*[,.]", cell) for cell in cells):
-            self.require(
-                ~doubtful, column, "could be a decimal or have a thousands separator; write plain digits"
-            )
+            self.require(~doubtful, column, _AMBIGUOUS)
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
             grouped = _GROUPED.fullmatch(cell)
@@ -151,7 +164,7 @@ class Table:
 
 
 def _is_filler(row: list[str]) -> bool:
-    return not row or row[0].startswith("#") or not (row[0].strip() or "".join(row).strip())
+    return not row or _COMMENT.match(row[0]) is not None or not (row[0].strip() or "".join(row).strip())
 
 
 def read_tables(path: Path, *forms: Sequence[str]) -> Iterator[Table]:

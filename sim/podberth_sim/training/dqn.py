@@ -1,8 +1,8 @@
 """CVD-RL's method (arXiv 2503.00537): Double DQN, where Q is the sum of the nodes' values after a placement.
 
-Four things are added, without which it stays near best-fit: it starts from a hand-written policy's
-values; a transition spans many decisions; the reward is stranded capacity, which each node earns for
-itself; and each node's own error is in the loss beside the error of the sum.
+One placement moves the sum far less than its noise, so four things are added: training starts from a
+hand-written policy's values; a transition spans many decisions; the reward is stranded capacity, which each
+node earns for itself; and each node's own error is in the loss beside the error of the sum.
 """
 
 from concurrent.futures import Executor

@@ -84,7 +84,7 @@ def gpu_pods(rng: np.random.Generator, nodes: NodeList, *, whole: bool = False) 
         cpu[rarest] = np.floor(rng.uniform(0.85, 1) * nodes.cpu[largest])
         memory[rarest] = min(memory[rarest], nodes.memory[largest])
         homes = np.count_nonzero((nodes.cpu >= cpu[rarest]) & (nodes.gpus >= cards[rarest]))
-        weight[rarest] = rng.uniform(0.05, 0.4) * homes / pods_at_full
+        weight[rarest] = rng.uniform(0.1, 0.5) * homes / pods_at_full
         weight /= weight.sum()
     shapes = PodList(cpu=cpu, memory=memory, gpu=gpu, owner=np.arange(len(gpu)))
     pods = shapes.take(rng.choice(len(shapes), LIST_LENGTH, p=weight))

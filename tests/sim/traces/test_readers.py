@@ -19,7 +19,7 @@ c,9000,4096,2,1000,
 OWN = """owner,cpu_cores,memory_gib,gpus,arrival_seconds,duration_seconds,used_cpu_cores
 web,0.5,2,0,10,60,0.25
 ,2,1.5,0.5,20,,
-web,1,1,2,30,5,3
+WEB,1,1,2,30,5,3
 """
 
 
@@ -54,6 +54,7 @@ def tarred(mode="w", **members):
         lambda text: text.replace("\n", ",,\n\n,,,\n"),
         lambda text: "Pods of March\n\n" + text.upper().replace("_", " "),
         lambda text: text.lower(),
+        lambda text: f"```csv\n{text}# the end\n```",
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: text.replace("a,", "é,").encode("cp1252"),
@@ -126,6 +127,9 @@ def test_a_bitbrains_vm_leaves_out_the_time_that_it_was_off(saved):
         (ALIBABA.replace("name", "CPU_milli"), "cpu_milli twice"),
         (ALIBABA.splitlines()[0], "a header and no rows"),
         (OWN.replace("0.5,20", "1.5,20"), "line 3, column gpus: '1.5' must be whole"),
+        (ALIBABA + "Total,11000,6244,1,1000,", "line 5: is a row of totals"),
+        ("cpu_cores,memory_gib\n1,1\n#DIV/0!,1", "line 3, column cpu_cores: '#DIV/0!' is not a number"),
+        ("cpu_cores;memory_gib\n0,5;1.024", "line 2, column memory_gib: '1.024' could be a decimal"),
         ("", "no header"),
         (b"PK\x03\x04rest", "save it as CSV"),
         (gzip.compress(ALIBABA.encode())[:-20], "damaged or cut off"),

@@ -1,0 +1,69 @@
+# The shipped placement models, and the figures of docs/benchmarks.md.
+SIM := $(BIN)/podberth-sim
+FIGURES := $(BIN)/python -m podberth_sim.figures
+SHIPPED := model/podberth_model/shipped
+TRACES = $(or $(PODBERTH_TRACES),$(error Set PODBERTH_TRACES to the folder of public traces; see docs/traces.md))
+ALIBABA = $(TRACES)/alibaba-gpu-2023
+VM_FILL = vm-fill --trace $(TRACES)/huawei-east-1
+USAGE = $(SIM) evaluate usage --trace $(TRACES)/bitbrains $(addprefix --policy ,kube-default most-allocated \
+	$(addprefix trimaran:,20 40 50 60 70 80) $(addprefix ceiling:,30 40 50 60 70) \
+	$(addprefix load-aware:,65) balance podberth)
+
+.PHONY: models models-placement bench bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live
+
+models: models-placement ## Rebuild the shipped models, from generated workloads alone
+
+models-placement: $(VENV)
+	$(SIM) train gpu-fill usage churn --steps 360 --validation-episodes 40 --out $(SHIPPED)/pack
+	$(SIM) train usage churn --objective balance --steps 60 --validation-episodes 16 --out $(SHIPPED)/balance
+
+bench: bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live ## Rerun every published figure (needs PODBERTH_TRACES)
+
+bench-gpu-fill: runs/half/manifest.json
+	$(FIGURES) lists $(TRACES) runs/half
+	for list in default cpu250; do $(SIM) evaluate gpu-fill --trace $(ALIBABA)/openb_pod_list_$$list.csv --whole-gpus || exit; done
+
+bench-usage: $(VENV)
+	mkdir -p runs
+	$(USAGE) --report runs/usage.html
+	$(USAGE) --spread --report runs/usage-spread.html
+
+VM_JUDGE = $(SIM) evaluate $(VM_FILL) --part second-half --seeds 120 $(addprefix --policy ,best-fit pooled podberth)
+bench-vm-fill: $(patsubst %,runs/vm-%/manifest.json,es dqn 50)
+	$(VM_JUDGE) --policy worst-fit --policy first-fit --policy runs/vm-dqn --policy runs/vm-es
+	$(VM_JUDGE) --warm-start 0.5 --policy runs/vm-dqn --policy runs/vm-es
+	$(VM_JUDGE) --machines 10 --expand-to 20 --policy runs/vm-dqn --policy runs/vm-es
+	for machines in 5 100 500; do $(VM_JUDGE) --seeds 30 --no-deletions --machines $$machines --policy runs/vm-50 || exit; done
+
+ABLATIONS := $(addprefix runs/ablations/,k16 k10 k5 k3 k0 no-decomposition no-look-ahead no-usage dqn)
+bench-ablations: $(addsuffix /manifest.json,$(ABLATIONS))
+	$(FIGURES) models $(TRACES) $(ABLATIONS) pack
+	for path in filter prioritize; do $(FIGURES) models $(TRACES) pack --serving-path $$path || exit; done
+
+bench-speed: $(VENV)
+	$(FIGURES) speed $(TRACES)
+
+bench-live: setup
+	$(SIM) demo --seeds 3
+	$(SIM) demo --trace $(ALIBABA)/openb_pod_list_cpu250.csv --nodes $(ALIBABA)/openb_node_list_gpu_node.csv --seeds 3
+
+runs/half/manifest.json: | $(VENV)
+	$(SIM) train gpu-fill --trace $(ALIBABA) --part first-half --start-from pack --machines 300 --steps 200 \
+		--validation-episodes 32 --out $(@D)
+
+VM_TRAIN = $(SIM) train $(VM_FILL) --part first-half --validation-episodes 40 --out $(@D)
+runs/vm-es/manifest.json runs/vm-dqn/manifest.json: runs/vm-%/manifest.json: | $(VENV)
+	$(VM_TRAIN) --algorithm $* --steps 36
+
+runs/vm-50/manifest.json: | $(VENV)
+	$(VM_TRAIN) --machines 50 --no-deletions --steps 24
+
+ABLATE = $(SIM) train gpu-fill usage --steps 60 --validation-episodes 8 --out $(@D)
+runs/ablations/k%/manifest.json: | $(VENV)
+	$(ABLATE) --shortlist $*
+
+runs/ablations/no-%/manifest.json: | $(VENV)
+	$(ABLATE) --ablation no-$*
+
+runs/ablations/dqn/manifest.json: | $(VENV)
+	$(ABLATE) --algorithm dqn

@@ -1,0 +1,176 @@
+"""The tables of docs/benchmarks.md that span several evaluations. `make bench` runs this module."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from podberth_model.compiled import Floats
+from podberth_model.errors import InputError
+from podberth_sim.evaluation import Comparison, Estimate, compare
+from podberth_sim.executors import open_executor
+from podberth_sim.launcher import launch
+from podberth_sim.placement.episode import Episode, timed_episode
+from podberth_sim.placement.policies import ServingPath, parse_policy
+from podberth_sim.scenarios.base import Options, Part
+from podberth_sim.scenarios.gpu_fill import TRAINING_NODES, GpuFill
+from podberth_sim.scenarios.usage import UsageScenario
+from podberth_sim.seeds import Purpose, generator
+from podberth_sim.traces.table import read_table
+from podberth_sim.workload import GIB, NodeList, PodList
+from podberth_sim.workloads.draws import arrivals_and_lifetimes
+
+FINAL, FIRST_REFUSAL = "allocated_pct_at_130", "allocated_pct_at_first_refusal"
+Workers = Annotated[int | None, typer.Option(min=1)]
+app = typer.Typer(add_completion=False)
+
+
+def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |")
+    print()
+
+
+def _on_every_list(
+    traces: Path, policies: list[str], seeds: int, executor: Executor, **options: Any
+) -> dict[str, Comparison]:
+    paths = sorted((traces / "alibaba-gpu-2023").glob("openb_pod_list_*.csv"))
+    if not paths:
+        raise InputError(f"{traces}: holds no alibaba-gpu-2023/openb_pod_list_*.csv")
+    return {
+        path.stem.removeprefix("openb_pod_list_"): replace(
+            compare(GpuFill(Options(trace=path, **options)), policies, seeds=seeds, executor=executor),
+            reference="fgd",
+        )
+        for path in paths
+    }
+
+
+def _over_lists(lists: dict[str, Comparison], policy: str, metric: str) -> Floats:
+    """Return, for each seed, the mean over the lists."""
+    means: Floats = np.mean([each.samples(policy, metric) for each in lists.values()], axis=0)
+    return means
+
+
+def _lead(lists: dict[str, Comparison], policy: str, metric: str = FINAL) -> str:
+    return Estimate.of(_over_lists(lists, policy, metric) - _over_lists(lists, "fgd", metric)).text(
+        signed=True
+    )
+
+
+@app.command()
+def lists(traces: Path, half_model: str, seeds: int = 10, workers: Workers = None) -> None:
+    """`gpu-fill` on each Alibaba list, beside the published results."""
+    table = read_table(traces / "alibaba-gpu-2023" / "published_results.csv", ("pod_list", "policy", FINAL))
+    published = dict(
+        zip(
+            zip(table.texts("pod_list"), table.texts("policy"), strict=True),
+            table.numbers(FINAL),
+            strict=True,
+        )
+    )
+    with open_executor(workers=workers) as executor:
+        whole = _on_every_list(traces, ["best-fit", "fgd", "podberth"], seeds, executor)
+        half = _on_every_list(traces, ["fgd", half_model], seeds, executor, part=Part.SECOND)
+    rows = [
+        [
+            name,
+            f"{each.estimate('best-fit', FINAL).mean:.2f} ({published[name, 'bestfit']:.2f})",
+            f"{each.estimate('fgd', FINAL).mean:.2f} ({published[name, 'fgd']:.2f})",
+            each.difference("podberth", FINAL).text(signed=True),
+            half[name].difference(half_model, FINAL).text(signed=True),
+            " / ".join(f"{each.estimate(policy, FIRST_REFUSAL).mean:.1f}" for policy in ("fgd", "podberth")),
+        ]
+        for name, each in whole.items()
+    ]
+    baselines = (f"{_over_lists(whole, policy, FINAL).mean():.2f}" for policy in ("best-fit", "fgd"))
+    refusals = " / ".join(
+        f"{_over_lists(whole, policy, FIRST_REFUSAL).mean():.1f}" for policy in ("fgd", "podberth")
+    )
+    rows.append(["**mean**", *baselines, _lead(whole, "podberth"), _lead(half, half_model), refusals])
+    header = [
+        "List",
+        "best-fit (published)",
+        "fgd (published)",
+        "pack minus fgd",
+        "Trained on half, minus fgd",
+    ]
+    _print_table([*header, "At first refusal: fgd / pack"], rows)
+    print(f"At first refusal, minus fgd: pack {_lead(whole, 'podberth', FIRST_REFUSAL)}")
+    print(f"At first refusal, minus fgd: trained on half {_lead(half, half_model, FIRST_REFUSAL)}")
+
+
+@app.command()
+def models(
+    traces: Path,
+    names: list[str],
+    seeds: int = 2,
+    serving_path: ServingPath | None = None,
+    workers: Workers = None,
+) -> None:
+    """One row for each model, on all Alibaba lists and on Bitbrains."""
+    usage = UsageScenario(Options(trace=traces / "bitbrains", serving_path=serving_path))
+    with open_executor(workers=workers) as executor:
+        filled = _on_every_list(traces, ["fgd", *names], seeds, executor, serving_path=serving_path)
+        used = compare(usage, names, seeds=usage.seeds, executor=executor)
+    rows = (
+        [
+            Path(name).name,
+            *(_lead(filled, name, metric) for metric in (FINAL, FIRST_REFUSAL)),
+            *(f"{used.estimate(name, metric).mean:.2f}" for metric in ("nodes_in_use", "hot_pod_time_pct")),
+        ]
+        for name in names
+    )
+    _print_table(
+        ["Model", "At 130%, minus fgd", "At first refusal, minus fgd", "Nodes in use", "Hot pod time (%)"],
+        rows,
+    )
+
+
+def _cpu_seconds(work: Callable[[], object]) -> float:
+    """Return the median of five runs, after one that compiles."""
+    times = []
+    for _ in range(6):
+        started = time.process_time()
+        work()
+        times.append(time.process_time() - started)
+    return float(np.median(times[1:]))
+
+
+def _steady_episode(ticks: int) -> Episode:
+    rng = generator(Purpose.EVALUATION)
+    arrival, duration = arrivals_and_lifetimes(rng, running=1500, ticks=ticks, median=4, sigma=1, swing=0)
+    cpu = rng.choice([250.0, 500, 1000, 2000], len(arrival))
+    pods = PodList(
+        cpu=cpu, memory=cpu * 3e6, gpu=np.zeros(len(cpu), np.int64), arrival=arrival, duration=duration
+    )
+    return timed_episode(NodeList.identical(TRAINING_NODES, cpu=16_000, memory=64 * GIB), pods, ticks=ticks)
+
+
+@app.command()
+def speed(traces: Path) -> None:
+    """The simulator's speed with the shipped model, in CPU time on one core."""
+    policy, generated = parse_policy("podberth"), GpuFill(Options())
+    drawn = [generated.episode(generator(Purpose.TRAINING, number), training=True) for number in range(50)]
+    rate = sum(len(each.pods) for each in drawn) / _cpu_seconds(lambda: [policy.play(each) for each in drawn])
+    real = GpuFill(Options(trace=traces / "alibaba-gpu-2023" / "openb_pod_list_default.csv"))
+    short, long = _steady_episode(100), _steady_episode(1000)
+    ratio = _cpu_seconds(lambda: policy.play(long)) / _cpu_seconds(lambda: policy.play(short))
+    rows = [
+        [f"Decisions a second, on training episodes of {TRAINING_NODES} nodes", f"{rate:,.0f}"],
+        ["One seed of `gpu-fill` on 1,213 nodes", f"{_cpu_seconds(lambda: real.run(policy, 0)):.2f} s"],
+        [
+            f"{len(long.pods):,} pods against {len(short.pods):,}, on the same nodes",
+            f"{ratio:.1f} times the time",
+        ],
+    ]
+    _print_table(["Measure", "Result"], rows)
+
+
+if __name__ == "__main__":
+    launch(app)
