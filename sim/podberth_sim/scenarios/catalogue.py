@@ -6,8 +6,10 @@ from typing import Any
 
 from podberth_model.errors import InputError
 from podberth_sim.scenarios.base import Scenario
+from podberth_sim.scenarios.batch import Batch
 from podberth_sim.scenarios.federation import Federation
 from podberth_sim.scenarios.gpu_fill import GpuFill
+from podberth_sim.scenarios.gpu_queue import GpuQueue
 from podberth_sim.scenarios.replay import Replay
 from podberth_sim.scenarios.usage import Churn, UsageScenario
 from podberth_sim.scenarios.vm_fill import VmFill
@@ -19,6 +21,8 @@ _KINDS: list[type[Scenario]] = [
     VmFill,
     Federation,
     Replay,
+    Batch,
+    GpuQueue,
 ]
 SCENARIOS = {kind.name: kind for kind in _KINDS}
 OPTIONS = {option.name: option for kind in _KINDS for option in fields(kind.options_class)}

@@ -1,0 +1,1 @@
+"""The job queue's decision: which job starts next, on which type of card, or wait."""

@@ -1,0 +1,30 @@
+"""Scores choices with a model's TorchScript module, as the live controller does."""
+
+import logging
+from collections.abc import Callable
+
+import numpy as np
+
+from podberth_model.compiled import Singles
+
+_log = logging.getLogger(__name__)
+
+
+class Chooser:
+    """When the network fails, the first choice is taken: it starts the smallest job that fits."""
+
+    def __init__(self, network: Callable[[Singles], Singles]) -> None:
+        self.network = network
+        self.failures = 0
+
+    def best(self, features: Singles) -> int:
+        try:
+            scores = np.asarray(self.network(features)).reshape(len(features))
+            if not np.isfinite(scores).all():
+                raise ValueError("a score is not finite")
+        except Exception:
+            if not self.failures:
+                _log.exception("The queue's network failed; the smallest job goes first while it does")
+            self.failures += 1
+            return 0
+        return int(scores.argmax())

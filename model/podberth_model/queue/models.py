@@ -1,0 +1,6 @@
+"""Where the shipped queue models are. They are apart from the placement models, which `serve` lists."""
+
+from pathlib import Path
+
+SHIPPED = Path(__file__).parent / "shipped"
+QUEUE_MODEL = SHIPPED / "queue"

@@ -1,0 +1,184 @@
+"""What fits now, what will fit when, and keeping room for a job that does not fit yet."""
+
+import math
+
+import numpy as np
+
+from podberth_model.compiled import Floats, kernel
+from podberth_model.queue.state import CPU, GPU, NOBODY, Queue, occupy
+
+# Kinds of room: all that is free, what is not kept for the holder, and what is free on nodes in use.
+FREE, UNKEPT, IN_USE = range(3)
+
+
+@kernel
+def _fitting(room: Floats, kept: Floats, heed_kept: bool, node: int, demand: Floats, shape: int) -> int:
+    count = 1e6
+    for resource in range(room.shape[1]):
+        needed = demand[shape, resource]
+        if needed > 0:
+            left = room[node, resource] - (kept[node, resource] if heed_kept else 0.0)
+            if left < needed - 1e-9:
+                return 0
+            count = min(count, left / needed)
+    return int(count + 1e-9)
+
+
+@kernel
+def count_slots(queue: Queue, shape: int) -> None:
+    """Bring `slots` up to date for a shape."""
+    status, slots, anywhere = queue.status[0], queue.slots, len(queue.appeal) - 1
+    queue.counted[shape] = status.version
+    for kind in range(3):
+        for card in range(anywhere + 1):
+            slots[shape, kind, card] = 0
+    for node in range(len(queue.card)):
+        free = _fitting(queue.free, queue.kept, False, node, queue.demand, shape)
+        if free and queue.eligible[shape, node]:
+            held = status.holder != NOBODY
+            unkept = _fitting(queue.free, queue.kept, True, node, queue.demand, shape) if held else free
+            in_use = queue.free[node, GPU] < queue.capacity[node, GPU]
+            for card in (queue.card[node], anywhere):
+                slots[shape, FREE, card] += free
+                slots[shape, UNKEPT, card] += unkept
+                slots[shape, IN_USE, card] += free * in_use
+
+
+@kernel
+def any_room(queue: Queue) -> bool:
+    """Return whether the free room takes any waiting job. This is far quicker than asking of each."""
+    for shape in range(len(queue.pods)):
+        if queue.queued[shape]:
+            if queue.counted[shape] != queue.status[0].version:
+                count_slots(queue, shape)
+            for card in range(len(queue.appeal)):
+                if queue.usable[shape, card] and queue.slots[shape, FREE, card] >= queue.pods[shape]:
+                    return True
+    return False
+
+
+@kernel
+def ends_in_time(queue: Queue, job: int, card: int) -> bool:
+    """Return whether the job may use kept room, since it should be gone before the holder needs it."""
+    status = queue.status[0]
+    return status.holder in (NOBODY, job) or bool(queue.runtime[job, card] <= status.opens_in)
+
+
+@kernel
+def fastest_fit(queue: Queue, job: int) -> int:
+    """Return the fastest card on which the job can start now, or NOBODY."""
+    best = NOBODY
+    for card in range(len(queue.appeal)):
+        if fits(queue, job, card) and (best == NOBODY or queue.runtime[job, card] < queue.runtime[job, best]):
+            best = card
+    return best
+
+
+@kernel
+def fits(queue: Queue, job: int, card: int) -> bool:
+    shape = queue.jobs[job].shape
+    if not queue.usable[shape, card]:
+        return False
+    if queue.counted[shape] != queue.status[0].version:
+        count_slots(queue, shape)
+    kind = FREE if ends_in_time(queue, job, card) else UNKEPT
+    return bool(queue.slots[shape, kind, card] >= queue.pods[shape])
+
+
+@kernel
+def _on_card(queue: Queue, shape: int, node: int, card: int) -> bool:
+    return bool(queue.eligible[shape, node]) and card in (queue.card[node], len(queue.appeal) - 1)
+
+
+@kernel
+def start(queue: Queue, job: int, card: int) -> None:
+    """Start a job that fits, on the nodes with the fewest free GPUs and then the least free CPU."""
+    status, row, free = queue.status[0], queue.jobs[job], queue.free
+    row.started, row.card = status.now, card
+    status.worst_wait = max(status.worst_wait, status.now - row.submitted)
+    heed_kept, missing = not ends_in_time(queue, job, card), queue.pods[row.shape]
+    while missing:
+        best, least, room = 0, np.inf, 0
+        for node in range(len(free)):
+            spare = 1e9 * free[node, GPU] + free[node, CPU]
+            if spare < least and _on_card(queue, row.shape, node, card):
+                count = _fitting(free, queue.kept, heed_kept, node, queue.demand, row.shape)
+                if count:
+                    best, least, room = node, spare, count
+        assert room, "the job does not fit"
+        occupy(queue, job, best, min(room, missing))
+        missing -= min(room, missing)
+    found = False
+    for place in range(status.waiting - 1):
+        found = found or queue.waiting[place] == job
+        if found:
+            queue.waiting[place] = queue.waiting[place + 1]
+    queue.queued[row.shape] -= 1
+    status.waiting -= 1
+
+
+@kernel
+def _sort_by_end(queue: Queue) -> None:
+    """A job that outlives its estimate is expected to go on for a part of its age."""
+    status, shares = queue.status[0], queue.shares
+    for place in range(status.shares):
+        job, node, pods = shares[place].job, shares[place].node, shares[place].pods
+        age = status.now - queue.jobs[job].started
+        left = math.sqrt(queue.runtime[job, queue.jobs[job].card] ** 2 + 2.25 * age**2) - age
+        hole = place
+        while hole and shares[hole - 1].left > left:
+            shares[hole] = shares[hole - 1]
+            hole -= 1
+        shares[hole].job, shares[hole].node, shares[hole].pods, shares[hole].left = job, node, pods, left
+
+
+@kernel
+def foresee(queue: Queue, job: int) -> tuple[float, int]:
+    """Return in how many seconds the job should fit, and on which card. `scratch` is the room then."""
+    shape, room, anywhere = queue.jobs[job].shape, queue.scratch, len(queue.appeal) - 1
+    _sort_by_end(queue)
+    count_slots(queue, shape)
+    queue.counted[shape] = 0  # from here on its slots describe the future
+    for node in range(len(room)):
+        for resource in range(room.shape[1]):
+            room[node, resource] = queue.free[node, resource]
+    for place in range(queue.status[0].shares):
+        share = queue.shares[place]
+        if queue.eligible[shape, share.node]:
+            before = _fitting(room, room, False, share.node, queue.demand, shape)
+            for resource in range(room.shape[1]):
+                room[share.node, resource] += share.pods * queue.demand[queue.jobs[share.job].shape, resource]
+            gained = _fitting(room, room, False, share.node, queue.demand, shape) - before
+            for card in (queue.card[share.node], anywhere):
+                queue.slots[shape, FREE, card] += gained
+                if queue.usable[shape, card] and queue.slots[shape, FREE, card] >= queue.pods[shape]:
+                    return share.left, card
+    return 0.0, NOBODY
+
+
+@kernel
+def hold(queue: Queue, job: int, seal: bool) -> None:
+    """Keep room for a job that does not fit, on the nodes that should be free first.
+
+    A sealed hold trusts no estimate: its nodes never change, and no job may borrow their room.
+    """
+    status, shape = queue.status[0], queue.jobs[job].shape
+    if not (seal and status.sealed == job):
+        status.opens_in, card = foresee(queue, job)
+        status.sealed = job if seal else NOBODY
+        missing = queue.pods[shape] if card != NOBODY else 0
+        for node in range(len(queue.card)):
+            pods = 0
+            if _on_card(queue, shape, node, card):
+                pods = min(missing, _fitting(queue.scratch, queue.kept, False, node, queue.demand, shape))
+            missing -= pods
+            for resource in range(queue.free.shape[1]):
+                queue.claim[node, resource] = pods * queue.demand[shape, resource]
+    for node in range(len(queue.card)):
+        for resource in range(queue.free.shape[1]):
+            coming = 0.0 if seal else queue.scratch[node, resource] - queue.free[node, resource]
+            queue.kept[node, resource] = max(queue.claim[node, resource] - coming, 0.0)
+    if seal:
+        status.opens_in = 0.0
+    status.holder = job
+    status.version += 1

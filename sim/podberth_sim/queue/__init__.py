@@ -1,0 +1,1 @@
+"""Simulated job queues: engines, baselines, workloads, and what trainers need of them."""

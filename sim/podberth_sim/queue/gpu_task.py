@@ -1,0 +1,67 @@
+"""Training on `gpu-queue`: its episodes, its reward, and the rule that it starts from."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from podberth_model.queue.choices import MOST_CHOICES
+from podberth_model.queue.features import FEATURES
+from podberth_sim.queue.baselines import LEARNED
+from podberth_sim.queue.engine import Workload, replay
+from podberth_sim.queue.measures import metrics
+from podberth_sim.queue.player import Player
+from podberth_sim.queue.task import Episode, Played, QueueTask
+
+# What 1% of the longest wait, and one point of GPU utilisation, are worth in percent of the mean wait.
+LONGEST_WAIT_PRICE, UTILIZATION_PRICE = 0.45, 0.5
+
+
+@dataclass(frozen=True)
+class GpuQueueTask(QueueTask):
+    families: dict[str, tuple[float, Callable[[np.random.Generator], Workload]]]  # a share, and a source
+    noise: float
+    ageing: float
+    names = FEATURES
+    most_choices, tape_length, stride = MOST_CHOICES, 400, 13
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return {name: share for name, (share, _) in self.families.items()}
+
+    def rule(self) -> dict[str, float]:
+        """The least work first on its fastest card; hold room for a job as it ages; seldom wait."""
+        return {
+            "extra_work": -10.0,
+            "log_age": 2.0,
+            "age_over_worst": 1.0,
+            "slowness": -3.0,
+            "hold": -2.0,
+            "hold_ready": 2.0,
+            "hold_queue_length": -4.0,
+            "hold_time": -5.0,
+            "hold_age": 4.0,
+            "hold_age_over_worst": 1.5,
+            "hold_age_over_backlog": 2.0,
+            "wait": -4.0,
+        }
+
+    def episode(self, family: int, rng: np.random.Generator) -> Episode:
+        workload = list(self.families.values())[family][1](rng)
+        guess = workload.guesses(self.noise, rng)
+
+        # Users set the limit, so the network must not count on one value.
+        ageing = self.ageing * (10 ** rng.uniform(-1, 0) if workload.nodes.cards > 1 else 1)
+
+        def play(player: Player) -> Played:
+            schedule = replay(workload, guess, kind=LEARNED, parameter=0.0, player=player, ageing=ageing)
+            found = metrics(workload, schedule)
+            # Logarithms, so that a calm episode counts as much as a crowded one.
+            waiting = math.log(found["mean_wait"] + 0.02) + LONGEST_WAIT_PRICE * math.log(
+                found["max_wait"] + 1
+            )
+            reward = UTILIZATION_PRICE * found["gpu_utilization_pct"] - 100 * waiting
+            return Played(reward, schedule.cost, float(schedule.ended.max()))
+
+        return play

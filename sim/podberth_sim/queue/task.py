@@ -1,0 +1,123 @@
+"""What `es`, `ppo` and `dqn` need of a queue, all made from tapes of its decisions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from podberth_model.compiled import Floats, Singles
+from podberth_model.weights import Weights
+from podberth_sim.forward import forward
+from podberth_sim.queue.player import Player, new_player
+from podberth_sim.training.ppo import Experience
+from podberth_sim.training.task import Trajectory
+
+
+class Played(NamedTuple):
+    reward: float
+    cost: float  # the total of what the tape counts
+    end: float  # the time
+
+
+Episode = Callable[[Player], Played]
+
+
+class QueueTask(ABC):
+    names: ClassVar[tuple[str, ...]]  # of the features
+    most_choices: ClassVar[int]
+    tape_length: ClassVar[int]
+    stride: ClassVar[int]
+
+    @property
+    @abstractmethod
+    def shares(self) -> dict[str, float]: ...
+
+    @abstractmethod
+    def rule(self) -> dict[str, float]:
+        """Return the weights of the hand-written policy that training starts from."""
+
+    @abstractmethod
+    def episode(self, family: int, rng: np.random.Generator) -> Episode: ...
+
+    def prior(self) -> Singles:
+        weights = np.zeros(len(self.names), np.float32)
+        for name, weight in self.rule().items():
+            weights[self.names.index(name)] = weight
+        return weights
+
+    def scales(self) -> Singles:
+        return np.full(len(self.names), 2, np.float32)
+
+    def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
+        episode = self.episode(family, rng)
+        return np.array([episode(new_player(weights)).reward for weights in networks])
+
+    def close_calls(self, family: int, rng: np.random.Generator, weights: Weights) -> Singles:
+        """A score has no "before", so that half is zeros."""
+        tape, _ = self._tape(self.episode(family, rng), weights, np.zeros(self._shape))
+        each = np.arange(len(tape.counts))
+        scores = forward(tape.vector, tape.sizes, tape.rows.reshape(-1, weights.inputs))
+        scores = scores.reshape(tape.rows.shape[:2]) + rng.gumbel(size=tape.rows.shape[:2])
+        scores[np.arange(self.most_choices) >= tape.counts[:, None]] = -np.inf
+        scores[each, tape.actions] = -np.inf
+        calls = np.zeros((len(each), 2, 2, weights.inputs), np.float32)
+        calls[:, 0, 1], calls[:, 1, 1] = tape.rows[each, tape.actions], tape.rows[each, scores.argmax(axis=1)]
+        return calls
+
+    def experience(
+        self, weights: Weights, temperature: float, rollouts: int, family: int, rng: np.random.Generator
+    ) -> Experience:
+        """As in DeepRM, a decision's baseline is what the same jobs' rollouts cost from that time on."""
+        episode = self.episode(family, rng)
+        # The best of scores plus Gumbel noise is a draw from their softmax.
+        played = [
+            self._tape(episode, weights, temperature * rng.gumbel(size=self._shape)) for _ in range(rollouts)
+        ]
+        tapes = [tape for tape, _ in played]
+        times = np.concatenate([tape.times for tape in tapes])
+        to_come = [np.append(result.cost - tape.costs, 0) for tape, result in played]
+        usual = [
+            np.interp(times, np.append(tape.times, result.end), costs)
+            for (tape, result), costs in zip(played, to_come, strict=True)
+        ]
+        advantages = np.mean(usual, axis=0) - np.concatenate([costs[:-1] for costs in to_come])
+        return Experience(
+            rows=np.concatenate([tape.rows for tape in tapes]),
+            counts=np.concatenate([tape.counts for tape in tapes]),
+            actions=np.concatenate([tape.actions for tape in tapes]),
+            advantages=(advantages / (np.mean([result.cost for _, result in played]) + 1e-9)).astype(
+                np.float32
+            ),
+        )
+
+    def trajectory(
+        self, weights: Weights, explore: float, snapshots: int, family: int, rng: np.random.Generator
+    ) -> Trajectory | None:
+        """To `dqn` the queue is one node, whose state after a choice is that choice's features."""
+        noise = 1e6 * rng.random((snapshots, self.most_choices)) * (rng.random((snapshots, 1)) < explore)
+        tape, result = self._tape(self.episode(family, rng), weights, noise)
+        if len(tape.counts) < 2:
+            return None
+        padded = np.arange(self.most_choices) % tape.counts[:, None]
+        spent = np.diff(tape.costs, append=tape.costs[-1]) / (result.cost + 1e-9)
+        return Trajectory(
+            nodes=np.zeros_like(tape.rows[:, :1]),
+            candidates=np.zeros(padded.shape, np.int32),
+            after=np.take_along_axis(tape.rows, padded[:, :, None], axis=1),
+            action=tape.actions.astype(np.int32),
+            reward=(-100 * spent[:, None]).astype(np.float32),
+            discount=np.append(np.full(len(spent) - 1, 0.9), np.nan).astype(np.float32),
+        )
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return self.tape_length, self.most_choices
+
+    def _tape(self, episode: Episode, weights: Weights, noise: Floats) -> tuple[Player, Played]:
+        player = new_player(weights, noise.astype(np.float32), self.stride)
+        result = episode(player)
+        taped = ("rows", "counts", "actions", "times", "costs")
+        return player._replace(
+            **{name: getattr(player, name)[: player.counters[1]] for name in taped}
+        ), result

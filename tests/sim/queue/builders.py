@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+from typer.testing import CliRunner
+
+from podberth_model.queue.features import FEATURES
+from podberth_model.queue.state import Nodes
+from podberth_model.weights import Weights
+from podberth_sim.cli import app
+from podberth_sim.queue.engine import Workload, replay
+from podberth_sim.queue.policies import Learned
+from podberth_sim.queue.workloads import distinct_shapes
+from podberth_sim.scenarios.catalogue import open_scenarios
+
+
+def linear(**named):
+    """A network that weighs only these features."""
+    weights = Weights.zeros(len(FEATURES), ())
+    for name, weight in named.items():
+        weights.vector[FEATURES.index(name)] = weight
+    return Learned(weights)
+
+
+def workload(cards, *jobs, speeds=None, group=None):
+    """An 8-GPU node for each card. A job is (submitted, duration, GPUs a pod, pods)."""
+    submitted, duration, gpus, pods = np.array(jobs, float).T.copy()
+    nodes = Nodes(np.tile([8.0, 64, 256], (len(cards), 1)), np.array(cards), max(cards) + 1)
+    demand = np.column_stack([gpus, np.ones((len(jobs), 2))])
+    shapes, shape = distinct_shapes(demand, pods, np.full(len(jobs), -1), nodes)
+    speed = np.ones((len(jobs), nodes.cards + 1))
+    speed[:, :-1] = 1 if speeds is None else speeds
+    return Workload(
+        "test", nodes, shapes, shape, submitted, duration, speed, np.array(group or [-1] * len(jobs))
+    )
+
+
+def schedule(policy, jobs, *, guess=None, ageing=1e6):
+    if isinstance(policy, str):
+        policy = open_scenarios(["gpu-queue"])[0].policy(policy)
+    guess = jobs.duration if guess is None else np.array(guess, float)
+    return replay(
+        jobs, guess, kind=policy.kind, parameter=policy.parameter, player=policy.player(), ageing=ageing
+    )
+
+
+def invoke(*arguments):
+    result = CliRunner().invoke(app, [*map(str, arguments), "--workers=1"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def means(*arguments):
+    results = json.loads(invoke("evaluate", *arguments, "--json"))["results"]
+    return {row["policy"]: {name: found["mean"] for name, found in row["metrics"].items()} for row in results}
