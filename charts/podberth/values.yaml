@@ -91,6 +91,26 @@ recorder:
     limits:
       memory: 1Gi
 
+# The job queue. While it is off, a Job that was created suspended for it stays suspended.
+queue:
+  enabled: false
+  replicas: 2
+  # A job that has waited this long goes first. Choose several times the length of a long job.
+  ageing: 24h
+  # Any job is released after this wait, whether or not it fits; or never.
+  deadline: 72h
+  # A released Job that is not wholly placed by then is queued again.
+  placementTimeout: 5m
+  # A ConfigMap made from a gpu-queue model folder. Default: the shipped model.
+  modelConfigMap: ""
+  extraArgs: []
+  resources:
+    requests:
+      cpu: 100m
+      memory: 640Mi
+    limits:
+      memory: 2Gi
+
 serviceAccount:
   create: true
   # Default: the release's full name.

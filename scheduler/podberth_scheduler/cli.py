@@ -13,6 +13,7 @@ import yaml
 from podberth_model.errors import InputError
 from podberth_scheduler import options
 from podberth_scheduler.explain.command import explain
+from podberth_scheduler.queue.command import queue_app
 from podberth_scheduler.recorder.command import record
 from podberth_scheduler.scheduler_config import SCHEDULER_NAME, scheduler_config
 from podberth_scheduler.settings import Mode, Settings, TlsFiles
@@ -171,6 +172,7 @@ app.command()(explain)
 
 
 app.command()(record)
+app.add_typer(queue_app, name="queue")
 
 
 def main() -> None:

@@ -1,0 +1,15 @@
+queue:
+  enabled: true
+  replicas: 1
+  ageing: 30d
+  deadline: never
+  placementTimeout: 10m
+  modelConfigMap: queue-model
+  extraArgs: [--lease-seconds=4]
+  resources:
+    limits:
+      memory: 1Gi
+podMonitor:
+  enabled: true
+dashboards:
+  enabled: true

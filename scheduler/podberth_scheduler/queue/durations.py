@@ -1,0 +1,59 @@
+"""How long a job should run: by its hint, else by the finished Jobs of its group."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import geometric_mean
+
+from podberth_scheduler.queue.objects import GROUP, Job, Pod, record_of
+
+Estimate = dict[str, float]  # seconds by card; "" stands for every other card
+LONGEST = 3650 * 86_400
+MAX_HINT_LENGTH = 1000
+_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([dhms]) *")
+
+
+def seconds_of(text: str) -> float:
+    """Read `90`, `45m` or `1h30m`, or raise ValueError."""
+    plain = text.strip().lower()
+    plain += "s" * bool(re.fullmatch(r"[0-9.]+", plain))
+    if len(plain) <= 64 and not _PART.sub("", plain):
+        seconds = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(plain))
+        if 0 < seconds <= LONGEST:
+            return seconds
+    raise ValueError(f"{text[:40]!r} is not a duration such as 90s, 45m or 1h30m, above 0 and up to 3650d")
+
+
+def spelt(seconds: float) -> str:
+    unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "s")
+    return f"{max(seconds, 0) / _UNITS[unit]:.0f}{unit}"
+
+
+def read_hint(text: str) -> Estimate:
+    """Read `2h`, or times by card such as `Tesla-T4=2h,NVIDIA-A100=40m`, or raise ValueError."""
+    if len(text) > MAX_HINT_LENGTH:
+        raise ValueError(f"it is longer than {MAX_HINT_LENGTH} characters")
+    parts = [part.rpartition("=") for part in text.split(",")]
+    hint = {card.strip(): seconds_of(duration) for card, _, duration in parts}
+    if len(hint) < len(parts):  # such as 1,5h
+        raise ValueError(f"{text[:40]!r} gives two durations for one card")
+    return {"": max(hint.values())} | hint
+
+
+def group_of(item: Job | Pod) -> tuple[str, str] | None:
+    owners = item.metadata.owner_references or ()
+    name = (item.metadata.labels or {}).get(GROUP) or next((f"{o.kind}/{o.name}" for o in owners), None)
+    return (item.metadata.namespace, name) if name else None
+
+
+def history_of(jobs: Iterable[Job]) -> dict[tuple[str, str] | None, Estimate]:
+    runs: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for job in jobs:
+        began, ended = job.status.start_time, job.status.completion_time
+        if began and ended and (group := group_of(job)):
+            for card in {"", record_of(job).card}:
+                runs[group][card].append(max((ended - began).total_seconds(), 1.0))
+    return {
+        group: {card: geometric_mean(each) for card, each in cards.items()} for group, cards in runs.items()
+    }

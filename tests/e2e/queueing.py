@@ -1,0 +1,91 @@
+"""Jobs for the queue, and a user's view of them."""
+
+import json
+
+from podberth_scheduler.queue.objects import DURATION, QUEUE, RECORD
+from podberth_sim.controlplane import node, pod, wait_for
+
+JOBS = "/apis/batch/v1/namespaces/default/jobs"
+PRODUCT = "nvidia.com/gpu.product"
+
+
+def gpu_node(name, card="T4", **more):
+    return node(name, cpu=64, memory="256Gi", gpus=8, labels={PRODUCT: card}, **more)
+
+
+def plain_pod(name, gpus, **spec):
+    return pod(name, gpus=gpus, scheduler="default-scheduler", terminationGracePeriodSeconds=0, **spec)
+
+
+def job(name, gpus, *, pods=1, hint="1h", labels=None, **spec):
+    template = plain_pod(name, gpus, restartPolicy="Never", **spec)["spec"]
+    del template["containers"][0]["resources"]["requests"]["nvidia.com/gpu"]  # People give only the limit.
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {
+            "name": name,
+            "labels": {QUEUE: "true", **(labels or {})},
+            "annotations": {DURATION: hint},
+        },
+        "spec": {"suspend": True, "parallelism": pods, "completions": pods, "template": {"spec": template}},
+    }
+
+
+class Jobs:
+    def __init__(self, api):
+        self.api = api
+
+    def create(self, *items):
+        for item in items:
+            self.api.create(item)
+
+    def records(self):
+        items = self.api.get(JOBS)["items"]
+        return {
+            each["metadata"]["name"]: json.loads(each["metadata"]["annotations"].get(RECORD, "{}"))
+            for each in items
+        }
+
+    def released(self):
+        return {
+            each["metadata"]["name"] for each in self.api.get(JOBS)["items"] if not each["spec"]["suspend"]
+        }
+
+    def pods(self, name):
+        return [
+            each for each in self.api.pods() if each["metadata"].get("labels", {}).get("job-name") == name
+        ]
+
+    def wait_placed(self, name, pods=1):
+        def nodes():
+            found = [each["spec"]["nodeName"] for each in self.pods(name) if "nodeName" in each["spec"]]
+            return sorted(found) if len(found) == pods else None
+
+        return wait_for(nodes, f"{name} to be placed")
+
+    def finish(self, name):
+        for each in self.pods(name):
+            self.api.set_phase(each["metadata"]["name"], "Succeeded")
+        wait_for(
+            lambda: self.api.get(f"{JOBS}/{name}")["status"].get("completionTime"), f"{name} to complete"
+        )
+
+    def events(self, name, reason):
+        """Those since the object was created, as names are used again."""
+        uids = {each["metadata"]["uid"] for each in (*self.api.get(JOBS)["items"], *self.api.pods())}
+        query = f"fieldSelector=source=podberth-queue,involvedObject.name={name},reason={reason}"
+        found = self.api.get(f"/api/v1/namespaces/default/events?{query}")["items"]
+        return [each["message"] for each in found if each["involvedObject"]["uid"] in uids]
+
+    def wait_event(self, name, reason):
+        return wait_for(lambda: self.events(name, reason), f"{reason} on {name}")[0]
+
+    def clear(self):
+        self.api.request("DELETE", JOBS, {"propagationPolicy": "Background"})
+
+        def gone():
+            self.api.clear()
+            return not self.api.pods()
+
+        wait_for(gone, "the pods to go")

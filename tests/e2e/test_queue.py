@@ -1,0 +1,291 @@
+"""The job queue on the real API server, Job controller and stock kube-scheduler."""
+
+import json
+import re
+import threading
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from podberth_model.queue.chooser import Chooser
+from podberth_model.queue.features import FEATURES
+from podberth_model.queue.models import QUEUE_MODEL
+from podberth_model.queue.state import DAY
+from podberth_scheduler.cli import app
+from podberth_scheduler.control.runtime import Runtime
+from podberth_scheduler.control.settings import ControlSettings
+from podberth_scheduler.kube.api import ApiServer
+from podberth_scheduler.queue.controller import Controller
+from podberth_scheduler.queue.objects import DURATION, QUEUE
+from podberth_scheduler.queue.settings import Limits
+from podberth_sim.controlplane import stock_config, wait_for
+from podberth_sim.controlplane.processes import ProcessGroup
+from tests.chart.rendering import one, render, scenario, template
+from tests.e2e.prometheus import Prometheus
+from tests.e2e.queueing import JOBS, PRODUCT, Jobs, gpu_node, job, plain_pod
+from tests.e2e.replicas import Replica
+from tests.sim.queue.builders import linear, schedule, workload
+
+HOUR = 3600
+LIMITS = Limits(ageing=24 * HOUR, deadline=72 * HOUR, placement_timeout=HOUR)
+# The smallest job on its fastest card, and never a thought for a job that does not fit.
+GREEDY = linear(extra_work=-9, slowness=-1, hold=-99, wait=-99).weights.vector[: len(FEATURES)]
+
+
+class Running:
+    """The controller in a thread, with a clock that a test can put forward."""
+
+    def __init__(self, kubeconfig):
+        self.ahead, self.steps = 0, 0
+        self.runtime = Runtime(
+            "queue", ApiServer(kubeconfig), ControlSettings(lease_name="", leader_elect=False)
+        )
+        chooser = Chooser(lambda rows: rows @ GREEDY)
+        self._controller = Controller(self.runtime, chooser, LIMITS, clock=lambda: time.time() + self.ahead)
+        self.thread = threading.Thread(target=self.runtime.run, args=(self._step,))
+        self.thread.start()
+
+    def _step(self):
+        self._controller.step()
+        self.steps += 1
+
+    def settle(self):
+        enough = self.steps + 3
+        wait_for(lambda: self.runtime.changed.set() or self.steps >= enough, "three more steps")
+
+
+@pytest.fixture(scope="module")
+def cluster(plane):
+    plane.start_controllers(["job", "garbagecollector"])
+    plane.start_scheduler(stock_config())
+    for name, more in {"urgent": {}, "polite": {"preemptionPolicy": "Never"}}.items():
+        kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+        plane.api.create(kind | {"metadata": {"name": name}, "value": 100} | more)
+    return plane
+
+
+@pytest.fixture
+def jobs(cluster):
+    yield (made := Jobs(cluster.api))
+    made.clear()
+
+
+@pytest.fixture
+def start(cluster, jobs):
+    started = []
+    yield lambda: started.append(Running(cluster.kubeconfig)) or started[-1]
+    for each in started:
+        each.runtime.end()
+        each.thread.join()
+        assert each.runtime.registry.get_sample_value("podberth_queue_step_errors_total") == 0
+
+
+def command(cluster, *words):
+    result = CliRunner().invoke(
+        app, ["queue", *words, f"--kubeconfig={cluster.kubeconfig}"], catch_exceptions=False
+    )
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_an_8_gpu_job_behind_an_endless_stream_of_1_gpu_jobs_waits_a_bounded_time(jobs, start):
+    jobs.create(gpu_node("a"), job("a-first", 1))
+    queue = start()
+    jobs.wait_placed("a-first")
+    jobs.create(job("b-wide", 8), job("c-small", 1, hint="1s"))
+    jobs.wait_placed("c-small")
+    jobs.finish("a-first")
+    jobs.wait_event("b-wide", "WaitingForRoom")
+
+    queue.settle()
+    queue.ahead = LIMITS.ageing
+    queue.settle()
+    jobs.create(job("d-small", 1, hint="1s"), job("e-small", 1, hint="1s"))
+    jobs.wait_event("b-wide", "RoomReserved")
+    jobs.wait_event("e-small", "WaitingItsTurn")
+    jobs.finish("c-small")
+    assert jobs.wait_placed("b-wide") == ["a"]
+    assert jobs.released() == {"a-first", "b-wide", "c-small"}
+
+
+def test_a_job_that_starts_beside_a_reservation_is_kept_off_its_node(jobs, start):
+    jobs.create(gpu_node("a"), gpu_node("b"))
+    jobs.create(
+        *(
+            job(f"busy-{name}", 5, hint=hint, nodeSelector={"kubernetes.io/hostname": name})
+            for name, hint in (("a", "1d"), ("b", "9d"))
+        )
+    )
+    queue = start()
+    jobs.wait_placed("busy-a"), jobs.wait_placed("busy-b")
+    wait_for(lambda: all(record.get("settled") for record in jobs.records().values()), "both to settle")
+    jobs.create(job("wide", 8))
+    jobs.wait_event("wide", "WaitingForRoom")
+    queue.ahead = LIMITS.ageing
+    queue.settle()
+    jobs.create(job("young", 1, pods=3))
+    assert jobs.wait_placed("young", 3) == ["b"] * 3
+    jobs.wait_event("wide", "RoomReserved")
+
+
+def test_released_jobs_count_before_their_pods_have_nodes_and_a_stuck_one_is_queued_again(jobs, start):
+    hint = "A100=1h,T4=9h"
+    jobs.create(
+        gpu_node("fast", "A100"),
+        job("a", 4, pods=2, hint=hint, schedulerName="absent"),
+        job("b", 4, pods=2, hint="99h"),
+    )
+    jobs.create(gpu_node("slow", taints=[{"key": "repair", "effect": "NoSchedule"}]))
+    queue = start()
+    first, _ = wait_for(lambda: len(found := jobs.pods("a")) == 2 and found, "a's pods")
+    binding = {"metadata": {"name": first["metadata"]["name"]}, "target": {"kind": "Node", "name": "fast"}}
+    jobs.api.request("POST", f"{jobs.api.path(first)}/binding", binding)
+    queue.settle()
+    assert jobs.released() == {"a"}
+
+    queue.ahead = LIMITS.placement_timeout
+    assert "1 of 2 pods" in jobs.wait_event("a", "Requeued")
+    assert jobs.wait_placed("b", 2) == ["fast"] * 2
+    assert jobs.released() == {"b"}
+    wait_for(lambda: jobs.records()["b"].get("settled"), "b to settle")
+
+    # Its second release is steered, though the Job has started once.
+    jobs.create(gpu_node("spare", "L4"), gpu_node("best", "A100"))
+    queue.settle()
+    queue.ahead += LIMITS.placement_timeout
+    pods = wait_for(lambda: "a" in jobs.released() and jobs.pods("a"), "a's new pods")
+    (term,) = pods[0]["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][
+        "nodeSelectorTerms"
+    ]
+    assert term == {"matchExpressions": [{"key": PRODUCT, "operator": "In", "values": ["A100"]}]}
+
+
+def test_gated_pods_are_steered_to_their_best_card_and_held_when_there_is_no_room(jobs, start):
+    jobs.create(gpu_node("a", "A100"), gpu_node("b", "T4"))
+    for name, hint in (("one", "T4=1h,A100=2h"), ("two", "T4=8h,A100=9h"), ("three", "99h")):
+        gated = plain_pod(name, 8, schedulingGates=[{"name": QUEUE}])
+        gated["metadata"]["annotations"] = {DURATION: hint}
+        jobs.create(gated)
+    start()
+    assert [jobs.api.wait_bound(name) for name in ("one", "two")] == ["b", "a"]
+    jobs.wait_event("three", "WaitingForRoom")
+    jobs.api.set_phase("two", "Succeeded")
+    assert jobs.api.wait_bound("three") == "a"
+
+
+def test_priority_goes_first_and_preempts_only_where_its_class_allows(jobs, start):
+    jobs.create(
+        gpu_node("a"), job("short", 8, hint="1s"), job("vip", 8, hint="9h", priorityClassName="polite")
+    )
+    queue = start()
+    jobs.wait_placed("vip")
+    assert jobs.released() == {"vip"}
+    jobs.finish("vip")
+    jobs.wait_placed("short")
+
+    jobs.create(job("patient", 8, priorityClassName="polite"))
+    jobs.wait_event("patient", "WaitingForRoom")
+    jobs.create(*(job(name, 8, priorityClassName="urgent") for name in ("push-1", "push-2")))
+    assert jobs.wait_placed("push-1") == ["a"]
+    queue.settle()
+    assert jobs.records()["push-1"]["reason"] == "preemption"
+    assert not {"patient", "push-2"} & jobs.released()
+
+
+def test_bad_jobs_block_nobody_and_the_deadline_releases_them_but_never_kueues(cluster, jobs, start):
+    jobs.create(gpu_node("a"), job("a-huge", 9), job("b-classless", 1, priorityClassName="none"))
+    jobs.create(
+        job("c-kueue", 1, labels={"kueue.x-k8s.io/queue-name": "team"}), job("d-garbled", 1, hint="a while")
+    )
+    queue = start()
+    jobs.wait_placed("d-garbled")
+    assert "'a while' is not a duration" in jobs.wait_event("d-garbled", "BadDurationHint")
+    jobs.wait_event("a-huge", "FitsNoNode")
+    rows = json.loads(command(cluster, "status", "--json"))
+    assert [(row["name"], row["state"], row["gpus"]) for row in rows] == [
+        ("default/a-huge", "FitsNoNode", 9),
+        ("default/b-classless", "NoPriorityClass", 1),
+        ("default/d-garbled", "Running", 1),
+    ]
+    assert re.search(r"default/d-garbled +Job +Running +0 +1 +1 +T4 +60m", command(cluster, "status"))
+
+    wait_for(lambda: jobs.records()["d-garbled"].get("settled"), "the job to settle")
+    jobs.api.request("PATCH", f"{JOBS}/d-garbled", {"spec": {"suspend": True}})  # Its owner pauses it.
+    queue.ahead = LIMITS.deadline
+    jobs.wait_event("b-classless", "Released")
+    queue.ahead += 2 * LIMITS.placement_timeout
+    queue.settle()
+    assert jobs.released() == {"a-huge", "b-classless"}
+    assert jobs.records()["c-kueue"] == {}
+
+
+def test_one_command_releases_everything_with_no_controller(cluster, jobs):
+    jobs.create(job("held", 99), job("kueue", 1, labels={"kueue.x-k8s.io/queue-name": "team"}))
+    jobs.create(plain_pod("gated", 1, schedulingGates=[{"name": QUEUE}, {"name": "example.com/other"}]))
+    assert command(cluster, "release-all").endswith("2 released.\n")
+    assert jobs.released() == {"held"}
+    assert jobs.api.pod("gated")["spec"]["schedulingGates"] == [{"name": "example.com/other"}]
+    assert command(cluster, "release-all") == "0 released.\n"
+
+
+def test_the_charts_controller_releases_in_the_simulators_order_though_it_is_killed(cluster, jobs):
+    sizes = [(8, 1), (2, 2), (4, 1), (1, 1), (8, 1), (2, 1), (1, 3), (4, 2)]
+    hints = [HOUR * hours for hours in (30, 7, 1, 50, 2, 11, 4, 17)]
+    names = [f"job-{number}" for number in range(len(sizes))]
+    # Here each job ends within seconds, in the order of the simulated ends.
+    simulated = workload([0], *((0, 1 + number / 7, *size) for number, size in enumerate(sizes)))
+    predicted = schedule("podberth", simulated, guess=hints, ageing=30 * DAY)
+    assert predicted.started.tolist() != schedule("fifo", simulated).started.tolist()
+
+    jobs.create(gpu_node("a"))
+    jobs.create(
+        *(
+            job(name, gpus, pods=pods, hint=f"{hint}s")
+            for name, (gpus, pods), hint in zip(names, sizes, hints, strict=True)
+        )
+    )
+    cluster.kubectl("create", "configmap", "queue-model", f"--from-file={QUEUE_MODEL}")
+    cluster.kubectl(
+        "apply",
+        "--filename=-",
+        stdin=template(
+            scenario("queue"), "--set=podMonitor.enabled=false", "--skip-tests", namespace="default"
+        ),
+    )
+    with closing(ProcessGroup()) as group:
+        replica = Replica(cluster, group, namespace="default", deployment="podberth-queue").wait_ready()
+        controller, items = replica.processes["queue"], render(scenario("queue"), namespace="default")
+        for step, ending in enumerate(np.argsort(predicted.ended)):
+            due = np.flatnonzero(predicted.started < predicted.ended[ending])
+            for number in due:
+                jobs.wait_placed(names[number], sizes[number][1])
+            assert jobs.released() == {names[number] for number in due}
+            if step == 3:
+                before = jobs.records()
+                controller.kill()
+            jobs.finish(names[ending])
+            if step == 3:
+                controller.start()
+
+        after = jobs.records()
+        assert all(after[name]["released"] == record["released"] for name, record in before.items() if record)
+        assert [len(jobs.pods(name)) for name in names] == [pods for _, pods in sizes]
+        assert not re.search("forbidden|Traceback", controller.log())
+
+        monitor = one(items, "PodMonitor", "podberth-queue")
+        prometheus = Prometheus(group, monitor=monitor, rules={"spec": {"groups": []}}, replicas=[replica])
+        dashboard = json.loads(
+            one(items, "ConfigMap", "podberth-queue-dashboard")["data"]["podberth-queue.json"]
+        )
+        grafana = {
+            "$namespace": "default",
+            "$job": "podberth-queue",
+            "$__rate_interval": "5m",
+            "$__range": "1h",
+        }
+        for target in (target for panel in dashboard["panels"] for target in panel["targets"]):
+            query = re.sub(r"\$\w+", lambda name: grafana[name[0]], target["expr"])
+            wait_for(lambda query=query: prometheus.values(query), f"data for {query}")
