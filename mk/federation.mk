@@ -5,10 +5,7 @@ models-federation: $(VENV) ## Train the shipped federation model again
 
 bench-federation: $(VENV) ## Measure the figures in docs/dispatch.md
 	$(BIN)/podberth-sim train federation --clusters 3 --steps 150 --workers 1 --out runs/federation-three
-	$(BIN)/podberth-sim train federation --algorithm dqn --steps 150 --workers 1 --out runs/federation-dqn
 	for fleet in "" "--clusters 3" "--clusters 10"; do \
-		$(BIN)/podberth-sim evaluate federation $$fleet $(addprefix --policy=,random round-robin first-fit least-load \
-			greedy greedy-defer runs/federation-dqn runs/federation-three podberth) || exit; \
-		$(BIN)/podberth-sim evaluate federation $$fleet --max-defer 0 \
-			$(addprefix --policy=,least-load greedy podberth) || exit; \
+		$(BIN)/podberth-sim evaluate federation $$fleet \
+			$(addprefix --policy=,least-load greedy greedy-defer runs/federation-three podberth) || exit; \
 	done

@@ -103,6 +103,17 @@ queue:
   placementTimeout: 5m
   # A ConfigMap made from a gpu-queue model folder. Default: the shipped model.
   modelConfigMap: ""
+
+# Runs this cluster's Jobs in member clusters. See docs/dispatch.md.
+dispatch:
+  enabled: false
+  # Only Jobs in these namespaces are sent. They must exist.
+  namespaces: []
+  # Each is {name, secret, labels}. The Secret's key "kubeconfig" holds the member's credentials.
+  members: []
+  # Seconds after which a cut-off member's Jobs go elsewhere, so that they may run twice. 0 is never.
+  redispatchAfter: 0
+  replicas: 2
   extraArgs: []
   resources:
     requests:
@@ -110,6 +121,8 @@ queue:
       memory: 640Mi
     limits:
       memory: 2Gi
+
+      memory: 384Mi
 
 serviceAccount:
   create: true

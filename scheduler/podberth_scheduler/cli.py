@@ -12,6 +12,7 @@ import yaml
 
 from podberth_model.errors import InputError
 from podberth_scheduler import options
+from podberth_scheduler.dispatch import command as dispatch
 from podberth_scheduler.explain.command import explain
 from podberth_scheduler.queue.command import queue_app
 from podberth_scheduler.recorder.command import record
@@ -169,6 +170,7 @@ def print_scheduler_config(
 
 
 app.command()(explain)
+app.add_typer(dispatch.app, name="dispatch")
 
 
 app.command()(record)

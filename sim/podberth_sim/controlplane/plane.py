@@ -116,9 +116,12 @@ class ControlPlane:
         flags = (f"--config={path}", "--authorization-always-allow-paths=/readyz,/metrics")
         return self._start_component("kube-scheduler", *flags, probe="readyz", port=port), metric
 
-    def start_controllers(self, controllers: Sequence[str] = WORKLOAD_CONTROLLERS) -> Process:
+    def start_controllers(
+        self, controllers: Sequence[str] = WORKLOAD_CONTROLLERS, *, qps: int = 20
+    ) -> Process:
         """Runs kube-controller-manager, so that Deployments and Jobs make pods."""
         flags = [f"--kubeconfig={self.kubeconfig}", f"--controllers={','.join(controllers)}"]
+        flags += [f"--kube-api-qps={qps}", f"--kube-api-burst={qps * 3 // 2}"]
         flags.append(f"--flex-volume-plugin-dir={self.folder / 'volumes'}")  # The default is a system folder.
         return self._start_component("kube-controller-manager", *flags, probe="healthz")
 

@@ -1,0 +1,1 @@
+"""`podberth dispatch`: runs a hub cluster's Jobs in member clusters."""

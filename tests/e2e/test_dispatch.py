@@ -1,0 +1,195 @@
+"""The dispatcher between three real API servers, with the real Job controller in each member."""
+
+import os
+import re
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import pytest
+from typer.testing import CliRunner
+
+from podberth_scheduler.cli import app
+from podberth_scheduler.control.jobs import jobs_path
+from podberth_scheduler.dispatch.jobs import MANAGER
+from podberth_scheduler.dispatch.settings import parse_members
+from podberth_sim.controlplane import ControlPlane, free_port, pod, wait_for
+from podberth_sim.controlplane.processes import ProcessGroup, clean_environment
+from tests.e2e import dying_dispatcher
+from tests.e2e.fleet import Fleet, job, named, only
+from tests.e2e.replicas import get
+
+
+@pytest.fixture(scope="module")
+def planes():
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        hub, east, west = pool.map(stack.enter_context, [ControlPlane() for _ in range(3)])
+        yield Fleet(hub, east=east, west=west)
+
+
+@pytest.fixture
+def fleet(planes):
+    yield planes
+    planes.clear()
+
+
+def test_200_jobs_each_run_once_though_the_dispatcher_is_killed_at_every_write(fleet):
+    names = [fleet.submit(f"job-{n}", namespace="default")["metadata"]["name"] for n in range(200)]
+    port = free_port()
+    arguments = [
+        re.sub(
+            r"/etc/podberth/members/(\w+)/kubeconfig", lambda found: str(fleet.kubeconfigs[found[1]]), word
+        )
+        for word in fleet.arguments
+    ]
+    arguments += [f"--kubeconfig={fleet.kubeconfig}", "--metrics-host=127.0.0.1", f"--metrics-port={port}"]
+
+    def all_complete():
+        fleet.end_pods("default")
+        time.sleep(1)
+        jobs = fleet.hub.api.get(jobs_path("default"))["items"]
+        return all("completionTime" in item["status"] for item in jobs) and jobs
+
+    with closing(ProcessGroup()) as group:
+        command = [sys.executable, dying_dispatcher.__file__, *arguments]
+        process = group.launch("dispatch", command, env=clean_environment(), ready=lambda: True)
+        wait_for(
+            lambda: "after mirror:" in process.log() or not process.running, "twelve deaths", timeout=600
+        )
+        assert process.running, process.log()
+        jobs = wait_for(all_complete, "every Job to complete on the hub", timeout=600)
+        assert [death for death in dying_dispatcher.DEATHS if f"{death}: -9" not in process.log()] == []
+        metrics = get(f"http://127.0.0.1:{port}/metrics")
+        assert "podberth_dispatch_leader 1.0" in metrics
+        assert 'podberth_dispatch_member_up{member="east"} 1.0' in metrics
+        assert process.stop() == os.EX_OK
+
+    # No garbage collector runs, so the pods of a copy that was deleted would still be here.
+    ran = [
+        Counter(item["metadata"]["labels"]["job-name"] for item in member.api.pods())
+        for member in fleet.members.values()
+    ]
+    assert all(ran)
+    assert sum(ran, Counter()) == dict.fromkeys(names, 1)
+    assert {(item["status"]["succeeded"], item["status"]["conditions"][-1]["type"]) for item in jobs} == {
+        (1, "Complete")
+    }
+
+
+def test_suspension_failure_and_deletion_pass_between_hub_and_member(fleet):
+    with fleet.dispatching():
+        held = fleet.submit("held", suspend=True)
+        item = fleet.submit("life", to="region=us", backoffLimit=0, ttlSecondsAfterFinished=0)
+        assert fleet.wait_sent(item) == "east"
+        assert "east: load" in fleet.wait_said(item, "Dispatched")
+        assert fleet.record(held) == {}
+        assert "ttlSecondsAfterFinished" not in fleet.copy(item, "east")["spec"]
+        status = (
+            CliRunner().invoke(app, ["dispatch", "status", f"--kubeconfig={fleet.hub.kubeconfig}"]).stdout
+        )
+        assert re.search(r"single/life +east +sent +Sent to east", status)
+        assert status.endswith("1 suspended, 1 sent in east\n")
+
+        fleet.hub.api.patch(item, {"spec": {"suspend": True}})
+        fleet.wait_condition(item, "Suspended")
+        wait_for(lambda: not fleet.now(item)["status"].get("active"), "its pod to go")
+        fleet.hub.api.patch(item, {"spec": {"suspend": False}})
+        fleet.wait_sent(item)
+        fleet.end_pods("single", "Failed")
+        fleet.wait_condition(item, "Failed")
+        fleet.hub.api.delete(item)
+        wait_for(lambda: fleet.copy(item, "east") is None, "the copy to be deleted")
+
+
+def test_each_refusal_names_its_cause_and_other_jobs_go_on(fleet):
+    east = fleet.members["east"].api
+    for namespace, limit in (("quota", "count/jobs.batch"), ("cores", "requests.cpu")):
+        quota = east.create(named("ResourceQuota", "none", namespace, spec={"hard": {limit: "0"}}))
+        east.request(
+            "PATCH", f"{east.path(quota)}/status", {"status": {"hard": {limit: "0"}, "used": {limit: "0"}}}
+        )
+    foreign = east.create(job("taken", managed=False, suspend=True))
+    revoked = fleet.members["west"].kubeconfig_for("revoked")
+    members = parse_members([f"east={fleet.kubeconfigs['east']}", f"west={revoked}"], [])
+    garbled = job("garbled")
+    garbled["metadata"]["annotations"] = {MANAGER: "east"}
+    cases = [
+        (job("lost", namespace="missing"), "Refused", "east: it has no namespace missing"),
+        (job("many", namespace="quota"), "Refused", "exceeded quota: none"),
+        (job("hungry", namespace="cores"), "PodsRefused", "exceeded quota: none"),
+        (job("taken"), "Refused", "east: another Job there has this name"),
+        (job("locked", to=only("west")), "Waiting", "west: its credential is expired or revoked"),
+        (job("huge", cpu="9"), "Waiting", "east: no node could run its pod"),
+        (job("picky", node_selector={"disk": "ssd"}), "Waiting", "east: no node could run its pod"),
+        (job("typo", to="region is us"), "NotDispatched", "not a label selector"),
+        (job("outside", namespace="unlisted"), "NotDispatched", "does not serve unlisted"),
+        (garbled, "NotDispatched", "garbled"),
+    ]
+    with fleet.dispatching(members=members):
+        created = [fleet.hub.api.create(item) for item, _, _ in cases]
+        assert fleet.wait_sent(fleet.submit("fine")) == "east"
+        for item, (_, reason, words) in zip(created, cases, strict=True):
+            fleet.wait_said(item, reason, words)
+        for item in created:
+            fleet.hub.api.delete(item)
+        wait_for(lambda: fleet.copy(created[2], "east") is None, "the copies to be deleted")
+    after = east.get(east.path(foreign))
+    assert (after["metadata"]["generation"], after["spec"]) == (1, foreign["spec"])
+
+
+def test_room_counts_bound_pods_and_jobs_on_their_way_and_waiting_is_bounded(fleet):
+    west = fleet.members["west"].api
+    for number in range(2):
+        west.create(pod(f"resident-{number}", cpu=4, nodeName=f"west-{number}"))
+    with fleet.dispatching():
+        # West has 8 cores free, and no node with 5. No scheduler runs, so the first Job's pods stay unbound.
+        first, second = (fleet.submit(name, cpu="5", pods=2) for name in ("first", "second"))
+        assert fleet.wait_sent(first) == "east"
+        fleet.wait_said(second, "Waiting", "east: no room for all its pods; west: no room for all its pods")
+        fleet.skipped += 3000
+        fleet.wait_said(second, "Dispatched", "no member had room within 3000 s")
+    for number in range(2):
+        west.delete_pod(f"resident-{number}")
+
+
+def test_a_copy_that_someone_deletes_fails_the_job_and_is_not_made_again(fleet):
+    with fleet.dispatching():
+        item = fleet.submit("dropped")
+        member = fleet.wait_sent(item)
+        fleet.members[member].api.delete(item)
+        fleet.wait_condition(item, "Failed")
+        assert fleet.said(item, "CopyLost")
+        assert [fleet.copy(item, name) for name in fleet.members] == [None, None]
+
+
+@pytest.mark.parametrize("grace", [None, 3600])
+def test_a_cut_off_members_job_is_sent_again_only_if_asked_and_after_the_grace(fleet, grace):
+    def passes_over(name):
+        """A later Job has been sent, so the dispatcher has had its chance with the first."""
+        assert fleet.wait_sent(fleet.submit(name, to=only(other))) == other
+        return fleet.record(item)["member"] == home and fleet.copy(item, other) is None
+
+    with fleet.dispatching(redispatch_after=grace, member_timeout=2):
+        item = fleet.submit("stranded")
+        home = fleet.wait_sent(item)
+        (other,) = set(fleet.members) - {home}
+        fleet.members[home].apiserver.freeze()
+        try:
+            fleet.wait_said(item, "MemberLost", f"{home}: its API server is unreachable")
+            fleet.skipped += 2400
+            assert passes_over("inside")
+            fleet.skipped += 2400
+            if grace:
+                fleet.wait_said(item, "Redispatched")
+            else:
+                assert passes_over("beyond")
+        finally:
+            fleet.members[home].apiserver.thaw()
+        kept, gone = (other, home) if grace else (home, other)
+        wait_for(lambda: fleet.copy(item, gone) is None, "one copy to remain")
+        wait_for(lambda: fleet.copy(item, kept)["status"].get("active"), "that copy to run")
+        fleet.end_pods("single")
+        fleet.wait_condition(item, "Complete")
+        assert fleet.record(item)["copy"] == fleet.copy(item, kept)["metadata"]["uid"]
