@@ -11,13 +11,13 @@ USAGE = $(SIM) evaluate usage --trace $(TRACES)/bitbrains $(addprefix --policy ,
 
 .PHONY: models models-placement bench bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live
 
-models: models-placement ## Rebuild the shipped models, from generated workloads alone
+models: models-placement models-queue models-federation ## Rebuild the shipped models, from generated workloads alone
 
 models-placement: $(VENV)
 	$(SIM) train gpu-fill usage churn --steps 360 --validation-episodes 40 --out $(SHIPPED)/pack
 	$(SIM) train usage churn --objective balance --steps 60 --validation-episodes 16 --out $(SHIPPED)/balance
 
-bench: bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live ## Rerun every published figure (needs PODBERTH_TRACES)
+bench: bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live bench-queue bench-federation ## Rerun the figures of the benchmarks, queue and dispatch pages (needs PODBERTH_TRACES)
 
 bench-gpu-fill: runs/half/manifest.json
 	$(FIGURES) lists $(TRACES) runs/half

@@ -163,7 +163,7 @@ def _outlook(state: State, row: int, rows: Ints, out: Floats) -> None:
 
 
 @kernel
-def _stranded_gpus(state: State) -> int:
+def stranded_gpus(state: State) -> int:
     recent, stranded = state.demand[0], 0
     for row in range(len(state.nodes)):
         node = state.nodes[row]
@@ -388,7 +388,7 @@ class Cluster:
             nodes=len(present),
             nodes_in_use=int(np.count_nonzero(nodes["work_pods"][present])),
             hot_nodes=int(hot[present].sum()),
-            stranded_gpus=_stranded_gpus(self.state),
+            stranded_gpus=stranded_gpus(self.state),
         )
 
     def _write(self, row: int, pod: Pod, owner: int) -> None:

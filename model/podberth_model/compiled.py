@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints, overload
@@ -57,17 +58,18 @@ def new_table(record: type[_Record], rows: int) -> Table[_Record]:
 
 
 @functools.cache
-def _digest(folder: Path) -> str:
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+def _digest(package: str) -> str:
+    folder = Path(inspect.getfile(sys.modules[package])).parent
+    sources = (path.read_bytes() for path in sorted(folder.rglob("*.py")))
     return hashlib.sha256(b"".join(text for text in sources if b"kernel\ndef " in text)).hexdigest()
 
 
-class _FolderCache(FunctionCache):  # type: ignore[misc]
+class _PackageCache(FunctionCache):  # type: ignore[misc]
     """numba watches only a function's own file, and would keep code inlined from an edited neighbour."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        own = Path(inspect.getfile(self._py_func)).parent
-        return super()._index_key(signature, codegen), _digest(own), _digest(Path(__file__).parent)
+        packages = (module.partition(".")[0] for module in (self._py_func.__module__, __name__))
+        return super()._index_key(signature, codegen), *map(_digest, packages)
 
 
 def _compile(function: _Function, *, allocates: bool) -> _Function:
@@ -77,7 +79,7 @@ def _compile(function: _Function, *, allocates: bool) -> _Function:
     if not numba.config.DISABLE_JIT:
         # With no writable folder, compile at each start.
         with contextlib.suppress(RuntimeError):
-            dispatcher._cache = _FolderCache(function)
+            dispatcher._cache = _PackageCache(function)
     return cast(_Function, dispatcher)
 
 

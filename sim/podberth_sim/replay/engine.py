@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from podberth_model import demand
-from podberth_model.cluster import _stranded_gpus
+from podberth_model.cluster import stranded_gpus
 from podberth_model.compiled import Floats, Ints, allocating_kernel, kernel
 from podberth_model.node import EXTENDED, NOWHERE, count_gpus, first_slot, settle
 from podberth_model.shortlist import shortlist, winner
@@ -247,7 +247,7 @@ def run(world: World, stage: Stage, rules: Rules, chooser: Chooser, nodes: Sampl
             for entry in range(SUMS):
                 stage.timeline[subject, entry] = books.total[entry]
             if books.checked:
-                books.rate[STRANDED] = _stranded_gpus(state)
+                books.rate[STRANDED] = stranded_gpus(state)
                 check_scale_down(state, stage, rules, event.time)
         if deciding and freed != NOWHERE:
             _serve_queue(world, stage, rules, chooser, first, freed)
