@@ -103,6 +103,13 @@ queue:
   placementTimeout: 5m
   # A ConfigMap made from a gpu-queue model folder. Default: the shipped model.
   modelConfigMap: ""
+  extraArgs: []
+  resources:
+    requests:
+      cpu: 100m
+      memory: 640Mi
+    limits:
+      memory: 2Gi
 
 # Runs this cluster's Jobs in member clusters. See docs/dispatch.md.
 dispatch:
@@ -118,10 +125,6 @@ dispatch:
   resources:
     requests:
       cpu: 100m
-      memory: 640Mi
-    limits:
-      memory: 2Gi
-
       memory: 384Mi
 
 serviceAccount:
