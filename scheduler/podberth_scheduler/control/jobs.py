@@ -41,7 +41,7 @@ class _Container(Container, frozen=True):
     resources: _Requirements | None = None
 
 
-class _TemplateSpec(PodSpec, frozen=True):
+class TemplateSpec(PodSpec, frozen=True):
     containers: tuple[_Container, ...] | None = None
     init_containers: tuple[_Container, ...] | None = None
 
@@ -49,7 +49,7 @@ class _TemplateSpec(PodSpec, frozen=True):
 class Template(Pod, frozen=True):
     """It requests what its pods will: a limit with no request, as is usual for GPUs, counts as one."""
 
-    spec: _TemplateSpec = _TemplateSpec()
+    spec: TemplateSpec = TemplateSpec()
 
 
 class JobSpec(Struct, frozen=True):

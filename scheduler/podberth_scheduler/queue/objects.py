@@ -18,7 +18,7 @@ class Gate(Struct, frozen=True):
     name: str = ""
 
 
-class PodSpec(jobs._TemplateSpec, frozen=True):
+class PodSpec(jobs.TemplateSpec, frozen=True):
     priority: int | None = None
     priority_class_name: str = ""
     preemption_policy: str = ""

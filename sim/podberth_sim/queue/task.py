@@ -57,8 +57,8 @@ class QueueTask(ABC):
         """A score has no "before", so that half is zeros."""
         tape, _ = self._tape(self.episode(family, rng), weights, np.zeros(self._shape))
         each = np.arange(len(tape.counts))
-        scores = forward(tape.vector, tape.sizes, tape.rows.reshape(-1, weights.inputs))
-        scores = scores.reshape(tape.rows.shape[:2]) + rng.gumbel(size=tape.rows.shape[:2])
+        flat = forward(tape.vector, tape.sizes, tape.rows.reshape(-1, weights.inputs))
+        scores = flat.reshape(tape.rows.shape[:2]) + rng.gumbel(size=tape.rows.shape[:2])
         scores[np.arange(self.most_choices) >= tape.counts[:, None]] = -np.inf
         scores[each, tape.actions] = -np.inf
         calls = np.zeros((len(each), 2, 2, weights.inputs), np.float32)

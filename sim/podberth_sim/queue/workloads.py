@@ -83,7 +83,9 @@ def training_jobs(rng: np.random.Generator, machines: int | None = None) -> Work
     burst, submitted = _bursts(rng, jobs, span)
     typical = rng.lognormal(math.log(rng.uniform(1.5, 3.5) * HOUR), rng.uniform(0.8, 1.3), bursts)
     spread = rng.uniform(0.2, 1.2, bursts)
-    duration = np.round(np.clip(typical[burst] * rng.lognormal(0, spread[burst]), 600, 14 * DAY))
+    duration = np.round(np.clip(typical[burst] * rng.lognormal(0, spread[burst]), 600, 14 * DAY)).astype(
+        np.float64
+    )
     work = np.cumsum(duration * gpus[burst])
     kept = np.argsort(
         submitted[: np.searchsorted(work, rng.uniform(0.6, LOAD) * count * NODE_GPUS * span) + 1],
@@ -114,7 +116,9 @@ def mixed_jobs(rng: np.random.Generator, machines: Machines, count: int | None =
     burst, submitted = _bursts(rng, np.minimum(1 + rng.pareto(1.3, bursts), 60).astype(int), span)
     group = rng.choice(groups, bursts, p=popularity / popularity.sum())[burst]
     typical = rng.lognormal(math.log(1.2 * HOUR), 1.1, groups)
-    duration = np.round(np.clip(typical[group] * rng.lognormal(0, 0.5, len(group)), 60, 3 * DAY))
+    duration = np.round(np.clip(typical[group] * rng.lognormal(0, 0.5, len(group)), 60, 3 * DAY)).astype(
+        np.float64
+    )
     used = np.cumsum(demand[group] * (pods[group] * duration)[:, None], axis=0)
     load = (used / np.maximum(nodes.capacity.sum(axis=0), 1) / span).max(axis=1)
     kept = np.argsort(submitted[: np.searchsorted(load, LOAD) + 1], kind="stable")
