@@ -129,7 +129,10 @@ def pair(replicas):
 
 @pytest.mark.parametrize("values", SCENARIOS)
 def test_every_scenario_is_valid_in_a_restricted_namespace(cluster, values):
-    manifests = template(scenario(values), release="check", namespace="strict")
+    # kubectl takes objects of one namespace, and the dispatcher has a Role in each that it serves.
+    manifests = template(
+        scenario(values), "--set=dispatch.namespaces={strict}", release="check", namespace="strict"
+    )
     assert "deployment.apps/" in validate(cluster, manifests)
 
 
