@@ -42,4 +42,4 @@ def test_a_dask_cluster_gives_the_same_results(in_process):
     }
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **loopback) as cluster:
         assert results(dask=cluster.scheduler_address) == in_process
-        assert cluster.scheduler.n_tasks > 50
+        assert cluster.scheduler.n_tasks >= 2 * (EsSettings.episodes + DqnSettings.episodes)
