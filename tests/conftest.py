@@ -7,6 +7,10 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# As `podberth-sim` and Dask's workers do. The number of threads changes how sums are rounded.
+for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ[name] = "1"
+
 # No test, and no program that a test starts, may find the user's own cluster.
 os.environ["KUBECONFIG"] = os.devnull
 for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"):
