@@ -1,8 +1,8 @@
 """The settings and flags that every controller has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 import typer
 
@@ -17,6 +17,11 @@ class ControlSettings:
     leader_elect: bool = True
     metrics_host: str = "127.0.0.1"
     metrics_port: int | None = None
+
+    @classmethod
+    def of(cls, context: typer.Context) -> Self:
+        """Read the flags of the same names."""
+        return cls(**{field.name: context.params[field.name] for field in fields(cls)})
 
 
 def _host(value: str) -> str:

@@ -64,15 +64,7 @@ def dispatch(
     from podberth_scheduler.dispatch.dispatcher import Dispatcher  # It imports numba, which takes a while.
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s [%(threadName)s] %(message)s")
-    election = ControlSettings(
-        lease_name=lease_name,
-        lease_namespace=lease_namespace,
-        lease_seconds=lease_seconds,
-        leader_elect=leader_elect,
-        metrics_host=metrics_host,
-        metrics_port=metrics_port,
-    )
-    Dispatcher(settings, election).run()
+    Dispatcher(settings, ControlSettings.of(context)).run()
 
 
 @app.command()

@@ -59,15 +59,7 @@ def queue(
         deadline=math.inf if deadline.strip().lower() == "never" else _seconds("--deadline", deadline),
         placement_timeout=_seconds("--placement-timeout", placement_timeout),
     )
-    settings = ControlSettings(
-        lease_name=lease_name,
-        lease_namespace=lease_namespace,
-        lease_seconds=lease_seconds,
-        leader_elect=leader_elect,
-        metrics_host=metrics_host,
-        metrics_port=metrics_port,
-    )
-    run_queue(kubeconfig, model, limits, settings)
+    run_queue(kubeconfig, model, limits, ControlSettings.of(context))
 
 
 def run_queue(kubeconfig: Path | None, model: Path | None, limits: Limits, settings: ControlSettings) -> None:

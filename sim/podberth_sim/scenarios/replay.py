@@ -22,7 +22,7 @@ from podberth_sim.replay.task import ReplayTask
 from podberth_sim.report.page import Section
 from podberth_sim.scenarios.base import Options, Part, Scenario
 from podberth_sim.scenarios.placement import Goal, PlacementScenario, PlacementTask
-from podberth_sim.scenarios.usage import NODES
+from podberth_sim.scenarios.usage import NODES, UsageScenario
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.task import Plan, Request
@@ -42,15 +42,7 @@ class Replay(Scenario):
     name = "replay"
     options_class = ReplayOptions
     takes = frozenset({"trace", "part", "node_price"})
-    policies = (
-        RECORDED,
-        "kube-default",
-        "most-allocated",
-        "trimaran:40",
-        "load-aware",
-        "ceiling:60",
-        "podberth",
-    )
+    policies = (RECORDED, *UsageScenario.policies)
     seeds = 3
     shipped_model = DEFAULT_MODEL
     options: ReplayOptions
