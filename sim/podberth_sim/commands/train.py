@@ -22,6 +22,7 @@ from podberth_sim.training.task import Request, first_weights
 
 DEFAULT_SCENARIOS = ["gpu-fill", "usage", "churn"]
 DEFAULT_MINUTES = 3.0
+MAX_LAYERS, MAX_UNITS = 8, 512  # so that the files stay under the size limit of a model folder
 # These say where a run happens, not what it learns.
 _NOT_SETTINGS = ("out", "workers", "dask")
 
@@ -58,6 +59,15 @@ def train(
     start_from: Annotated[
         str | None, Option(metavar="NAME_OR_DIR", help="Go on from this model's weights.")
     ] = None,
+    hidden: Annotated[
+        list[int] | None,
+        Option(
+            min=1,
+            max=MAX_UNITS,
+            metavar="UNITS",
+            help="A hidden layer's size; repeat it for each layer. The default is the algorithm's.",
+        ),
+    ] = None,
     shortlist: Annotated[
         int | None,
         Option(min=0, max=1024, help=f"Candidates that the network sees ({DEFAULT_SIZE}); 0 for all."),
@@ -87,12 +97,16 @@ def train(
     method = plan.methods[algorithm]
     source = start_from or plan.start_from or ""
     current = load_model(source, schemas=[plan.schema]) if source else None
+    if hidden and current:
+        raise InputError(f"--hidden: training goes on from {source}, whose layers cannot change")
+    if len(hidden or ()) > MAX_LAYERS:
+        raise InputError(f"--hidden: more than the limit of {MAX_LAYERS} layers")
     if plan.judge and locate(source).resolve() == out.resolve():
         raise InputError(f"--out {out}: holds the current model, which is needed to roll back")
     start = (
         current.weights
         if current
-        else first_weights(plan.task, method.hidden, generator(Purpose.SEARCH, seed))
+        else first_weights(plan.task, tuple(hidden or method.hidden), generator(Purpose.SEARCH, seed))
     )
     try:
         out.mkdir(parents=True, exist_ok=True)

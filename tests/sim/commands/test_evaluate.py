@@ -63,6 +63,8 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path, scenario, cha
         (["evaluate", "gpu-fill", "--policy=nonsense"], "policy nonsense: not a model folder"),
         (["evaluate", "gpu-fill", "--report=absent/page.html"], "name a file in a folder that exists"),
         (["train", "--minutes=0"], "--minutes must be above 0"),
+        (["train", "--hidden=8", "--start-from=pack"], "pack, whose layers cannot change"),
+        (["train", *["--hidden=8"] * 9], "more than the limit of 8 layers"),
     ],
 )
 def test_bad_input_gets_status_2_and_one_line(arguments, message):

@@ -55,9 +55,10 @@ def test_the_script_trains_for_a_time_from_a_shipped_model(tmp_path):
 
 
 def test_an_ablated_model_can_be_evaluated_but_not_served(tmp_path):
-    assert (
-        run_sim("train", *SMALL, "--steps=1", "--ablation=no-look-ahead", "--out", tmp_path).returncode == 0
-    )
+    layers = "--hidden=5", "--hidden=3"
+    done = run_sim("train", *SMALL, *layers, "--steps=1", "--ablation=no-look-ahead", "--out", tmp_path)
+    assert done.returncode == 0
+    assert json.loads((tmp_path / "manifest.json").read_text())["hidden"] == [5, 3]
     judged = run_sim(
         "evaluate", "gpu-fill", "--machines=6", "--seeds=1", "--workers=1", "--json", "--policy", tmp_path
     )
