@@ -19,13 +19,15 @@ from podberth_sim.placement.episode import Episode, timed_episode
 from podberth_sim.placement.policies import ServingPath, parse_policy
 from podberth_sim.scenarios.base import Options, Part
 from podberth_sim.scenarios.gpu_fill import TRAINING_NODES, GpuFill
-from podberth_sim.scenarios.usage import UsageScenario
+from podberth_sim.scenarios.placement import DEFAULT_HOT_PRICE
+from podberth_sim.scenarios.usage import NODES, UsageScenario
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.table import read_table
 from podberth_sim.workload import GIB, NodeList, PodList
 from podberth_sim.workloads.draws import arrivals_and_lifetimes
 
 FINAL, FIRST_REFUSAL = "allocated_pct_at_130", "allocated_pct_at_first_refusal"
+TRIMARAN = "trimaran:40"
 Workers = Annotated[int | None, typer.Option(min=1)]
 app = typer.Typer(add_completion=False)
 
@@ -105,11 +107,17 @@ def lists(traces: Path, half_model: str, seeds: int = 10, workers: Workers = Non
     print(f"At first refusal, minus fgd: trained on half {_lead(half, half_model, FIRST_REFUSAL)}")
 
 
+def _usage_cost(used: Comparison, policy: str) -> Floats:
+    """Return the percent of nodes in use, plus hot time at the default price."""
+    nodes, hot = (used.samples(policy, metric) for metric in ("nodes_in_use", "hot_pod_time_pct"))
+    return 100 * nodes / NODES + DEFAULT_HOT_PRICE * hot
+
+
 @app.command()
 def models(
     traces: Path,
     names: list[str],
-    seeds: int = 2,
+    seeds: int = 4,
     serving_path: ServingPath | None = None,
     workers: Workers = None,
 ) -> None:
@@ -117,19 +125,18 @@ def models(
     usage = UsageScenario(Options(trace=traces / "bitbrains", serving_path=serving_path))
     with open_executor(workers=workers) as executor:
         filled = _on_every_list(traces, ["fgd", *names], seeds, executor, serving_path=serving_path)
-        used = compare(usage, names, seeds=usage.seeds, executor=executor)
+        used = compare(usage, [TRIMARAN, *names], seeds=usage.seeds, executor=executor)
     rows = (
         [
             Path(name).name,
             *(_lead(filled, name, metric) for metric in (FINAL, FIRST_REFUSAL)),
             *(f"{used.estimate(name, metric).mean:.2f}" for metric in ("nodes_in_use", "hot_pod_time_pct")),
+            Estimate.of(_usage_cost(used, TRIMARAN) - _usage_cost(used, name)).text(signed=True),
         ]
         for name in names
     )
-    _print_table(
-        ["Model", "At 130%, minus fgd", "At first refusal, minus fgd", "Nodes in use", "Hot pod time (%)"],
-        rows,
-    )
+    on_gpus = ["At 130%, minus fgd", "At first refusal, minus fgd"]
+    _print_table(["Model", *on_gpus, "Nodes in use", "Hot pod time (%)", f"Saved against {TRIMARAN}"], rows)
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:

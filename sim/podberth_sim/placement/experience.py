@@ -10,7 +10,7 @@ from podberth_model.node import NOWHERE
 from podberth_model.state import State
 from podberth_sim.placement.engine import World, commit, new_world, next_arrival
 from podberth_sim.placement.episode import Episode
-from podberth_sim.placement.learned import Learned, list_candidates, run_learned, value_gains
+from podberth_sim.placement.learned import Learned, list_candidates
 from podberth_sim.placement.policies import Network
 
 
@@ -39,23 +39,16 @@ class Choice:
 class Stepper:
     def __init__(self, episode: Episode, network: Network) -> None:
         self.world = new_world(episode)
-        self._policy = network.compiled(episode)
+        self.policy = network.compiled(episode)
 
     def next_choice(self) -> Choice | None:
         """Run to the next pod that fits somewhere, and return its shortlist; None at the end."""
-        count, work = _next_choice(self.world, self._policy), self._policy.work
+        count, work = _next_choice(self.world, self.policy), self.policy.work
         paired = work.features[: 2 * count].reshape(count, 2, features.COUNT)
         return Choice(work.nodes[:count].copy(), paired.copy()) if count else None
 
     def choose(self, place: int) -> None:
-        commit(self.world, int(self._policy.work.nodes[place]), int(self._policy.work.slots[place]))
-
-    def best(self, choice: Choice) -> int:
-        return int(value_gains(self._policy, choice.features.reshape(-1, features.COUNT)).argmax())
-
-    def skip_to(self, pod: int) -> None:
-        """Let the network decide for every pod before this one."""
-        run_learned(self.world, self._policy, pod)
+        commit(self.world, int(self.policy.work.nodes[place]), int(self.policy.work.slots[place]))
 
     def describe_nodes(self) -> Singles:
         described = np.empty((len(self.world.state.nodes), features.COUNT), np.float32)

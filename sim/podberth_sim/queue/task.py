@@ -106,6 +106,7 @@ class QueueTask(ABC):
             candidates=np.zeros(padded.shape, np.int32),
             after=np.take_along_axis(tape.rows, padded[:, :, None], axis=1),
             action=tape.actions.astype(np.int32),
+            price=np.zeros(len(spent), np.float32),
             reward=(-100 * spent[:, None]).astype(np.float32),
             discount=np.append(np.full(len(spent) - 1, 0.9), np.nan).astype(np.float32),
         )

@@ -27,8 +27,7 @@ _ES = EsSettings(directions=20)
 _DQN = DqnSettings(
     hidden=(32, 32),
     snapshots=TRAINING_STEPS,
-    batch_episodes=8,
-    batch_snapshots=8,
+    batch_nodes=256,
     first_explore=0.3,
     last_explore=0.02,
 )

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
 from podberth_model.node import CARD, NOWHERE
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode, fill_episode
+from podberth_sim.placement.trajectory import Stakes, Terms
 from podberth_sim.scenarios.base import Options
 from podberth_sim.scenarios.placement import SERVING, Objective, PlacementScenario
 from podberth_sim.traces.lists import read_nodes, read_pod_lists, read_pods
+from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.workload import NodeList, PodList
 from podberth_sim.workloads.gpu import gpu_nodes, gpu_pods
 
@@ -18,6 +19,7 @@ DEMAND = 1.3
 MAX_PODS = 2_000_000
 GENERATED_NODES = 200
 TRAINING_NODES = 160
+EARLY_REFUSAL_COST = 0.3  # in Q-learning, for each card that is refused while demand is under 100%
 PUBLISHED_NODES = "openb_node_list_gpu_node.csv"
 
 
@@ -40,6 +42,7 @@ class GpuFill(PlacementScenario):
     policies = ("random", "kube-default", "most-allocated", "best-fit", "fgd", "podberth")
     seeds = 10
     training_share = 5.0
+    q_learning = DqnSettings(trace=0.3)
 
     def __init__(self, options: Options, *, training: bool = False) -> None:
         super().__init__(options)
@@ -92,6 +95,8 @@ class GpuFill(PlacementScenario):
         at_130, at_100, at_first_refusal = self.outcome(episode, world).metrics.values()
         return 0.85 * at_130 + 0.1 * at_100 + 0.05 * at_first_refusal
 
-    def node_rewards(self, episode: Episode, world: World, objective: Objective) -> Floats:
-        stranded: Floats = world.state.nodes["gpu_free"] / CARD * world.clock["over"][0]
-        return -stranded
+    def stakes(self, episode: Episode, objective: Objective) -> Stakes:
+        """A node earns only its payments, which tell what it adds to the GPUs allocated."""
+        cards = episode.pods["gpu"] / CARD
+        early = np.cumsum(cards) < episode.nodes["gpus"].sum()
+        return Stakes(terms=Terms(cards * (1 + EARLY_REFUSAL_COST * early), capped=True))

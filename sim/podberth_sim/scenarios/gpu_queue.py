@@ -148,7 +148,7 @@ class GpuQueue(Scenario):
             methods={
                 "es": EsSettings(hidden=(8,), directions=20, noise=0.5, survey_episodes=6),
                 "ppo": PpoSettings(hidden=(16,), episodes=6, rollouts=6),
-                "dqn": DqnSettings(hidden=(32, 32), snapshots=400, batch_snapshots=32),
+                "dqn": DqnSettings(hidden=(32, 32), snapshots=400, batch_nodes=256),
             },
             shortlist_size=MOST_CHOICES,
             notes={"ageing_days": own.options.ageing_days},

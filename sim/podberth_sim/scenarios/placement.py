@@ -18,8 +18,8 @@ from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.placement.ablations import Ablation, schema_of
 from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode
-from podberth_sim.placement.experience import Stepper
 from podberth_sim.placement.policies import Network, Policy, parse_policy
+from podberth_sim.placement.trajectory import Stakes, play_trajectory
 from podberth_sim.report.page import Section
 from podberth_sim.report.plots import placement_charts
 from podberth_sim.scenarios import priors
@@ -29,12 +29,11 @@ from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.task import Plan, Request, Trajectory
 
-DEFAULT_HOT_PRICE = 6.0
+DEFAULT_HOT_PRICE = 4.0
 SERVING = frozenset({"serving_path", "percentage_of_nodes"})
 # Placement's rewards are noisy, and larger steps wander more than they climb.
-SEARCH = EsSettings(first_rate=0.18, last_rate=0.025)
+SEARCH = EsSettings(first_rate=0.14, last_rate=0.02)
 NO_SHORTLIST = 100_000
-MOST_CANDIDATES = 16  # kept in a snapshot for Q-learning
 
 
 class Goal(StrEnum):
@@ -53,7 +52,7 @@ class Objective:
 class PlacementScenario(Scenario):
     shipped_model = DEFAULT_MODEL
     training_share: ClassVar[float] = 1.0
-    discount: ClassVar[float] = 1.0  # in Q-learning, from one snapshot to the next
+    q_learning: ClassVar[DqnSettings] = DqnSettings()
 
     @abstractmethod
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
@@ -70,9 +69,9 @@ class PlacementScenario(Scenario):
         """Return the weights that training starts from, by feature."""
         return priors.ALWAYS | (priors.PACKING if goal is Goal.PACK else priors.BALANCING)
 
-    def node_rewards(self, episode: Episode, world: World, objective: Objective) -> Floats:
-        """Return what each node has earned so far, for Q-learning: mostly, less the capacity it stranded."""
-        raise InputError(f"dqn cannot train on {self.name}; use --algorithm es")
+    @abstractmethod
+    def stakes(self, episode: Episode, objective: Objective) -> Stakes:
+        """Return the reward in the form that Q-learning needs: node by node."""
 
     def policy(self, text: str) -> Policy | None:
         """Read a policy's name. None stands for a bound that `run` computes without placing."""
@@ -96,12 +95,13 @@ class PlacementScenario(Scenario):
         objective = Objective(Goal(request.objective or Goal.PACK), price)
         size = DEFAULT_SIZE if request.shortlist is None else request.shortlist or NO_SHORTLIST
         ablation = Ablation(request.ablation) if request.ablation else None
+        q_learning = (scenarios[0] if scenarios else cls).q_learning
         return Plan(
             task=PlacementTask(tuple(scenarios), objective, size, ablation),
             schema=schema_of(ablation),
             objective=objective.goal,
             shortlist_size=size,
-            methods={"es": SEARCH} if ablation else {"es": SEARCH, "dqn": DqnSettings()},
+            methods={"es": SEARCH} if ablation else {"es": SEARCH, "dqn": q_learning},
             notes={"hot_price": price},
         )
 
@@ -152,44 +152,11 @@ class PlacementTask:
         family: int,
         rng: np.random.Generator,
     ) -> Trajectory | None:
-        """Explore only at the snapshots, so that the rewards between them are the greedy policy's own."""
         scenario = self.scenarios[family]
         episode = scenario.episode(rng, training=True)
-        stepper = Stepper(episode, self.network(weights))
-        first = int(np.searchsorted(episode.arrival, episode.unscored_ticks))
-        gap = max((len(episode.pods) - first) / snapshots, 1)
-        rows, earned = [], []
-        for pod in np.arange(first + rng.random() * gap, len(episode.pods), gap):
-            stepper.skip_to(int(pod))
-            if (choice := stepper.next_choice()) is None:
-                break
-            action = int(rng.integers(len(choice.nodes))) if rng.random() < explore else stepper.best(choice)
-            kept = np.resize(
-                np.unique(
-                    [action, stepper.best(choice), *range(min(len(choice.nodes), MOST_CANDIDATES - 2))]
-                ),
-                MOST_CANDIDATES,
-            )
-            rows.append(
-                (
-                    stepper.describe_nodes(),
-                    choice.nodes[kept],
-                    choice.features[kept, 1],
-                    np.argmax(kept == action),
-                )
-            )
-            earned.append(scenario.node_rewards(episode, stepper.world, self.objective))
-            stepper.choose(action)
-        if len(rows) < 2:
-            return None
-        stepper.skip_to(len(episode.pods) + 1)
-        earned.append(scenario.node_rewards(episode, stepper.world, self.objective))
-        discount = np.append(np.full(len(rows) - 1, scenario.discount), 0).astype(np.float32)
-        if episode.ticks:
-            discount[-1] = np.nan  # cut off, not ended: there is nothing to learn from the last row
-        nodes, candidates, after, actions = map(np.stack, zip(*rows, strict=True))
-        return Trajectory(
-            nodes, candidates, after, actions, np.diff(earned, axis=0).astype(np.float32), discount
+        stakes = scenario.stakes(episode, self.objective)
+        return play_trajectory(
+            episode, self.network(weights), stakes, explore=explore, snapshots=snapshots, rng=rng
         )
 
     def _by_feature(self, named: dict[str, float], otherwise: float) -> Singles:

@@ -13,12 +13,14 @@ from podberth_model.node import CARD, NOWHERE
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode, Usage, timed_episode
+from podberth_sim.placement.trajectory import Stakes, Terms
 from podberth_sim.progress import counting
 from podberth_sim.scenarios.base import Options, in_arrival_order
 from podberth_sim.scenarios.placement import SERVING, Goal, Objective, PlacementScenario
 from podberth_sim.traces import bitbrains
 from podberth_sim.traces.lists import OWN, pods_of, read_nodes
 from podberth_sim.traces.table import read_tables
+from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.workload import GIB, TICK_SECONDS, Machine, NodeList, PodList
 from podberth_sim.workloads.draws import arrivals_and_lifetimes
 from podberth_sim.workloads.usage import churn_episode, service_episode
@@ -32,6 +34,23 @@ LARGEST_VM_CPU, LARGEST_VM_MEMORY, FEWEST_SAMPLES = 8000, 64 * GIB, 8000
 MAX_TICKS = 110_000  # a little over a year
 # A refused pod must cost more than the room that it would have taken.
 REFUSAL_PRICE = 3.0
+DISCOUNT = 0.95  # for each tick, in Q-learning: about as long as a pod lives
+
+
+def _node_prices(episode: Episode) -> Floats:
+    """Return each node's share of the cluster's cost. Larger nodes cost more."""
+    cpu, gpus = episode.nodes["cpu"], episode.nodes["gpus"]
+    prices: Floats = cpu / cpu.sum() + gpus / max(gpus.sum(), 1)
+    return prices / float(prices.sum())
+
+
+def _pod_sizes(episode: Episode) -> Floats:
+    """Return each pod's share of the cluster."""
+    nodes, pods = episode.nodes, episode.pods
+    sizes: Floats = np.maximum(
+        pods["cpu"] / nodes["cpu"].sum(), pods["gpu"] / max(nodes["gpus"].sum() * CARD, 1)
+    )
+    return sizes
 
 
 class UsageScenario(PlacementScenario):
@@ -48,7 +67,7 @@ class UsageScenario(PlacementScenario):
     seeds = 20
     training_share = 4.0
     training_nodes = 24
-    discount = 0.8
+    q_learning = DqnSettings(kept_episodes=96, updates=100, first_rate=1e-2, last_rate=1e-3)
 
     def __init__(self, options: Options, *, training: bool = False) -> None:
         super().__init__(options)
@@ -153,19 +172,15 @@ class UsageScenario(PlacementScenario):
         return Outcome(metrics)
 
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
-        clock, tally, nodes, pods = world.clock, world.tally, episode.nodes, episode.pods
+        clock, tally = world.clock, world.tally
         ticks = clock["scored_ticks"][0]
         hot = tally["nearly_hot_pods"].sum() / max(clock["pod_ticks"][0], 1)
-        cards = max(nodes["gpus"].sum() * CARD, 1)
-        size = np.maximum(pods["cpu"] / nodes["cpu"].sum(), pods["gpu"] / cards)
         stay = np.minimum(episode.departure, episode.ticks) - np.maximum(
             episode.arrival, episode.unscored_ticks
         )
-        refused = (size * np.maximum(stay, 0))[world.chosen[:, 0] == NOWHERE].sum() / ticks
+        refused = (_pod_sizes(episode) * np.maximum(stay, 0))[world.chosen[:, 0] == NOWHERE].sum() / ticks
         if objective.goal is Goal.PACK:
-            # Larger nodes cost more.
-            price = nodes["cpu"] / nodes["cpu"].sum() + nodes["gpus"] * CARD / cards
-            waste = tally["in_use"] @ price / price.sum()
+            waste = tally["in_use"] @ _node_prices(episode)
         else:
             waste = (
                 clock["cpu_imbalance"][0]
@@ -174,13 +189,20 @@ class UsageScenario(PlacementScenario):
             )
         return float(-100 * (waste / ticks + objective.hot_price * hot + REFUSAL_PRICE * refused))
 
-    def node_rewards(self, episode: Episode, world: World, objective: Objective) -> Floats:
-        tally, stay = world.tally, np.minimum(episode.departure, episode.ticks) - episode.arrival
-        pods_a_node = max(stay.sum() / episode.ticks / len(tally), 1)
-        waste = tally["in_use"] - tally["requested"] if objective.goal is Goal.PACK else tally["use_squared"]
-        cost: Floats = waste + objective.hot_price * tally["nearly_hot_pods"] / pods_a_node
-        # So scaled, a value is about the cost of one tick.
-        return -cost * 10 / (episode.ticks - episode.unscored_ticks)
+    def stakes(self, episode: Episode, objective: Objective) -> Stakes:
+        """A node's value is its mean cost at a tick, where an average node in use costs 1."""
+        count, stay = len(episode.nodes), np.minimum(episode.departure, episode.ticks) - episode.arrival
+        pods_a_node = max(stay.sum() / episode.ticks / count, 1)
+        prices = count * _node_prices(episode)
+
+        def earned(world: World) -> Floats:
+            tally = world.tally
+            waste = tally["in_use"] * prices if objective.goal is Goal.PACK else tally["use_squared"]
+            cost: Floats = waste + objective.hot_price * tally["nearly_hot_pods"] / pods_a_node
+            return -cost * (1 - DISCOUNT)
+
+        refusal_costs = REFUSAL_PRICE * count * _pod_sizes(episode) / 2
+        return Stakes(terms=Terms(refusal_costs), earned=earned, discount=DISCOUNT)
 
 
 class Churn(UsageScenario):

@@ -11,7 +11,9 @@ from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.baselines import BEST_FIT
 from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode, Growth, node_table, pod_table
+from podberth_sim.placement.headroom import Batches
 from podberth_sim.placement.policies import Baseline, Policy
+from podberth_sim.placement.trajectory import Stakes, Terms
 from podberth_sim.scenarios import priors
 from podberth_sim.scenarios.base import Options, in_arrival_order
 from podberth_sim.scenarios.placement import SERVING, Goal, Objective, PlacementScenario
@@ -26,6 +28,7 @@ POOLED = "pooled"
 # Starts are drawn from this first share of the trace, so that most replays end before it does.
 STARTS = 0.75
 GROWTH_THRESHOLD = 0.7
+DISCOUNT = 0.7  # for each snapshot, in Q-learning
 _NO_SLOT_LIMIT = 1_000_000
 
 
@@ -43,7 +46,6 @@ class VmFill(PlacementScenario):
     takes = SERVING | {"trace", "part", "machines", "no_deletions", "warm_start", "expand_to"}
     policies = ("worst-fit", "first-fit", "best-fit", "podberth", POOLED)
     seeds = 60
-    discount = 0.9
 
     def __init__(self, options: Options, *, training: bool = False) -> None:
         super().__init__(options)
@@ -107,16 +109,15 @@ class VmFill(PlacementScenario):
         )
 
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
-        # The length jumps from one peak of demand to the next; the allocation rewards progress in between.
-        length, allocated = self.outcome(episode, world).metrics.values()
-        return 50 * length / len(episode.pods) + 0.5 * allocated
+        return 100 * Batches(episode).expected_length(world) / len(episode.pods)
 
     def prior(self, goal: Goal) -> dict[str, float]:
         return priors.KEEPING_ROOM
 
-    def node_rewards(self, episode: Episode, world: World, objective: Objective) -> Floats:
-        stranded: Floats = 1 - world.state.nodes["cpu_requested"] / MACHINE_CPU
-        return -4 * stranded if world.clock["over"][0] else np.zeros_like(stranded)
+    def stakes(self, episode: Episode, objective: Objective) -> Stakes:
+        # One machine takes dozens of small VMs in a row, and would be paid the same lead for each.
+        terms = Terms(np.zeros(len(episode.pods)), surplus=0.0)
+        return Stakes(terms=terms, cost_now=Batches(episode).unusable_cpu, discount=DISCOUNT)
 
     def policy(self, text: str) -> Policy | None:
         return None if text == POOLED else super().policy(text)

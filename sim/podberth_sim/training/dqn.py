@@ -1,8 +1,8 @@
 """CVD-RL's method (arXiv 2503.00537): Double DQN, where Q is the sum of the nodes' values after a placement.
 
-One placement moves the sum far less than its noise, so four things are added: training starts from a
-hand-written policy's values; a transition spans many decisions; the reward is stranded capacity, which each
-node earns for itself; and each node's own error is in the loss beside the error of the sum.
+One placement moves the sum far less than its noise, so training starts from a hand-written policy's values,
+a transition spans many decisions, and each node's own error is in the loss beside the error of the sum.
+`placement.trajectory` says what a node earns.
 """
 
 from concurrent.futures import Executor
@@ -15,18 +15,18 @@ from podberth_sim.training.task import QTask, Trainer
 @dataclass(frozen=True)
 class DqnSettings:
     hidden: tuple[int, ...] = (32, 32, 32, 32, 32)  # six layers with the output
-    episodes: int = 8  # played each step
-    snapshots: int = 40  # taken in each
-    kept_episodes: int = 96  # the replay buffer
-    updates: int = 24  # each step
-    batch_episodes: int = 4
-    batch_snapshots: int = 3  # from each
+    episodes: int = 12  # played each step
+    snapshots: int = 75  # taken in each
+    kept_episodes: int = 48  # the replay buffer; returns are worked out on entry, so it is short
+    trace: float = 0.7  # lambda
+    updates: int = 60  # each step
+    batch_nodes: int = 1024
     first_explore: float = 0.5
     last_explore: float = 0.1
     first_rate: float = 1e-3
     last_rate: float = 1e-4
-    target_follows: float = 0.02  # each update
-    summed_weight: float = 0.2  # of the sum's error in the loss; the nodes' own errors have the rest
+    target_follows: float = 0.5  # each step
+    summed_weight: float = 0.003  # of the sum's error, beside the nodes' own
 
     def trainer(self, task: QTask, start: Weights, *, seed: int, executor: Executor) -> Trainer:
         # Importing torch takes seconds, and only this process needs it, not the workers.

@@ -1,14 +1,16 @@
 """The learning loop of `dqn`."""
 
 import copy
+import math
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 
+from podberth_model.compiled import Singles
 from podberth_model.network import ValueNetwork
 from podberth_model.weights import Weights
 from podberth_sim.seeds import Purpose, generator
@@ -16,6 +18,41 @@ from podberth_sim.training.task import Arrays, QTask, Trajectory, deal_families
 
 if TYPE_CHECKING:
     from podberth_sim.training.dqn import DqnSettings
+
+
+class Lesson(NamedTuple):
+    """An episode in the replay buffer."""
+
+    states: Singles  # snapshot; node; feature, with the pod on the chosen node
+    returns: Singles  # what each of those nodes was worth
+
+
+def lesson_of(trajectory: Trajectory, online: ValueNetwork, target: ValueNetwork, trace: float) -> Lesson:
+    """Work out each node's return. `trace` is Q(lambda)'s weight on the errors of later snapshots."""
+    rows = np.arange(len(trajectory.action))
+    before = trajectory.nodes[rows[:, None], trajectory.candidates]
+    # Double DQN: the online network picks the next action, and the target network values it.
+    picks = (_values(online, trajectory.after) - _values(online, before)).argmax(axis=1)
+    idle, after = _values(target, trajectory.nodes), _values(target, trajectory.after)
+    picked, taken, states = idle.copy(), idle.copy(), trajectory.nodes.copy()
+    picked[rows, trajectory.candidates[rows, picks]] = after[rows, picks] + trajectory.price
+    chosen = trajectory.candidates[rows, trajectory.action]
+    taken[rows, chosen] = after[rows, trajectory.action]
+    states[rows, chosen] = trajectory.after[rows, trajectory.action]
+
+    returns, later = taken.copy(), np.zeros_like(taken[0])
+    known = np.isfinite(trajectory.discount)
+    for row in rows[::-1]:
+        if known[row]:
+            returns[row] = trajectory.reward[row] + trajectory.discount[row] * later
+        later = picked[row] + trace * (returns[row] - taken[row])
+    return Lesson(states[known], returns[known])
+
+
+def _values(network: ValueNetwork, states: Singles) -> Singles:
+    with torch.no_grad():
+        values: Singles = network(torch.from_numpy(states)).numpy()
+    return values
 
 
 class DoubleDqn:
@@ -28,56 +65,56 @@ class DoubleDqn:
         self._online = ValueNetwork(start)
         self._target = copy.deepcopy(self._online).requires_grad_(False)
         self._optimiser = torch.optim.Adam(self._online.parameters(), foreach=True)
-        self._replay: list[Trajectory] = []
+        self._replay: list[Lesson] = []
 
     def step(self, number: int, done: float) -> int:
         settings, rng = self._settings, generator(Purpose.SEARCH, self._seed, number)
         explore = settings.first_explore + done * (settings.last_explore - settings.first_explore)
-        play = partial(self._task.trajectory, self._weights_of(self._online), explore, settings.snapshots)
+        # The target network plays, so that prices and values come from the same weights.
+        play = partial(self._task.trajectory, self.weights(), explore, settings.snapshots)
         streams = [generator(Purpose.TRAINING, self._seed, number, each) for each in range(settings.episodes)]
         played = self._executor.map(play, deal_families(self._task, settings.episodes, rng), streams)
-        self._replay = [*self._replay, *filter(None, played)][-settings.kept_episodes :]
-
-        self._optimiser.param_groups[0]["lr"] = (
-            settings.first_rate * (settings.last_rate / settings.first_rate) ** done
-        )
-        for _ in range(settings.updates if self._replay else 0):
-            drawn = rng.integers(len(self._replay), size=settings.batch_episodes)
-            self._optimiser.zero_grad()
-            self._loss([self._replay[each] for each in drawn], rng).backward()  # type: ignore[no-untyped-call]
-            torch.nn.utils.clip_grad_norm_(self._online.parameters(), 1.0)
-            self._optimiser.step()
-            for target, online in zip(self._target.parameters(), self._online.parameters(), strict=True):
-                target.lerp_(online.detach(), settings.target_follows)
+        lessons = [lesson_of(each, self._online, self._target, settings.trace) for each in played if each]
+        self._replay = [*self._replay, *lessons][-settings.kept_episodes :]
+        if self._replay:
+            self._optimiser.param_groups[0]["lr"] = (
+                settings.first_rate * (settings.last_rate / settings.first_rate) ** done
+            )
+            self._learn(rng)
         return settings.episodes
 
-    def _loss(self, trajectories: list[Trajectory], rng: np.random.Generator) -> torch.Tensor:
-        drawn = [
-            (each, row)
-            for each in trajectories
-            for row in rng.choice(np.flatnonzero(np.isfinite(each.discount)), self._settings.batch_snapshots)
-        ]
-        following = [(each, min(row + 1, len(each.action) - 1)) for each, row in drawn]
-        with torch.no_grad():
-            # Double DQN: the online network picks the next action, and the target network values it.
-            after = np.stack([each.after[row] for each, row in following])
-            before = np.stack([each.nodes[row, each.candidates[row]] for each, row in following])
-            picks = (self._online(torch.from_numpy(after)) - self._online(torch.from_numpy(before))).argmax(
-                dim=1
-            )
-            later = self._target(_after_states(following, picks.tolist()))
-        now = self._online(_after_states(drawn, [int(each.action[row]) for each, row in drawn]))
+    def _learn(self, rng: np.random.Generator) -> None:
+        settings = self._settings
+        for states, returns in zip(*self._draw_nodes(rng), strict=True):
+            own = ((self._online(states) - returns) ** 2).mean()
+            loss = own + settings.summed_weight * self._summed_error(rng)
+            self._optimiser.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(self._online.parameters(), 1.0)
+            self._optimiser.step()
+        for target, online in zip(self._target.parameters(), self._online.parameters(), strict=True):
+            target.lerp_(online.detach(), settings.target_follows)
 
-        sizes = torch.tensor([each.nodes.shape[1] for each, _ in drawn])
-        rewards = torch.from_numpy(np.concatenate([each.reward[row] for each, row in drawn]))
-        discounts = torch.tensor([each.discount[row] for each, row in drawn]).repeat_interleave(sizes)
-        errors = rewards + discounts * later - now
-        summed = torch.zeros(len(drawn)).index_add(
-            0, torch.arange(len(drawn)).repeat_interleave(sizes), errors
-        )
-        weight = self._settings.summed_weight
-        loss: torch.Tensor = weight * (summed**2 / sizes).mean() + (1 - weight) * (errors**2).mean()
-        return loss
+    def _draw_nodes(self, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return a batch of states and returns for each update. Every episode gives the same number."""
+        shape = self._settings.updates, self._settings.batch_nodes
+        each = math.ceil(math.prod(shape) / len(self._replay))
+        states, returns = [], []
+        for lesson in self._replay:
+            drawn = tuple(rng.integers(size, size=each) for size in lesson.returns.shape)
+            states.append(lesson.states[drawn])
+            returns.append(lesson.returns[drawn])
+        order = rng.permutation(each * len(self._replay))[: math.prod(shape)].reshape(shape)
+        inputs, targets = (torch.from_numpy(np.concatenate(parts)[order]) for parts in (states, returns))
+        return inputs, targets
+
+    def _summed_error(self, rng: np.random.Generator) -> torch.Tensor:
+        """Return the squared error of Q itself, for each node, in one snapshot."""
+        lesson = self._replay[rng.integers(len(self._replay))]
+        row = rng.integers(len(lesson.states))
+        states, returns = (torch.from_numpy(part[row]) for part in lesson)
+        error: torch.Tensor = (self._online(states) - returns).sum() ** 2 / len(states)
+        return error
 
     def weights(self) -> Weights:
         """The target network is a moving average of the online one, and so the steadier policy."""
@@ -87,8 +124,8 @@ class DoubleDqn:
         state = {"online": self._weights_of(self._online).vector, "target": self.weights().vector}
         for parameter, moments in self._optimiser.state_dict()["state"].items():
             state |= {f"adam/{parameter}/{name}": moment.numpy() for name, moment in moments.items()}
-        for place, trajectory in enumerate(self._replay):
-            state |= {f"replay/{place}/{name}": array for name, array in trajectory._asdict().items()}
+        for place, lesson in enumerate(self._replay):
+            state |= {f"replay/{place}/{name}": array for name, array in lesson._asdict().items()}
         return state
 
     def restore(self, state: Arrays) -> None:
@@ -103,17 +140,8 @@ class DoubleDqn:
             for place, arrays in groups["adam"].items()
         }
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
-        self._replay = [Trajectory(**arrays) for arrays in groups["replay"].values()]
+        self._replay = [Lesson(**arrays) for arrays in groups["replay"].values()]
 
     def _weights_of(self, network: ValueNetwork) -> Weights:
         tensors = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
         return Weights.from_tensors(self._start.inputs, self._start.hidden, tensors)
-
-
-def _after_states(snapshots: list[tuple[Trajectory, int]], actions: list[int]) -> torch.Tensor:
-    """Return every node of each snapshot, with the pod on the action's node: the look-ahead."""
-    states = []
-    for (trajectory, row), action in zip(snapshots, actions, strict=True):
-        states.append(trajectory.nodes[row].copy())
-        states[-1][trajectory.candidates[row, action]] = trajectory.after[row, action]
-    return torch.from_numpy(np.concatenate(states))

@@ -54,6 +54,7 @@ class Trajectory(NamedTuple):
     candidates: Ints  # the shortlisted nodes; a short list is padded with repeats
     after: Singles  # their features with the pod on them
     action: Ints
+    price: Singles  # paid to the chosen node, whichever it is
     reward: Singles  # each node's, up to the next snapshot
     discount: Singles  # of the next snapshot's value; 0 if the episode ends first, NaN if it is cut off
 

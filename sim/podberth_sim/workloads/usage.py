@@ -37,7 +37,7 @@ def _bursts(rng: np.random.Generator, count: int) -> Floats:
 
 def _busy_share(rng: np.random.Generator, count: int) -> Floats:
     """Return use as a share of each owner's peak: most are nearly idle, a few always busy."""
-    level = rng.lognormal(np.log(log_uniform(rng, 0.01, 0.2)), rng.uniform(0.6, 1.4), (count, 1))
+    level = rng.lognormal(np.log(log_uniform(rng, 0.004, 0.2)), rng.uniform(0.6, 1.4), (count, 1))
     day = np.sin(2 * np.pi * (np.arange(TICKS) / TICKS_A_DAY + rng.normal(rng.random(), 0.15, (count, 1))))
     noise = np.exp(rng.uniform(0.05, 0.5, (count, 1)) * _drift(rng, count, rng.uniform(0.5, 0.95)))
     calm = level * noise * (1 + rng.uniform(0, 0.6, (count, 1)) * day)
@@ -51,7 +51,7 @@ def _usage(rng: np.random.Generator, owners: PodList, of_pod: Longs, limit_ratio
     busy = np.repeat(_busy_share(rng, count), copies, axis=0)
     if copies > 1:
         busy = np.minimum(busy * np.exp(0.3 * _drift(rng, count * copies, 0.9)), 1.0)
-    held = np.repeat(rng.beta(1.5, rng.uniform(2, 14), (count, 1)), copies, axis=0)
+    held = np.repeat(rng.beta(1.5, log_uniform(rng, 2, 50), (count, 1)), copies, axis=0)
     held = held * np.exp(0.15 * _drift(rng, count * copies, 0.95)) + rng.uniform(0, 0.5) * busy
     requests = np.repeat(np.stack([owners.cpu, owners.memory], axis=1), copies, axis=0)[:, None, :]
     series = np.stack([busy, np.minimum(held, 1.0)], axis=2) * requests * limit_ratio

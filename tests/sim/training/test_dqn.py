@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from podberth_model.network import ValueNetwork
+from podberth_model.weights import Weights
+from podberth_sim.executors import InProcess
+from podberth_sim.scenarios.base import Options
+from podberth_sim.scenarios.gpu_fill import GpuFill
+from podberth_sim.scenarios.placement import Objective, PlacementTask
+from podberth_sim.training.dqn import DqnSettings
+from podberth_sim.training.dqn_loop import lesson_of
+from podberth_sim.training.run import validate
+from podberth_sim.training.task import Trajectory, first_weights
+
+
+def times(factor):
+    weights = Weights.zeros(1, ())
+    weights.vector[0] = factor
+    return ValueNetwork(weights)
+
+
+def two_snapshots(last_discount):
+    """Two nodes with one feature. The first takes the pod each time, and the second would gain more."""
+    return Trajectory(
+        nodes=np.float32([[[0], [0]], [[1], [2]]]),
+        candidates=np.int32([[0, 1], [0, 1]]),
+        after=np.float32([[[1], [9]], [[3], [7]]]),
+        action=np.int32([0, 0]),
+        price=np.float32([0, 100]),
+        reward=np.float32([[10, 20], [4, 6]]),
+        discount=np.float32([0.5, last_discount]),
+    )
+
+
+@pytest.mark.parametrize(
+    ("online", "trace", "first"),
+    [
+        (1, 0, [10 + 1 / 2, 20 + 107 / 2]),
+        (-1, 0, [10 + 103 / 2, 20 + 2 / 2]),
+        (-1, 1, [10 + 104 / 2, 20 + 6 / 2]),
+    ],
+    ids=["the pick is paid", "the online network picks and the target values", "later errors count"],
+)
+def test_returns(online, trace, first):
+    lesson = lesson_of(two_snapshots(0), times(online), times(1), trace)
+    assert lesson.returns.tolist() == [first, [4, 6]]
+    assert lesson.states[:, :, 0].tolist() == [[1, 0], [3, 2]]
+
+
+def test_a_snapshot_that_is_cut_off_is_valued_but_not_learned_from():
+    lesson = lesson_of(two_snapshots(np.nan), times(-1), times(1), 1)
+    assert lesson.returns.tolist() == [[10 + 103 / 2, 20 + 2 / 2]]
+
+
+def test_training_improves_on_an_untrained_network():
+    task = PlacementTask((GpuFill(Options(machines=20)),), Objective(), shortlist_size=16)
+    rng = np.random.default_rng(0)
+    untrained = first_weights(task, (8,), rng)
+    untrained.tensors()["linear.weight"][:] = rng.normal(0, 0.1, untrained.inputs)
+    settings = DqnSettings(trace=0.3, snapshots=20, updates=30, first_rate=1e-2, last_rate=2e-3)
+    trainer = settings.trainer(task, untrained, seed=0, executor=InProcess())
+    for step in range(20):
+        trainer.step(step, step / 20)
+    before, after = (
+        validate(task, each, 64, InProcess())["gpu-fill"] for each in (untrained, trainer.weights())
+    )
+    assert after > before + 2
