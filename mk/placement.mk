@@ -13,9 +13,15 @@ USAGE = $(SIM) evaluate usage --trace $(TRACES)/bitbrains $(addprefix --policy ,
 
 models: models-placement models-queue models-federation ## Rebuild the shipped models, from generated workloads alone
 
+# dqn learns the risk of heat best, and es the GPUs. Each disturbs the other's part a little, so they take turns.
+HEAT = $(SIM) train usage --algorithm dqn --validation-episodes 40
+GPUS = $(SIM) train gpu-fill usage churn --keep usage --validation-episodes 48
 models-placement: $(VENV)
-	$(SIM) train gpu-fill usage churn --steps 360 --validation-episodes 40 --out $(SHIPPED)/pack
-	$(SIM) train usage churn --objective balance --steps 60 --validation-episodes 16 --out $(SHIPPED)/balance
+	$(HEAT) --hidden 24 --steps 72 --out runs/pack-start
+	$(GPUS) --start-from runs/pack-start --steps 360 --out runs/pack-gpus
+	$(HEAT) --start-from runs/pack-gpus --hot-price 6 --steps 48 --out runs/pack-heat
+	$(GPUS) --start-from runs/pack-heat --keep churn --steps 144 --out $(SHIPPED)/pack
+	$(SIM) train usage churn --objective balance --hot-price 6 --steps 90 --validation-episodes 16 --out $(SHIPPED)/balance
 
 bench: bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live bench-queue bench-federation ## Rerun the figures of the benchmarks, queue and dispatch pages (needs PODBERTH_TRACES)
 
@@ -48,17 +54,17 @@ bench-live: setup
 	$(SIM) demo --trace $(ALIBABA)/openb_pod_list_cpu250.csv --nodes $(ALIBABA)/openb_node_list_gpu_node.csv --seeds 3
 
 runs/half/manifest.json: | $(VENV)
-	$(SIM) train gpu-fill --trace $(ALIBABA) --part first-half --start-from pack --machines 300 --steps 200 \
+	$(SIM) train gpu-fill --trace $(ALIBABA) --part first-half --start-from pack --machines 300 --steps 420 \
 		--validation-episodes 32 --out $(@D)
 
 VM_TRAIN = $(SIM) train $(VM_FILL) --part first-half --validation-episodes 40 --out $(@D)
 runs/vm-es/manifest.json runs/vm-dqn/manifest.json: runs/vm-%/manifest.json: | $(VENV)
-	$(VM_TRAIN) --algorithm $* --steps 36
+	$(VM_TRAIN) --algorithm $* --steps 72
 
 runs/vm-50/manifest.json: | $(VENV)
 	$(VM_TRAIN) --machines 50 --no-deletions --steps 24
 
-ABLATE = $(SIM) train gpu-fill usage --steps 60 --validation-episodes 8 --out $(@D)
+ABLATE = $(SIM) train gpu-fill usage --steps 144 --validation-episodes 16 --out $(@D)
 runs/ablations/k%/manifest.json: | $(VENV)
 	$(ABLATE) --shortlist $*
 

@@ -3,6 +3,7 @@
 import math
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from podberth_sim.placement.ablations import Ablation
 from podberth_sim.scenarios.catalogue import SCENARIOS, open_scenarios
 from podberth_sim.scenarios.placement import DEFAULT_HOT_PRICE
 from podberth_sim.seeds import Purpose, generator
+from podberth_sim.training.es import EsSettings
 from podberth_sim.training.run import CHECKPOINT, Budget, run_training
 from podberth_sim.training.task import Request, first_weights
 
@@ -59,6 +61,10 @@ def train(
     start_from: Annotated[
         str | None, Option(metavar="NAME_OR_DIR", help="Go on from this model's weights.")
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="SCENARIO", help="es: do not train on this one, but change its decisions little."),
+    ] = None,
     hidden: Annotated[
         list[int] | None,
         Option(
@@ -95,6 +101,10 @@ def train(
     if algorithm not in plan.methods:
         raise InputError(f"--algorithm {algorithm} cannot train this; choose from {', '.join(plan.methods)}")
     method = plan.methods[algorithm]
+    if keep:
+        if not isinstance(method, EsSettings) or not set(keep) < set(plan.task.shares):
+            raise InputError("--keep needs es, and names some of the scenarios to train, but not all")
+        method = replace(method, kept=tuple(keep))
     source = start_from or plan.start_from or ""
     current = load_model(source, schemas=[plan.schema]) if source else None
     if hidden and current:

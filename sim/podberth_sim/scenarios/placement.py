@@ -29,7 +29,7 @@ from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.task import Plan, Request, Trajectory
 
-DEFAULT_HOT_PRICE = 4.0
+DEFAULT_HOT_PRICE = 5.0
 SERVING = frozenset({"serving_path", "percentage_of_nodes"})
 # Placement's rewards are noisy, and larger steps wander more than they climb.
 SEARCH = EsSettings(first_rate=0.14, last_rate=0.02)

@@ -29,6 +29,7 @@ class EsSettings:
     survey_every: int = 25  # steps between two measurements of the directions
     survey_episodes: int = 12  # in each family
     survey_calls: int = 200  # close calls kept from each
+    kept: tuple[str, ...] = ()  # families that are not searched, and whose decisions the steps leave alone
 
     def trainer(self, task: Task, start: Weights, *, seed: int, executor: Executor) -> Trainer:
         return EvolutionStrategies(task, start, self, seed=seed, executor=executor)
@@ -73,7 +74,7 @@ class EvolutionStrategies:
         if number % settings.survey_every == 0:
             self._find_directions(centre, number)
         rng = generator(Purpose.SEARCH, self._seed, number)
-        families = deal_families(self._task, settings.episodes, rng)
+        families = deal_families(self._task, settings.episodes, rng, but=settings.kept)
         noise = rng.standard_normal(
             (settings.episodes, settings.pairs, state["perturb"].shape[1]), np.float32
         )

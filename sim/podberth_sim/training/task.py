@@ -105,11 +105,11 @@ class Plan:
     judge: Callable[[Model, str, Weights, Path, Executor], Verdict] | None = None
 
 
-def deal_families(task: Task, count: int, rng: np.random.Generator) -> list[int]:
+def deal_families(task: Task, count: int, rng: np.random.Generator, but: Sequence[str] = ()) -> list[int]:
     """Deal episodes to the families in proportion to their shares."""
-    bounds = np.cumsum(list(task.shares.values()))
+    bounds = np.cumsum([share * (name not in but) for name, share in task.shares.items()])
     families: list[int] = np.searchsorted(
-        bounds, (np.arange(count) + rng.random()) * bounds[-1] / count
+        bounds, (np.arange(count) + rng.random()) * bounds[-1] / count, side="right"
     ).tolist()
     return families
 

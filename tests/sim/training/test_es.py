@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from podberth_model.weights import Weights
 from podberth_sim.executors import InProcess
 from podberth_sim.forward import forward, layer_sizes
 from podberth_sim.scenarios.base import Options
+from podberth_sim.scenarios.catalogue import open_scenarios
 from podberth_sim.scenarios.gpu_fill import GpuFill
 from podberth_sim.scenarios.placement import Objective, PlacementTask
 from podberth_sim.training.directions import values_and_slopes
@@ -39,3 +41,22 @@ def test_slopes_are_the_derivatives_of_the_value(hidden):
     assert forward(nudged.vector, layer_sizes(nudged), rows) - values == pytest.approx(
         slopes @ nudge, abs=3e-5
     )
+
+
+def noting(method, families):
+    def noted(task, family, *rest):
+        families.append(family)
+        return method(task, family, *rest)
+
+    return noted
+
+
+def test_a_kept_scenario_is_surveyed_but_never_searched(monkeypatch):
+    task = PlacementTask(tuple(open_scenarios(["usage", "gpu-fill", "churn"], machines=4)), Objective(), 16)
+    searched, surveyed = [], []
+    for name, calls in (("rewards", searched), ("close_calls", surveyed)):
+        monkeypatch.setattr(PlacementTask, name, noting(getattr(PlacementTask, name), calls))
+    settings = EsSettings(episodes=13, pairs=1, survey_episodes=1, kept=("usage",))
+    start = first_weights(task, (2,), np.random.default_rng(0))
+    settings.trainer(task, start, seed=0, executor=InProcess()).step(0, 0)
+    assert (Counter(searched), surveyed) == ({1: 10, 2: 3}, [0, 1, 2])
