@@ -33,6 +33,7 @@ bench-usage: $(VENV)
 	mkdir -p runs
 	$(USAGE) --report runs/usage.html
 	$(USAGE) --spread --report runs/usage-spread.html
+	$(FIGURES) without-metrics
 
 VM_JUDGE = $(SIM) evaluate $(VM_FILL) --part second-half --seeds 120 $(addprefix --policy ,best-fit pooled podberth)
 bench-vm-fill: $(patsubst %,runs/vm-%/manifest.json,es dqn 50)

@@ -20,7 +20,7 @@ from podberth_sim.placement.policies import ServingPath, parse_policy
 from podberth_sim.scenarios.base import Options, Part
 from podberth_sim.scenarios.gpu_fill import TRAINING_NODES, GpuFill
 from podberth_sim.scenarios.placement import DEFAULT_HOT_PRICE
-from podberth_sim.scenarios.usage import NODES, UsageScenario
+from podberth_sim.scenarios.usage import NODES, Churn, UsageScenario
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.table import read_table
 from podberth_sim.workload import GIB, NodeList, PodList
@@ -137,6 +137,24 @@ def models(
     )
     on_gpus = ["At 130%, minus fgd", "At first refusal, minus fgd"]
     _print_table(["Model", *on_gpus, "Nodes in use", "Hot pod time (%)", f"Saved against {TRIMARAN}"], rows)
+    print(f"fgd allocated {_over_lists(filled, 'fgd', FINAL).mean():.2f}%")
+
+
+@app.command()
+def without_metrics(seeds: int = 20) -> None:
+    """Nodes in use and pods refused on generated clusters that report no usage."""
+    names, rows = ("kube-default", "most-allocated", "best-fit", "pack"), []
+    for scenario in (UsageScenario(Options()), Churn(Options())):
+        episodes = [
+            replace(scenario.episode(generator(Purpose.EVALUATION, seed)), usage=None)
+            for seed in range(seeds)
+        ]
+        rows.append([f"`{scenario.name}`"])
+        for policy in map(parse_policy, names):
+            found = [scenario.outcome(each, policy.play(each)).metrics for each in episodes]
+            means = (np.mean([each[metric] for each in found]) for metric in ("nodes_in_use", "refused"))
+            rows[-1].append(" / ".join(f"{mean:.1f}" for mean in means))
+    _print_table(["Nodes in use / pods refused", *names], rows)
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -144,3 +146,13 @@ def test_the_shipped_model_needs_fewer_nodes_than_stock_and_runs_cooler_than_pac
     assert mean(opened, "podberth", "hot_pod_time_pct") < 0.5 * mean(
         opened, "most-allocated", "hot_pod_time_pct"
     )
+
+
+def test_the_shipped_model_packs_cpu_nodes_that_report_no_usage():
+    opened = scenario("usage", machines=30)
+    episodes = [replace(opened.episode(np.random.default_rng(seed)), usage=None) for seed in range(8)]
+    ours, tightest = (
+        sum(opened.outcome(each, parse_policy(name).play(each)).metrics["nodes_in_use"] for each in episodes)
+        for name in ("pack", "best-fit")
+    )
+    assert ours < 1.25 * tightest
