@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -26,6 +27,23 @@ class InProcess(Executor):
         return map(fn, *iterables)
 
 
+def _call_pickled(function: bytes, arguments: bytes) -> bytes:
+    return pickle.dumps(pickle.loads(function)(*pickle.loads(arguments)))
+
+
+class _ByPickle(Executor):
+    """Dask's own transport leaves arrays unaligned in its buffers, and NumPy rounds their sums otherwise."""
+
+    def __init__(self, inner: Executor) -> None:
+        self._inner = inner
+
+    def map(
+        self, fn: Callable[..., _Result], *iterables: Any, timeout: float | None = None, chunksize: int = 1
+    ) -> Iterator[_Result]:
+        calls = [pickle.dumps(arguments) for arguments in zip(*iterables, strict=False)]
+        return map(pickle.loads, self._inner.map(_call_pickled, [pickle.dumps(fn)] * len(calls), calls))
+
+
 def _follow_parent() -> None:
     """Leave Ctrl-C to the parent, and exit when it does, even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -46,7 +64,7 @@ def _cores() -> int:
 def open_executor(*, workers: int | None = None, dask: str | None = None) -> Iterator[Executor]:
     if dask:
         with _dask_client(dask) as client:
-            yield client.get_executor(pure=False)
+            yield _ByPickle(client.get_executor(pure=False))
     elif (workers or _cores()) == 1:
         yield InProcess()
     else:
