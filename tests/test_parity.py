@@ -10,6 +10,7 @@ import pytest
 
 from podberth_model.network import ScriptedNetwork, script
 from podberth_model.node import CARD, NOWHERE
+from podberth_model.weights import Weights
 from podberth_scheduler.view import usage as usage_module
 from podberth_sim.controlplane import owned_by
 from podberth_sim.placement.episode import Usage, fill_episode, timed_episode
@@ -26,8 +27,8 @@ def network(request):
     """Random weights make every feature matter, whatever the shipped model has learned to ignore."""
     weights = shipped_model().weights
     if request.param == "random":
-        vector = np.random.default_rng(0).normal(0, 0.2, len(weights.vector)).astype(np.float32)
-        weights = replace(weights, vector=vector)
+        weights = Weights.zeros(weights.inputs, (12,))
+        weights.vector[:] = np.random.default_rng(0).normal(0, 0.2, len(weights.vector))
     return Network(weights, shipped_model().manifest.shortlist_size)
 
 

@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from podberth_model.errors import InputError
+from podberth_model.features import FEATURES
 from podberth_model.folder import load_model, locate
 from podberth_sim.cli import app
 from podberth_sim.executors import InProcess
@@ -18,9 +19,16 @@ from podberth_sim.scenarios.catalogue import open_scenarios
 from podberth_sim.training.task import Request
 
 RECORDING = Path(__file__).parent / "recording-v1"
-SHIPPED = load_model()
-CONTRARY = replace(SHIPPED, weights=replace(SHIPPED.weights, vector=0 * SHIPPED.weights.vector))
-CONTRARY.weights.tensors()["linear.weight"][:] = -SHIPPED.weights.tensors()["linear.weight"]
+
+
+def valuing_tight_nodes(weight):
+    model = load_model()
+    weights = replace(model.weights, vector=0 * model.weights.vector)
+    weights.vector[list(FEATURES).index("cpu_packed")] = weight
+    return replace(model, weights=weights)
+
+
+PACKING, SPREADING = valuing_tight_nodes(1), valuing_tight_nodes(-1)
 
 
 @pytest.fixture(scope="module")
@@ -38,17 +46,17 @@ def judge(plan, monkeypatch):
 
 
 def test_a_better_model_is_fit_to_ship_and_gets_its_commands(judge):
-    findings, text = judge(CONTRARY, "pack", SHIPPED)
+    findings, text = judge(SPREADING, "pack", PACKING)
     assert findings["fit_to_ship"]
     forward, back = text.split("To roll back:")
     assert "'--from-file=a b/model.pt'" in forward
     assert "model.name=pack" in back
-    assert "--from-file=old/model.pt" in judge(CONTRARY, "old", SHIPPED).text.split("To roll back:")[1]
+    assert "--from-file=old/model.pt" in judge(SPREADING, "old", PACKING).text.split("To roll back:")[1]
 
 
-@pytest.mark.parametrize("trained", [SHIPPED, CONTRARY], ids=["equal", "worse"])
+@pytest.mark.parametrize("trained", [PACKING, SPREADING], ids=["equal", "worse"])
 def test_any_other_is_refused_and_gets_none(judge, trained):
-    findings, text = judge(SHIPPED, "pack", trained)
+    findings, text = judge(PACKING, "pack", trained)
     assert (findings["fit_to_ship"], "NOT fit to ship" in text, "helm" in text) == (False, True, False)
 
 
@@ -79,7 +87,7 @@ def test_training_never_sees_the_later_half(plan):
 
 
 def test_training_rewards_the_better_model_in_a_worker_as_here(plan):
-    networks, small = [SHIPPED.weights, CONTRARY.weights], pickle.dumps(plan.task)
+    networks, small = [PACKING.weights, SPREADING.weights], pickle.dumps(plan.task)
     here, there = (
         task.rewards(0, np.random.default_rng(0), networks) for task in (plan.task, pickle.loads(small))
     )
