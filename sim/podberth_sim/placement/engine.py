@@ -56,7 +56,6 @@ class NodeTally:
     in_use: float
     hot_pods: float
     nearly_hot_pods: float
-    requested: float  # the larger share, of CPU or GPUs
     use_squared: float
     cpu: float
     memory: float
@@ -161,7 +160,6 @@ def _score(world: World) -> None:
         tally.in_use += node.work_pods > 0
         tally.hot_pods += node.pods * (over > 0)
         tally.nearly_hot_pods += node.pods * min(max(0.5 + 0.5 * over / NEARLY_HOT, 0.0), 1.0)
-        tally.requested += max(node.cpu_requested / node.cpu, (cards - node.gpu_free) / max(cards, 1))
         tally.use_squared += cpu * cpu + memory * memory
         clock.pod_ticks += node.pods
         clock.gpu_allocated += cards - node.gpu_free

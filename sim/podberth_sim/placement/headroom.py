@@ -5,7 +5,7 @@ Whether a large VM came at the worst moment is mostly luck. How many would have 
 
 import numpy as np
 
-from podberth_model.compiled import Floats, Ints, Longs, Table, allocating_kernel, kernel
+from podberth_model.compiled import Floats, Longs, Table, allocating_kernel, kernel
 from podberth_model.node import NOWHERE, Node, PodRow, add_requests, cell_room
 from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode
@@ -25,8 +25,9 @@ def _copies(node: Node, pod: PodRow) -> float:
 
 
 @allocating_kernel
-def _expected_length(world: World, nodes: Table[Node], homes: Ints, shapes: Longs, rates: Floats) -> float:
-    pods, gone, length, alive, risk = world.state.pods, 0, 0.0, 1.0, 0.0
+def _expected_length(world: World, nodes: Table[Node], shapes: Longs, rates: Floats) -> float:
+    pods, homes = world.state.pods, world.chosen
+    gone, length, alive, risk = 0, 0.0, 1.0, 0.0
     for row in range(len(pods)):
         if homes[row, 0] == NOWHERE:
             break
@@ -75,7 +76,7 @@ class Batches:
 
     def expected_length(self, world: World) -> float:
         """Return how many of the placed VMs could expect a place, if batches came at random times."""
-        return _expected_length(world, self._nodes.copy(), world.chosen, self._shapes, self._rates)
+        return _expected_length(world, self._nodes.copy(), self._shapes, self._rates)
 
     def unusable_cpu(self, world: World) -> Floats:
         """Return the share of each machine that is free, but that these shapes would leave over."""

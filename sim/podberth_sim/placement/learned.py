@@ -93,13 +93,13 @@ def keep_close_call(kept: Singles, inputs: Singles, gains: Singles, runner_up: i
 
 
 @allocating_kernel
-def run_learned(world: World, policy: Learned, until: int) -> None:
-    """Decide for the pods before row `until`. A row past the last plays the episode to its end."""
+def run_learned(world: World, policy: Learned) -> None:
+    """Play the episode."""
     state, work = world.state, policy.work
     by_scores = policy.path == THROUGH_PRIORITIZE or (policy.path == THROUGH_FILTER and world.clock[0].spread)
     described = np.zeros((len(state.nodes) + 1, work.features.shape[1]), np.float32)
     stamps = np.zeros(len(state.nodes), np.int64)
-    while world.clock[0].pod < until and next_arrival(world):
+    while next_arrival(world):
         row = world.clock[0].pod
         count, offered = list_candidates(world, row, policy)
         node, slot = (work.nodes[0], work.slots[0]) if count else (NOWHERE, NOWHERE)

@@ -92,7 +92,7 @@ class Network:
         world = new_world(
             episode, seed=seed, sees_usage=self.ablation is not Ablation.NO_USAGE, sample_size=sample_size
         )
-        learned.run_learned(world, policy, len(episode.pods) + 1)
+        learned.run_learned(world, policy)
         return world
 
 
