@@ -1,5 +1,7 @@
 import os
+from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -18,3 +20,23 @@ for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"):
 
 # These take minutes, and run only when named: `make test-install`.
 collect_ignore = ["install"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--pin", action="store_true", help="add today's public surface to tests/released/pins")
+
+
+@pytest.fixture
+def lost(request):
+    """Returns the lines of a file in released/pins that are not among those found today."""
+
+    def lost(name, found):
+        path, found = Path(__file__).parent / "released" / "pins" / f"{name}.txt", set(found)
+        if request.config.getoption("--pin"):
+            path.touch()
+            path.write_text("".join(f"{line}\n" for line in sorted({*path.read_text().splitlines(), *found})))
+        pinned = path.read_text().splitlines()
+        assert pinned
+        return [line for line in pinned if line not in found]
+
+    return lost

@@ -9,30 +9,34 @@ from typer.testing import CliRunner
 from podberth_model.errors import InputError
 from podberth_sim.bench import latency, soak, tables, throughput
 from podberth_sim.cli import app
+from tests.released.surface import keys
 
 
-def test_both_schedulers_bind_every_pod_and_only_one_of_them_asks_the_network(monkeypatch):
+def test_both_schedulers_bind_every_pod_and_only_one_of_them_asks_the_network(monkeypatch, lost):
     monkeypatch.setattr(throughput, "FROZEN_PODS", 2)
     found = throughput.measure(sizes=[10], pods=10, rounds=1, percentages=[0])
     assert [(each.stock[0].by_network, each.podberth[0].by_network) for each in found.comparisons] == [
         (0, 10)
     ] * 2
     assert [table.row_count for table in tables.of_throughput(found)] == [2, 1]
+    assert lost("bench-throughput", keys(msgspec.to_builtins(found), "")) == []
 
 
-def test_each_call_is_timed_on_both_servers_and_during_a_relist(monkeypatch):
+def test_each_call_is_timed_on_both_servers_and_during_a_relist(monkeypatch, lost):
     monkeypatch.setattr(latency, "_LOG_SIZE", 100)
     monkeypatch.setattr(latency, "_ROUND", 5)
     [size] = latency.measure(nodes=20, offered=20, calls=4)
     assert [times.calls for times in (*size.calls.values(), *size.do_nothing.values())] == [4] * 10
     assert [table.row_count for table in tables.of_latency([size])] == [5, 2, 1]
+    assert lost("bench-latency", keys(msgspec.to_builtins(size), "")) == []
 
 
-def test_a_short_soak_leaves_no_pod_and_no_ledger_entry():
+def test_a_short_soak_leaves_no_pod_and_no_ledger_entry(lost):
     result = CliRunner().invoke(app, ["bench", "soak", "--lifetimes", "2000", "--json"])
     found = json.loads(result.stdout)["soak"]
     assert (found["ledger_entries_left"], found["pods_left"]) == (0, 0)
     assert found["by_network"] > 1000
+    assert lost("bench-soak", found) == []
     assert [
         table.row_count for table in tables.of_soak(msgspec.convert(found, soak.Soak, str_keys=True))
     ] == [10, 1]
