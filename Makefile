@@ -64,7 +64,7 @@ $(VENV): .venv/.torch pyproject.toml
 	$(BIN)/pip install -c constraints.txt -e '.[dev]'
 	@touch $@
 
-.tools/.installed: sim/podberth_sim/controlplane/programs.py | $(VENV)
+.tools/.installed: sim/podberth_sim/lab/controlplane/programs.py | $(VENV)
 	$(BIN)/python -m podberth_sim.controlplane .tools
 	@touch $@
 

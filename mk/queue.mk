@@ -1,4 +1,4 @@
-QUEUE_MODELS := model/podberth_model/queue/shipped
+QUEUE_MODELS := model/podberth_model/shipped/queue
 
 .PHONY: models-queue bench-queue
 

@@ -8,14 +8,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from podberth_model.network import ScriptedNetwork, script
-from podberth_model.node import CARD, NOWHERE
-from podberth_model.weights import Weights
-from podberth_scheduler.view import usage as usage_module
+from podberth_model.network.torchscript import ScriptedNetwork, script
+from podberth_model.network.weights import Weights
+from podberth_model.placement.node import CARD, NOWHERE
+from podberth_scheduler.state import usage as usage_module
 from podberth_sim.controlplane import owned_by
 from podberth_sim.placement.episode import Usage, fill_episode, timed_episode
 from podberth_sim.placement.policies import Network
-from podberth_sim.workload import GIB, POD_SLOTS, TICK_SECONDS, NodeList, PodList
+from podberth_sim.workloads.lists import GIB, POD_SLOTS, TICK_SECONDS, NodeList, PodList
 from tests.scheduler.rig import REQUIRED, Rig, node, node_sample, pod, pod_sample, shipped_model
 
 PRODUCT = "nvidia.com/gpu.product"

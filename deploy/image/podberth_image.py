@@ -20,9 +20,9 @@ def _keep_in_memory(cache: FunctionCache, *_: object) -> None:
 def main() -> None:
     from numba.core import event
 
-    from podberth_model.folder import load_model
-    from podberth_model.placer import Placer
-    from podberth_scheduler.warming import warm_up
+    from podberth_model.network.folder import load_model
+    from podberth_model.placement.placer import Placer
+    from podberth_scheduler.extender.warming import warm_up
 
     with event.install_recorder("numba:compile") as compilations:
         Placer(load_model()).warm_up()

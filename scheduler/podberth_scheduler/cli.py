@@ -11,13 +11,13 @@ import typer
 import yaml
 
 from podberth_model.errors import InputError
-from podberth_scheduler import options
 from podberth_scheduler.dispatch import command as dispatch
-from podberth_scheduler.explain.command import explain
+from podberth_scheduler.extender.explain.command import explain
+from podberth_scheduler.extender.scheduler_config import SCHEDULER_NAME, scheduler_config
+from podberth_scheduler.extender.settings import Mode, Settings, TlsFiles
 from podberth_scheduler.queue.command import queue_app
 from podberth_scheduler.recorder.command import record
-from podberth_scheduler.scheduler_config import SCHEDULER_NAME, scheduler_config
-from podberth_scheduler.settings import Mode, Settings, TlsFiles
+from podberth_scheduler.runtime import options
 
 # typer does not export click's UsageError, and newer versions carry their own copy of click.
 _UsageError = cast(type[typer.BadParameter], typer.BadParameter.__base__)
@@ -101,7 +101,7 @@ def serve(
     ] = None,
 ) -> None:
     """Run the extender."""
-    from podberth_scheduler import server  # It imports numba, which takes a while.
+    from podberth_scheduler.extender import server  # It imports numba, which takes a while.
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     server.serve(

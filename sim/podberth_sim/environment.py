@@ -6,14 +6,14 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from podberth_model import features
 from podberth_model.errors import InputError
-from podberth_model.shortlist import DEFAULT_SIZE
-from podberth_model.weights import Weights
+from podberth_model.network.weights import Weights
+from podberth_model.placement import features
+from podberth_model.placement.shortlist import DEFAULT_SIZE
+from podberth_sim.catalogue import open_scenarios
 from podberth_sim.placement.experience import Choice, Stepper
 from podberth_sim.placement.policies import Network
-from podberth_sim.scenarios.catalogue import open_scenarios
-from podberth_sim.scenarios.placement import DEFAULT_HOT_PRICE, Goal, Objective, PlacementScenario
+from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, Goal, Objective, PlacementScenario
 
 Observation = dict[str, Any]
 

@@ -17,14 +17,14 @@ from podberth_sim.executors import open_executor
 from podberth_sim.launcher import launch
 from podberth_sim.placement.episode import Episode, timed_episode
 from podberth_sim.placement.policies import ServingPath, parse_policy
-from podberth_sim.scenarios.base import Options, Part
-from podberth_sim.scenarios.gpu_fill import TRAINING_NODES, GpuFill
-from podberth_sim.scenarios.placement import DEFAULT_HOT_PRICE
-from podberth_sim.scenarios.usage import NODES, Churn, UsageScenario
+from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
+from podberth_sim.placement.scenarios.gpu_fill import TRAINING_NODES, GpuFill
+from podberth_sim.placement.scenarios.usage import NODES, Churn, UsageScenario
+from podberth_sim.scenario import Options, Part
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.table import read_table
-from podberth_sim.workload import GIB, NodeList, PodList
 from podberth_sim.workloads.draws import arrivals_and_lifetimes
+from podberth_sim.workloads.lists import GIB, NodeList, PodList
 
 FINAL, FIRST_REFUSAL = "allocated_pct_at_130", "allocated_pct_at_first_refusal"
 TRIMARAN = "trimaran:40"

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from podberth_sim.controlplane import find_program
-from podberth_sim.controlplane.processes import clean_environment
+from podberth_sim.lab.controlplane.processes import clean_environment
 
 CHECKOUT = Path(__file__).parents[2]
 CHART = CHECKOUT / "charts/podberth"

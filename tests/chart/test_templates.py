@@ -91,7 +91,7 @@ def test_the_schema_and_the_docs_cover_every_value():
 @pytest.mark.parametrize("values", SCENARIOS)
 def test_serve_accepts_the_extenders_arguments(values, monkeypatch):
     served = []
-    monkeypatch.setattr("podberth_scheduler.server.serve", served.append)
+    monkeypatch.setattr("podberth_scheduler.extender.server.serve", served.append)
     deployments = [item for item in render(scenario(values)) if item["kind"] == "Deployment"]
     extenders = [found["extender"] for found in map(containers, deployments) if "extender" in found]
     for extender in extenders:

@@ -9,11 +9,11 @@ import sys
 
 import numpy as np
 
-from podberth_model.federation.chooser import choose
-from podberth_model.federation.decision import COUNT
-from podberth_model.federation.fit import fits, spread
-from podberth_model.placer import Placer
-from podberth_model.weights import Weights
+from podberth_model.dispatch.chooser import choose
+from podberth_model.dispatch.decision import COUNT
+from podberth_model.dispatch.fit import fits, spread
+from podberth_model.network.weights import Weights
+from podberth_model.placement.placer import Placer
 from podberth_scheduler import cli
 from podberth_scheduler.dispatch.dispatcher import Dispatcher  # noqa: F401
 from podberth_scheduler.dispatch.jobs import MANAGER

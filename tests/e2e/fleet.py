@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import yaml
 
-from podberth_scheduler.control.jobs import jobs_path
-from podberth_scheduler.control.settings import ControlSettings
 from podberth_scheduler.dispatch.dispatcher import Dispatcher
 from podberth_scheduler.dispatch.jobs import MANAGER, SELECTOR
 from podberth_scheduler.dispatch.settings import Settings, parse_members
+from podberth_scheduler.kube.jobs import jobs_path
+from podberth_scheduler.runtime.settings import ControlSettings
 from podberth_sim.controlplane import node, pod, wait_for
 from tests.chart.rendering import CHECKOUT, containers, one, render, scenario
 

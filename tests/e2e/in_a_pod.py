@@ -9,8 +9,10 @@ from pathlib import Path
 
 from kubernetes.config import incluster_config
 
-from podberth_scheduler import cli, reloading
-from podberth_scheduler.kube import api, feed
+from podberth_scheduler import cli
+from podberth_scheduler.extender import reloading
+from podberth_scheduler.kube import api
+from podberth_scheduler.kube import informer as feed
 
 if __name__ == "__main__":
     folder = Path(sys.argv.pop(1))

@@ -7,8 +7,8 @@ import urllib3
 import yaml
 
 from podberth_sim.controlplane import free_port
-from podberth_sim.controlplane.api import answers
-from podberth_sim.controlplane.processes import LOOPBACK, clean_environment
+from podberth_sim.lab.controlplane.api import answers
+from podberth_sim.lab.controlplane.processes import LOOPBACK, clean_environment
 from tests.chart.rendering import prometheus_program
 
 

@@ -14,8 +14,8 @@ import urllib3
 import yaml
 
 from podberth_sim.controlplane import Extender, find_program, free_port
-from podberth_sim.controlplane.extender import PODBERTH
-from podberth_sim.controlplane.processes import LOOPBACK, clean_environment
+from podberth_sim.lab.controlplane.extender import PODBERTH
+from podberth_sim.lab.controlplane.processes import LOOPBACK, clean_environment
 
 _ANY_CERTIFICATE = ssl.create_default_context()  # As a kubelet's probes: kube-scheduler signs its own.
 _ANY_CERTIFICATE.check_hostname, _ANY_CERTIFICATE.verify_mode = False, ssl.CERT_NONE

@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from podberth_model.errors import InputError
-from podberth_sim.bench import latency, soak, tables, throughput
 from podberth_sim.cli import app
+from podberth_sim.lab.bench import latency, soak, tables, throughput
 from tests.released.surface import keys
 
 

@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 import pytest
 import urllib3
 
-from podberth_model.folder import load_model, locate
+from podberth_model.network.folder import load_model, locate
 from podberth_sim.controlplane import ControlPlaneError, find_program, node, pod, wait_for
-from podberth_sim.controlplane.credentials import Credentials
-from podberth_sim.controlplane.processes import ProcessGroup
+from podberth_sim.lab.controlplane.credentials import Credentials
+from podberth_sim.lab.controlplane.processes import ProcessGroup
 from tests.chart.rendering import (
     CHART,
     CHECKOUT,

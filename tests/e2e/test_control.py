@@ -5,17 +5,17 @@ import threading
 import pytest
 import urllib3
 
-from podberth_scheduler.control.events import Events
-from podberth_scheduler.control.jobs import BATCH, Job, jobs_path
-from podberth_scheduler.control.lease import Elector
-from podberth_scheduler.control.runtime import Runtime
-from podberth_scheduler.control.settings import ControlSettings
-from podberth_scheduler.control.store import Objects
-from podberth_scheduler.control.writes import Writer
 from podberth_scheduler.kube.api import ApiError, ApiServer
+from podberth_scheduler.kube.jobs import BATCH, Job, jobs_path
 from podberth_scheduler.kube.objects import Metadata
+from podberth_scheduler.kube.store import Objects
+from podberth_scheduler.runtime.events import Events
+from podberth_scheduler.runtime.lease import Elector
+from podberth_scheduler.runtime.runtime import Runtime
+from podberth_scheduler.runtime.settings import ControlSettings
+from podberth_scheduler.runtime.writes import Writer
 from podberth_sim.controlplane import wait_for
-from podberth_sim.controlplane.processes import free_port
+from podberth_sim.lab.controlplane.processes import free_port
 
 JOBS = jobs_path("default")
 

@@ -120,7 +120,7 @@ def test_a_program_that_cannot_start_is_reported_with_its_log(plane):
 
 OWNER = """
 import os, sys
-from podberth_sim.controlplane.processes import ProcessGroup
+from podberth_sim.lab.controlplane.processes import ProcessGroup
 group = ProcessGroup()
 running, frozen = (group.launch(n, ["sleep", "600"], env=os.environ, ready=lambda: True) for n in "ab")
 frozen.freeze()

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from podberth_sim.demo.live import run_live
-from podberth_sim.demo.outcome import Outcome, Scheduler
-from podberth_sim.demo.traced import draw_samples
-from podberth_sim.demo.workload import Node, Pod, Workload
-from podberth_sim.workload import GIB
+from podberth_sim.lab.demo.live import run_live
+from podberth_sim.lab.demo.outcome import Outcome, Scheduler
+from podberth_sim.lab.demo.traced import draw_samples
+from podberth_sim.lab.demo.workload import Node, Pod, Workload
+from podberth_sim.workloads.lists import GIB
 
 NODES = "cpu_cores,memory_gib,gpus,gpu_model,count\n32,128,4,T4,5\n96,384,8,A100,4\n"
 PODS = "cpu_cores,memory_gib,gpus\n4,16,0.5\n8,32,1\n30,32,2\n16,32,0\n"

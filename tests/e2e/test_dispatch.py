@@ -12,11 +12,11 @@ import pytest
 from typer.testing import CliRunner
 
 from podberth_scheduler.cli import app
-from podberth_scheduler.control.jobs import jobs_path
 from podberth_scheduler.dispatch.jobs import MANAGER
 from podberth_scheduler.dispatch.settings import parse_members
+from podberth_scheduler.kube.jobs import jobs_path
 from podberth_sim.controlplane import ControlPlane, free_port, pod, wait_for
-from podberth_sim.controlplane.processes import ProcessGroup, clean_environment
+from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
 from tests.e2e import dying_dispatcher
 from tests.e2e.fleet import Fleet, job, named, only
 from tests.e2e.replicas import get

@@ -10,7 +10,7 @@ import pytest
 import urllib3
 
 from podberth_sim.controlplane import free_port, node, pod, stock_config, wait_for
-from podberth_sim.controlplane.api import answers
+from podberth_sim.lab.controlplane.api import answers
 from tests.e2e.live import Live, ask
 
 METRICS_PORT = free_port()

@@ -15,14 +15,14 @@ from podberth_model.queue.features import FEATURES
 from podberth_model.queue.models import QUEUE_MODEL
 from podberth_model.queue.state import DAY
 from podberth_scheduler.cli import app
-from podberth_scheduler.control.runtime import Runtime
-from podberth_scheduler.control.settings import ControlSettings
 from podberth_scheduler.kube.api import ApiServer
 from podberth_scheduler.queue.controller import Controller
 from podberth_scheduler.queue.objects import DURATION, QUEUE
 from podberth_scheduler.queue.settings import Limits
+from podberth_scheduler.runtime.runtime import Runtime
+from podberth_scheduler.runtime.settings import ControlSettings
 from podberth_sim.controlplane import stock_config, wait_for
-from podberth_sim.controlplane.processes import ProcessGroup
+from podberth_sim.lab.controlplane.processes import ProcessGroup
 from tests.chart.rendering import one, render, scenario, template
 from tests.e2e.prometheus import Prometheus
 from tests.e2e.queueing import JOBS, PRODUCT, Jobs, gpu_node, job, plain_pod

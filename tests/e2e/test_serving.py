@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from podberth_model import folder
+from podberth_model.network import folder
 from podberth_sim.controlplane import Extender, free_port, node, pod, wait_for
-from podberth_sim.controlplane.api import answers
-from podberth_sim.controlplane.credentials import Credentials
+from podberth_sim.lab.controlplane.api import answers
+from podberth_sim.lab.controlplane.credentials import Credentials
 from tests.scheduler.command import refusal, run
 from tests.scheduler.rig import namespace, opted_out, write_model
 

@@ -13,8 +13,8 @@ import pytest
 import urllib3
 
 from podberth_sim.controlplane import free_port, node, owned_by, pod, wait_for
-from podberth_sim.controlplane import plane as plane_module
-from podberth_sim.controlplane.api import answers
+from podberth_sim.lab.controlplane import plane as plane_module
+from podberth_sim.lab.controlplane.api import answers
 from tests.e2e.live import Live, ask
 from tests.e2e.proxy import Proxy
 

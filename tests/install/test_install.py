@@ -12,8 +12,8 @@ import pytest
 import urllib3
 
 from podberth_sim.controlplane import ControlPlane, Extender, free_port, node, pod
-from podberth_sim.controlplane.api import answers
-from podberth_sim.controlplane.processes import ProcessGroup, clean_environment
+from podberth_sim.lab.controlplane.api import answers
+from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
 
 CHECKOUT = Path(__file__).parents[2]
 ENVIRONMENT = {name: value for name, value in clean_environment().items() if name != "PYTHONPATH"}

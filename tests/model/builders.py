@@ -1,8 +1,8 @@
 import functools
 
-from podberth_model.cluster import Cluster, Pod, Resources
-from podberth_model.folder import load_model
-from podberth_model.placer import Placer
+from podberth_model.network.folder import load_model
+from podberth_model.placement.cluster import Cluster, Pod, Resources
+from podberth_model.placement.placer import Placer
 
 GIB = 2**30
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from podberth_model import cluster as cluster_module
-from podberth_model.cluster import Cluster, Resources, Use
+from podberth_model.placement import cluster as cluster_module
+from podberth_model.placement.cluster import Cluster, Resources, Use
 from tests.model.builders import GIB, add_node, cluster_of, pod
 
 NODES = st.sampled_from("abc")

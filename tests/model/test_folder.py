@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from podberth_model import folder
 from podberth_model.errors import ModelError
-from podberth_model.folder import MANIFEST, MODULE, WEIGHTS, Manifest, load_model, save_model
-from podberth_model.weights import Weights
+from podberth_model.network import folder
+from podberth_model.network.folder import MANIFEST, MODULE, WEIGHTS, Manifest, load_model, save_model
+from podberth_model.network.weights import Weights
 
 
 @pytest.fixture

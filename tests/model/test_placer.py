@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from podberth_model.cluster import Cluster, Use
-from podberth_model.features import FEATURES
-from podberth_model.folder import load_model
-from podberth_model.placer import Placer
+from podberth_model.network.folder import load_model
+from podberth_model.placement.cluster import Cluster, Use
+from podberth_model.placement.features import FEATURES
+from podberth_model.placement.placer import Placer
 from tests.model.builders import GIB, add_node, cluster_of, pod, ranked, shipped
 
 SIZES = st.sampled_from([0, 0.001, 1, 7, 64, 1e4, 1e12])

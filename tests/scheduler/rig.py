@@ -10,20 +10,20 @@ from types import SimpleNamespace
 import httpx
 import msgspec
 
-from podberth_model import folder
-from podberth_model.placer import Placer
-from podberth_scheduler.app import extender_app
-from podberth_scheduler.extender import Extender
+from podberth_model.network import folder
+from podberth_model.placement.placer import Placer
+from podberth_scheduler.extender.app import extender_app
+from podberth_scheduler.extender.cache import Cache
+from podberth_scheduler.extender.handler import Extender
+from podberth_scheduler.extender.ledger import Ledger
+from podberth_scheduler.extender.metrics import Telemetry
+from podberth_scheduler.extender.settings import Settings
+from podberth_scheduler.extender.webhooks import Webhooks
 from podberth_scheduler.kube import objects
 from podberth_scheduler.kube.api import ApiError
-from podberth_scheduler.settings import Settings
-from podberth_scheduler.telemetry import Telemetry
-from podberth_scheduler.view.cache import Cache
-from podberth_scheduler.view.ledger import Ledger
-from podberth_scheduler.view.usage import UsagePoller
-from podberth_scheduler.webhooks import Webhooks
+from podberth_scheduler.state.usage import UsagePoller
 from podberth_sim import controlplane
-from podberth_sim.controlplane.objects import timestamp
+from podberth_sim.lab.controlplane.objects import timestamp
 
 GIB = 2**30
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"

@@ -6,10 +6,11 @@ import pytest
 import typer
 import yaml
 
-from podberth_model import folder
-from podberth_scheduler import cli, server
-from podberth_scheduler.settings import Mode, Settings
-from podberth_scheduler.view.follower import Follower
+from podberth_model.network import folder
+from podberth_scheduler import cli
+from podberth_scheduler.extender import server
+from podberth_scheduler.extender.follower import Follower
+from podberth_scheduler.extender.settings import Mode, Settings
 from tests.scheduler.rig import Rig
 
 URL = "http://127.0.0.1:8888"

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from podberth_sim.placement.policies import parse_policy
-from podberth_sim.workload import GIB, TICK_SECONDS, NodeList, PodList
+from podberth_sim.workloads.lists import GIB, TICK_SECONDS, NodeList, PodList
 
 
 def nodes(*sizes):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
+from podberth_sim.catalogue import open_scenarios
 from podberth_sim.evaluation import compare
 from podberth_sim.executors import open_executor
-from podberth_sim.scenarios.catalogue import open_scenarios
-from podberth_sim.scenarios.placement import Objective, PlacementTask
+from podberth_sim.placement.scenarios.base import Objective, PlacementTask
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.task import first_weights

@@ -3,7 +3,7 @@
 import math
 
 from podberth_model.compiled import Longs, Singles, kernel
-from podberth_model.folder import Schema
+from podberth_model.network.folder import Schema
 from podberth_model.queue.room import IN_USE, UNKEPT, foresee
 from podberth_model.queue.state import CPU, GPU, MEMORY, NOBODY, Queue
 

@@ -2,5 +2,5 @@
 
 from pathlib import Path
 
-SHIPPED = Path(__file__).parent / "shipped"
+SHIPPED = Path(__file__).parents[1] / "shipped" / "queue"
 QUEUE_MODEL = SHIPPED / "queue"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.federation.chooser import choose
-from podberth_model.weights import Weights
+from podberth_model.dispatch.chooser import choose
+from podberth_model.network.weights import Weights
 from podberth_scheduler.dispatch.room import Need, Room
 from podberth_scheduler.dispatch.settings import Settings
 

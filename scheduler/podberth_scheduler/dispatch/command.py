@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from typer import Context, Option, Typer
 
 from podberth_model.errors import InputError
-from podberth_scheduler import options
-from podberth_scheduler.control import settings as control
-from podberth_scheduler.control.settings import ControlSettings
 from podberth_scheduler.dispatch.settings import Settings, parse_members
+from podberth_scheduler.runtime import options
+from podberth_scheduler.runtime import settings as control
+from podberth_scheduler.runtime.settings import ControlSettings
 
 app = Typer()
 

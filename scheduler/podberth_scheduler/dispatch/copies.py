@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec.structs import replace
 
-from podberth_scheduler.control.writes import Json, timestamp
 from podberth_scheduler.dispatch.jobs import Condition, Job, Status
 from podberth_scheduler.kube.objects import Labels
+from podberth_scheduler.runtime.writes import Json, timestamp
 
 HUB_LABEL = "podberth.io/hub"  # The hub's identity, because hubs may share a member.
 JOB_LABEL = "podberth.io/hub-job"  # The hub Job's UID, on the copy and its pods.

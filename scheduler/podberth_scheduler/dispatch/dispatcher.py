@@ -7,15 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from podberth_model.dispatch.decision import SCHEMA
 from podberth_model.errors import InputError
-from podberth_model.federation.decision import SCHEMA
-from podberth_model.folder import load_model
-from podberth_scheduler.control.runtime import Runtime
-from podberth_scheduler.control.settings import ControlSettings
-from podberth_scheduler.control.writes import CONFLICT, NOT_FOUND
+from podberth_model.network.folder import load_model
 from podberth_scheduler.dispatch.choice import decide
 from podberth_scheduler.dispatch.copies import JOB_LABEL
-from podberth_scheduler.dispatch.courier import Courier, Refused
+from podberth_scheduler.dispatch.delivery import Courier, Refused
 from podberth_scheduler.dispatch.hub import Hub
 from podberth_scheduler.dispatch.jobs import SELECTOR, Job, Record, Unreadable
 from podberth_scheduler.dispatch.member import Member
@@ -24,6 +21,9 @@ from podberth_scheduler.dispatch.room import Need, Room
 from podberth_scheduler.dispatch.settings import Settings
 from podberth_scheduler.kube.api import ApiError, ApiServer
 from podberth_scheduler.kube.selectors import matches, parse_selector
+from podberth_scheduler.runtime.runtime import Runtime
+from podberth_scheduler.runtime.settings import ControlSettings
+from podberth_scheduler.runtime.writes import CONFLICT, NOT_FOUND
 
 log = logging.getLogger(__name__)
 

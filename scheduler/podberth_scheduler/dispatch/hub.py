@@ -2,13 +2,13 @@
 
 import msgspec
 
-from podberth_scheduler.control.jobs import BATCH
-from podberth_scheduler.control.runtime import Runtime
-from podberth_scheduler.control.store import Objects
-from podberth_scheduler.control.writes import Json
 from podberth_scheduler.dispatch.copies import as_patch
 from podberth_scheduler.dispatch.jobs import MANAGER, RECORD_VERSION, Job, Record, Status
 from podberth_scheduler.kube.api import ApiError
+from podberth_scheduler.kube.jobs import BATCH
+from podberth_scheduler.kube.store import Objects
+from podberth_scheduler.runtime.runtime import Runtime
+from podberth_scheduler.runtime.writes import Json
 
 
 class Hub:

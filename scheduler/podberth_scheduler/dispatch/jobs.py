@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import field
 
-from podberth_scheduler.control import jobs
+from podberth_scheduler.kube import jobs
 from podberth_scheduler.kube.objects import DECODE_ERRORS, Struct
 
 MANAGER = "podberth.io/dispatch"  # The value of `spec.managedBy`, and the record's annotation.

@@ -9,19 +9,19 @@ from typing import Any
 
 import msgspec
 
-from podberth_scheduler.control.jobs import BATCH
-from podberth_scheduler.control.runtime import Runtime
-from podberth_scheduler.control.store import Objects
-from podberth_scheduler.control.writes import Writer
 from podberth_scheduler.dispatch.copies import HUB_LABEL
 from podberth_scheduler.dispatch.jobs import Job
 from podberth_scheduler.dispatch.settings import MemberSettings, Settings
+from podberth_scheduler.extender.cache import Cache
+from podberth_scheduler.extender.settings import Settings as ExtenderSettings
 from podberth_scheduler.kube.api import ApiError, ApiServer
-from podberth_scheduler.kube.feed import Feed, Store
+from podberth_scheduler.kube.informer import Feed, Store
+from podberth_scheduler.kube.jobs import BATCH
 from podberth_scheduler.kube.objects import Node, Pod
-from podberth_scheduler.settings import Settings as ExtenderSettings
-from podberth_scheduler.view.cache import Cache
-from podberth_scheduler.view.usage import UsagePoller
+from podberth_scheduler.kube.store import Objects
+from podberth_scheduler.runtime.runtime import Runtime
+from podberth_scheduler.runtime.writes import Writer
+from podberth_scheduler.state.usage import UsagePoller
 
 log = logging.getLogger(__name__)
 

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.cluster import Resources
 from podberth_model.compiled import Floats, Longs
-from podberth_model.federation.fit import fits, spread
+from podberth_model.dispatch.fit import fits, spread
+from podberth_model.placement.cluster import Resources
 from podberth_scheduler.dispatch.copies import JOB_LABEL
 from podberth_scheduler.dispatch.jobs import Job
+from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.kube.objects import Node, NodeTerm, Toleration
 from podberth_scheduler.kube.requests import amounts, pod_requests
 from podberth_scheduler.kube.selectors import node_matches, required_node_terms, tolerated
-from podberth_scheduler.view.cache import Cache
-from podberth_scheduler.view.shapes import pod_shape
+from podberth_scheduler.state.shapes import pod_shape
 
 _MOST_PODS = 100_000  # of one Job that are counted
 

@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from podberth_model.errors import InputError
-from podberth_scheduler.control.jobs import BATCH
 from podberth_scheduler.dispatch.jobs import Job, Unreadable
 from podberth_scheduler.kube.api import Api, ApiError, Query, pages
+from podberth_scheduler.kube.jobs import BATCH
 from podberth_scheduler.kube.objects import Object, Owner
 
 T = TypeVar("T")

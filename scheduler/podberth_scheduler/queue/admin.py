@@ -6,9 +6,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from podberth_scheduler.control.jobs import BATCH
-from podberth_scheduler.control.writes import CONFLICT, NOT_FOUND, Writer
 from podberth_scheduler.kube.api import ApiError, ApiServer, Query, pages
+from podberth_scheduler.kube.jobs import BATCH
 from podberth_scheduler.kube.objects import DECODE_ERRORS
 from podberth_scheduler.kube.quantities import QuantityError
 from podberth_scheduler.queue import writes
@@ -17,6 +16,7 @@ from podberth_scheduler.queue.layout import Layout, gpus_in
 from podberth_scheduler.queue.objects import QUEUE, SCHEDULING, UNFINISHED, Job, Node, Pod, PriorityClass
 from podberth_scheduler.queue.reasons import waiting_reasons
 from podberth_scheduler.queue.watch import readable
+from podberth_scheduler.runtime.writes import CONFLICT, NOT_FOUND, Writer
 
 _Item = TypeVar("_Item", Job, Pod, Node, PriorityClass)
 _ATTEMPTS = 5

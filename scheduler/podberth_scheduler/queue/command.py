@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from podberth_model.errors import InputError
-from podberth_scheduler.control import settings as control
-from podberth_scheduler.control.settings import ControlSettings
 from podberth_scheduler.queue.durations import seconds_of, spelt
 from podberth_scheduler.queue.settings import Limits
+from podberth_scheduler.runtime import settings as control
+from podberth_scheduler.runtime.settings import ControlSettings
 
 if TYPE_CHECKING:
     from podberth_scheduler.kube.api import ApiServer
@@ -63,13 +63,13 @@ def queue(
 
 
 def run_queue(kubeconfig: Path | None, model: Path | None, limits: Limits, settings: ControlSettings) -> None:
-    from podberth_model.folder import load_model
+    from podberth_model.network.folder import load_model
     from podberth_model.queue.chooser import Chooser
     from podberth_model.queue.features import SCHEMA
     from podberth_model.queue.models import QUEUE_MODEL
-    from podberth_scheduler.control.runtime import Runtime
     from podberth_scheduler.kube.api import ApiServer
     from podberth_scheduler.queue.controller import Controller
+    from podberth_scheduler.runtime.runtime import Runtime
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     runtime = Runtime("queue", ApiServer(kubeconfig), settings)

@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from podberth_model.queue.chooser import Chooser
-from podberth_scheduler.control.runtime import Runtime
-from podberth_scheduler.control.writes import CONFLICT, NOT_FOUND, Json
 from podberth_scheduler.kube.api import ApiError
 from podberth_scheduler.queue import writes
 from podberth_scheduler.queue.durations import spelt
@@ -21,6 +19,8 @@ from podberth_scheduler.queue.reasons import MESSAGES, waiting_reasons
 from podberth_scheduler.queue.settings import Limits
 from podberth_scheduler.queue.watch import Watch
 from podberth_scheduler.queue.writes import Steering
+from podberth_scheduler.runtime.runtime import Runtime
+from podberth_scheduler.runtime.writes import CONFLICT, NOT_FOUND, Json
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from podberth_scheduler.kube.requests import amounts, pod_requests
 from podberth_scheduler.kube.selectors import node_matches, tolerated
 from podberth_scheduler.queue.entries import Entry, Seen, Shape
 from podberth_scheduler.queue.objects import Node
-from podberth_scheduler.view.shapes import node_shape
+from podberth_scheduler.state.shapes import node_shape
 
 POD_SLOTS = 3
 Product = tuple[tuple[str, str], ...]  # a card's labels

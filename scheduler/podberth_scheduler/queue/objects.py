@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from podberth_scheduler.control import jobs
+from podberth_scheduler.kube import jobs
 from podberth_scheduler.kube import objects as kube
 from podberth_scheduler.kube.objects import DECODE_ERRORS, Struct
 

@@ -4,11 +4,9 @@ from typing import TypeVar
 
 import msgspec
 
-from podberth_scheduler.control.jobs import BATCH
-from podberth_scheduler.control.runtime import Runtime
-from podberth_scheduler.control.store import Objects
-from podberth_scheduler.control.writes import Json
+from podberth_scheduler.kube.jobs import BATCH
 from podberth_scheduler.kube.requests import amounts, pod_requests
+from podberth_scheduler.kube.store import Objects
 from podberth_scheduler.queue.entries import Seen, shape_of
 from podberth_scheduler.queue.objects import (
     QUEUE,
@@ -20,6 +18,8 @@ from podberth_scheduler.queue.objects import (
     PriorityClass,
     record_of,
 )
+from podberth_scheduler.runtime.runtime import Runtime
+from podberth_scheduler.runtime.writes import Json
 
 _Item = TypeVar("_Item", Job, Pod)
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from podberth_scheduler.control.writes import CONFLICT, Json, Writer
 from podberth_scheduler.kube.api import ApiError
 from podberth_scheduler.queue.entries import Entry
 from podberth_scheduler.queue.objects import QUEUE, RECORD, Job, Pod, Record
+from podberth_scheduler.runtime.writes import CONFLICT, Json, Writer
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

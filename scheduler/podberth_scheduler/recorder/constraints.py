@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from podberth_model import spreading
+from podberth_model.placement import spreading
 from podberth_model.recording.records import Demand
+from podberth_scheduler.extender.preferences import HOSTNAME, ZONE
 from podberth_scheduler.kube.objects import Labels, NodeTerm, Taint, Toleration
 from podberth_scheduler.kube.requests import Amounts, amounts
 from podberth_scheduler.kube.selectors import (
@@ -16,9 +17,8 @@ from podberth_scheduler.kube.selectors import (
     tolerated,
 )
 from podberth_scheduler.recorder.objects import Node, Pod
-from podberth_scheduler.view.namespaces import Services
-from podberth_scheduler.view.pod_index import CONTROLLER_LABEL, Term, spreading_controller
-from podberth_scheduler.view.preferences import HOSTNAME, ZONE
+from podberth_scheduler.state.namespaces import Services
+from podberth_scheduler.state.pod_index import CONTROLLER_LABEL, Term, spreading_controller
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from podberth_model import cluster
+from podberth_model.placement import cluster
 from podberth_model.recording import records
 from podberth_model.recording.records import HOST, MOST, AnyRecord
+from podberth_scheduler.extender.preferences import HOSTNAME
 from podberth_scheduler.kube.objects import Taint
 from podberth_scheduler.kube.requests import amounts, pod_requests
 from podberth_scheduler.kube.selectors import SelectorIndex
@@ -18,10 +19,9 @@ from podberth_scheduler.recorder.constraints import Need, Offer, PodRule, pod_ru
 from podberth_scheduler.recorder.names import Names
 from podberth_scheduler.recorder.objects import Node, Pod
 from podberth_scheduler.recorder.usage import Key, Sample
-from podberth_scheduler.view.namespaces import Namespaces, Services
-from podberth_scheduler.view.pod_index import PodFacts, PodIndex, Term
-from podberth_scheduler.view.preferences import HOSTNAME
-from podberth_scheduler.view.shapes import NodeShape, node_shape, pod_shape
+from podberth_scheduler.state.namespaces import Namespaces, Services
+from podberth_scheduler.state.pod_index import PodFacts, PodIndex, Term
+from podberth_scheduler.state.shapes import NodeShape, node_shape, pod_shape
 
 # A pod first seen on a node, this soon after its creation, named the node itself.
 _JUST_CREATED = 30.0

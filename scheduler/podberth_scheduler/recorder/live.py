@@ -13,15 +13,15 @@ from podberth_model.errors import InputError
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, MIB, VERSION, Header, Pulse
 from podberth_model.recording.writer import Writer
+from podberth_scheduler.extender.cache import LockedStore
+from podberth_scheduler.extender.metrics import Telemetry
 from podberth_scheduler.kube.api import Api, ApiError, Query, pages
-from podberth_scheduler.kube.feed import Feed
+from podberth_scheduler.kube.informer import Feed
 from podberth_scheduler.kube.objects import NodeMetrics, Object, PodMetrics, Service
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.recorder.names import Names
 from podberth_scheduler.recorder.objects import Node, Pod
 from podberth_scheduler.recorder.usage import read_samples
-from podberth_scheduler.telemetry import Telemetry
-from podberth_scheduler.view.cache import LockedStore
 
 log = logging.getLogger(__name__)
 

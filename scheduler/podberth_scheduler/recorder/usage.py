@@ -6,10 +6,10 @@ from typing import NamedTuple
 import msgspec
 
 from podberth_model.recording.records import MIB, MOST
+from podberth_scheduler.extender.settings import Settings
 from podberth_scheduler.kube.api import Api, pages
 from podberth_scheduler.kube.objects import DECODE_ERRORS, NodeMetrics, PodMetrics
 from podberth_scheduler.kube.quantities import QuantityError, measured
-from podberth_scheduler.settings import Settings
 
 Key = tuple[str, str]  # namespace and name
 

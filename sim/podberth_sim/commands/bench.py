@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.table import Table
 
 from podberth_model.errors import InputError
-from podberth_sim.bench import latency, soak, tables, throughput
-from podberth_sim.bench.fleet import PODS_A_NODE
-from podberth_sim.controlplane import ControlPlaneError
+from podberth_sim.lab.bench import latency, soak, tables, throughput
+from podberth_sim.lab.bench.fleet import PODS_A_NODE
+from podberth_sim.lab.controlplane import ControlPlaneError
 
 SIZES = [100, 1000, 5000]
 

@@ -7,15 +7,15 @@ import typer
 from rich.console import Console
 
 from podberth_model.errors import InputError
-from podberth_model.folder import DEFAULT_MODEL, load_model
-from podberth_sim.controlplane import ControlPlaneError
-from podberth_sim.demo import report
-from podberth_sim.demo.contest import Contest, run_contest
-from podberth_sim.demo.generated import generate
-from podberth_sim.demo.outcome import Scheduler
-from podberth_sim.demo.picture import picture
-from podberth_sim.demo.traced import draw_samples
-from podberth_sim.demo.workload import Workload
+from podberth_model.network.folder import DEFAULT_MODEL, load_model
+from podberth_sim.lab.controlplane import ControlPlaneError
+from podberth_sim.lab.demo import report
+from podberth_sim.lab.demo.generated import generate
+from podberth_sim.lab.demo.outcome import Scheduler
+from podberth_sim.lab.demo.picture import picture
+from podberth_sim.lab.demo.runs import Contest, run_contest
+from podberth_sim.lab.demo.traced import draw_samples
+from podberth_sim.lab.demo.workload import Workload
 
 ALL_SEEN = 100  # In a larger cluster kube-scheduler looks at only some of the nodes for each pod.
 

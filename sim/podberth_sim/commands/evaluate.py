@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from podberth_sim.catalogue import SCENARIOS, open_scenarios
 from podberth_sim.commands.options import Dask, Workers, with_scenario_options
 from podberth_sim.evaluation import compare
 from podberth_sim.executors import open_executor
 from podberth_sim.report.page import check_destination, write_page
 from podberth_sim.report.plots import learning_curves
 from podberth_sim.report.tables import print_sections, table_sections
-from podberth_sim.scenarios.catalogue import SCENARIOS, open_scenarios
 
 
 @with_scenario_options

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from podberth_sim.scenarios.catalogue import OPTIONS
+from podberth_sim.catalogue import OPTIONS
 
 Workers = Annotated[int | None, Option(min=1, max=512, help="Local processes. The default is one a core.")]
 Dask = Annotated[str | None, Option(metavar="ADDRESS", help="Run rollouts on this Dask scheduler instead.")]

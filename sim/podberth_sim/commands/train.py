@@ -10,13 +10,13 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from podberth_model.errors import InputError
-from podberth_model.folder import Manifest, load_model, locate, save_model
-from podberth_model.shortlist import DEFAULT_SIZE
+from podberth_model.network.folder import Manifest, load_model, locate, save_model
+from podberth_model.placement.shortlist import DEFAULT_SIZE
+from podberth_sim.catalogue import SCENARIOS, open_scenarios
 from podberth_sim.commands.options import Dask, Workers, with_scenario_options
 from podberth_sim.executors import open_executor
 from podberth_sim.placement.ablations import Ablation
-from podberth_sim.scenarios.catalogue import SCENARIOS, open_scenarios
-from podberth_sim.scenarios.placement import DEFAULT_HOT_PRICE
+from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.run import CHECKPOINT, Budget, run_training

@@ -8,12 +8,12 @@ from enum import StrEnum
 
 import numpy as np
 
-from podberth_model import features
 from podberth_model.compiled import Longs, Singles, allocating_kernel, kernel
-from podberth_model.folder import PLACEMENT, Schema
-from podberth_model.node import CARD, Node, PodRow, is_fraction
-from podberth_model.shortlist import Workspace
-from podberth_model.state import State
+from podberth_model.network.folder import PLACEMENT, Schema
+from podberth_model.placement import features
+from podberth_model.placement.node import CARD, Node, PodRow, is_fraction
+from podberth_model.placement.shortlist import Workspace
+from podberth_model.placement.state import State
 
 _POD_FEATURES = 8
 

@@ -5,9 +5,18 @@ import math
 import numpy as np
 
 from podberth_model.compiled import Floats, Ints, allocating_kernel, kernel
-from podberth_model.node import CARD, NOWHERE, Node, PodRow, cell_room, first_slot, is_fraction, next_slot
-from podberth_model.spreading import spread_scores
-from podberth_model.state import estimate
+from podberth_model.placement.node import (
+    CARD,
+    NOWHERE,
+    Node,
+    PodRow,
+    cell_room,
+    first_slot,
+    is_fraction,
+    next_slot,
+)
+from podberth_model.placement.spreading import spread_scores
+from podberth_model.placement.state import estimate
 from podberth_sim.placement import kube
 from podberth_sim.placement.engine import Clock, NodeTally, World, commit, next_arrival, uniform
 from podberth_sim.placement.fgd import Fgd, fgd_score

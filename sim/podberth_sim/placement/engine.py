@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.compiled import Floats, Ints, Longs, Singles, Table, kernel, new_table
-from podberth_model.demand import Demand
-from podberth_model.node import CARD, HOT_CPU, HOT_MEMORY, NOWHERE, settle
-from podberth_model.state import State, absorb_samples, new_owners, place, release
+from podberth_model.placement.demand import Demand
+from podberth_model.placement.node import CARD, HOT_CPU, HOT_MEMORY, NOWHERE, settle
+from podberth_model.placement.state import State, absorb_samples, new_owners, place, release
 from podberth_sim.placement.episode import Episode
-from podberth_sim.workload import TICK_SECONDS
+from podberth_sim.workloads.lists import TICK_SECONDS
 
 # Training counts a node as partly hot within this distance of the limit, which steadies the signal.
 NEARLY_HOT = 0.06

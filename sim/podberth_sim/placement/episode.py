@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, Singles, Table
-from podberth_model.node import ANY_CARD, Node, PodRow
-from podberth_model.state import new_nodes, new_pods, open_nodes
-from podberth_sim.workload import POD_SLOTS, TICK_SECONDS, NodeList, PodList
+from podberth_model.placement.node import ANY_CARD, Node, PodRow
+from podberth_model.placement.state import new_nodes, new_pods, open_nodes
+from podberth_sim.workloads.lists import POD_SLOTS, TICK_SECONDS, NodeList, PodList
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from podberth_model import features
 from podberth_model.compiled import Ints, Singles, allocating_kernel, kernel
-from podberth_model.node import NOWHERE
-from podberth_model.state import State
+from podberth_model.placement import features
+from podberth_model.placement.node import NOWHERE
+from podberth_model.placement.state import State
 from podberth_sim.placement.engine import World, commit, new_world, next_arrival
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.learned import Learned, list_candidates

@@ -6,8 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.compiled import Floats, Longs, Table, kernel
-from podberth_model.node import CARD, NOWHERE, Node, PodRow, add_requests, first_slot, mix, next_slot
-from podberth_model.state import new_nodes
+from podberth_model.placement.node import (
+    CARD,
+    NOWHERE,
+    Node,
+    PodRow,
+    add_requests,
+    first_slot,
+    mix,
+    next_slot,
+)
+from podberth_model.placement.state import new_nodes
 
 COVERED = 0.95
 _MEMO = 1 << 18

@@ -6,7 +6,7 @@ Whether a large VM came at the worst moment is mostly luck. How many would have 
 import numpy as np
 
 from podberth_model.compiled import Floats, Longs, Table, allocating_kernel, kernel
-from podberth_model.node import NOWHERE, Node, PodRow, add_requests, cell_room
+from podberth_model.placement.node import NOWHERE, Node, PodRow, add_requests, cell_room
 from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode
 

@@ -1,8 +1,8 @@
 """What kube-scheduler does around any policy: its node sample, and its integer resource scores."""
 
 from podberth_model.compiled import Ints, allocating_kernel, kernel
-from podberth_model.node import CARD, NOWHERE, Node, PodRow, first_slot
-from podberth_model.state import UNSET_CPU, UNSET_MEMORY
+from podberth_model.placement.node import CARD, NOWHERE, Node, PodRow, first_slot
+from podberth_model.placement.state import UNSET_CPU, UNSET_MEMORY
 from podberth_sim.placement.engine import World
 
 STOCK_SPREAD_WEIGHT = 2

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model import demand
 from podberth_model.compiled import Ints, Longs, Singles, allocating_kernel, kernel
-from podberth_model.node import NOWHERE, first_slot
-from podberth_model.shortlist import Workspace, score, shortlist, winner
-from podberth_model.spreading import least_crowded, spread_scores
-from podberth_sim.forward import forward
+from podberth_model.network.forward import forward
+from podberth_model.placement import demand
+from podberth_model.placement.node import NOWHERE, first_slot
+from podberth_model.placement.shortlist import Workspace, score, shortlist, winner
+from podberth_model.placement.spreading import least_crowded, spread_scores
 from podberth_sim.placement import kube
 from podberth_sim.placement.ablations import beside_the_pod, pool_features
 from podberth_sim.placement.engine import World, commit, next_arrival, uniform

@@ -8,10 +8,10 @@ import numpy as np
 
 from podberth_model.compiled import Singles
 from podberth_model.errors import InputError
-from podberth_model.folder import DEFAULT_MODEL, load_model, locate, shipped_names
-from podberth_model.shortlist import new_workspace
-from podberth_model.weights import Weights
-from podberth_sim.forward import layer_sizes
+from podberth_model.network.folder import DEFAULT_MODEL, load_model, locate, shipped_names
+from podberth_model.network.forward import layer_sizes
+from podberth_model.network.weights import Weights
+from podberth_model.placement.shortlist import new_workspace
 from podberth_sim.placement import kube, learned
 from podberth_sim.placement.ablations import Ablation, schema_of
 from podberth_sim.placement.baselines import BASELINES, FGD, run_baseline

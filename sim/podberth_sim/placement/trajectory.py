@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.compiled import Floats, Singles, allocating_kernel, kernel
-from podberth_model.node import NOWHERE, first_slot
-from podberth_model.shortlist import Workspace, winner
+from podberth_model.placement.node import NOWHERE, first_slot
+from podberth_model.placement.shortlist import Workspace, winner
 from podberth_sim.placement.engine import World, commit, next_arrival
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.experience import Stepper

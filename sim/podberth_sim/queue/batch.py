@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.compiled import Floats, Longs, Singles, allocating_kernel, kernel
-from podberth_model.folder import Schema
+from podberth_model.network.folder import Schema
 from podberth_sim.queue.player import Player, pick
 
 UNITS, VISIBLE, ARRIVAL_STEPS, LONGEST = 10, 5, 50, 15

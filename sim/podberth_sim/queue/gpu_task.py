@@ -10,7 +10,7 @@ from podberth_model.queue.choices import MOST_CHOICES
 from podberth_model.queue.features import FEATURES
 from podberth_sim.queue.baselines import LEARNED
 from podberth_sim.queue.engine import Workload, replay
-from podberth_sim.queue.measures import metrics
+from podberth_sim.queue.metrics import metrics
 from podberth_sim.queue.player import Player
 from podberth_sim.queue.task import Episode, Played, QueueTask
 

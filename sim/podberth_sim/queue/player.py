@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.compiled import Floats, Longs, Singles, allocating_kernel
-from podberth_model.weights import Weights
-from podberth_sim.forward import forward, layer_sizes
+from podberth_model.network.forward import forward, layer_sizes
+from podberth_model.network.weights import Weights
 
 
 class Player(NamedTuple):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from podberth_model.errors import InputError
-from podberth_model.folder import Schema, load_model
-from podberth_model.weights import Weights
+from podberth_model.network.folder import Schema, load_model
+from podberth_model.network.weights import Weights
 from podberth_sim.queue.player import Player, new_player
 from podberth_sim.training.task import Request
 

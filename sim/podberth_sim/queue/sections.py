@@ -4,7 +4,7 @@ import numpy as np
 
 from podberth_model.compiled import Floats
 from podberth_sim.evaluation import Comparison
-from podberth_sim.queue.measures import SIZES
+from podberth_sim.queue.metrics import SIZES
 from podberth_sim.report.charts import Series, chart
 from podberth_sim.report.page import Section
 

@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from podberth_model.compiled import Floats, Singles
-from podberth_model.weights import Weights
-from podberth_sim.forward import forward
+from podberth_model.network.forward import forward
+from podberth_model.network.weights import Weights
 from podberth_sim.queue.player import Player, new_player
 from podberth_sim.training.ppo import Experience
 from podberth_sim.training.task import Trajectory

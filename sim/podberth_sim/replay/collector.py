@@ -8,7 +8,7 @@ import numpy as np
 
 from podberth_model.compiled import Ints, Singles
 from podberth_model.errors import InputError
-from podberth_model.node import NOWHERE
+from podberth_model.placement.node import NOWHERE
 from podberth_model.recording import records
 from podberth_model.recording.records import MIB, AnyRecord, Header, Room
 from podberth_sim.replay.history import Poll, thinned

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from podberth_model import demand
-from podberth_model.cluster import stranded_gpus
 from podberth_model.compiled import Floats, Ints, allocating_kernel, kernel
-from podberth_model.node import EXTENDED, NOWHERE, count_gpus, first_slot, settle
-from podberth_model.shortlist import shortlist, winner
-from podberth_model.spreading import AFFORDABLE
-from podberth_model.state import State, estimate, place, release
+from podberth_model.placement import demand
+from podberth_model.placement.cluster import stranded_gpus
+from podberth_model.placement.node import EXTENDED, NOWHERE, count_gpus, first_slot, settle
+from podberth_model.placement.shortlist import shortlist, winner
+from podberth_model.placement.spreading import AFFORDABLE
+from podberth_model.placement.state import State, estimate, place, release
 from podberth_sim.placement.baselines import best_node
 from podberth_sim.placement.engine import World
 from podberth_sim.placement.fgd import Fgd

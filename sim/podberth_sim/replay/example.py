@@ -13,20 +13,20 @@ import numpy as np
 import typer
 
 from podberth_model.errors import InputError
-from podberth_model.node import NOWHERE
+from podberth_model.placement.node import NOWHERE
+from podberth_model.placement.spreading import HOST_SKEW
 from podberth_model.recording import records
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, HOST, MIB, VERSION, AnyRecord, Demand, Header, Room, Rule
 from podberth_model.recording.writer import Writer
-from podberth_model.spreading import HOST_SKEW
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.policies import parse_policy
+from podberth_sim.placement.scenarios.usage import NODE_CPU, NODE_MEMORY, NODES, UsageScenario
 from podberth_sim.progress import counting
-from podberth_sim.scenarios.base import Options
-from podberth_sim.scenarios.usage import NODE_CPU, NODE_MEMORY, NODES, UsageScenario
+from podberth_sim.scenario import Options
 from podberth_sim.seeds import Purpose, generator
-from podberth_sim.workload import TICK_SECONDS, NodeList
 from podberth_sim.workloads.draws import TICKS_A_DAY
+from podberth_sim.workloads.lists import TICK_SECONDS, NodeList
 
 START = 1_767_225_600.0  # 1 January 2026
 MAX_DAYS = 27

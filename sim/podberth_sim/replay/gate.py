@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from podberth_model.compiled import Floats
-from podberth_model.folder import MANIFEST, MODULE, WEIGHTS, Model, locate, shipped_names
-from podberth_model.weights import Weights
+from podberth_model.network.folder import MANIFEST, MODULE, WEIGHTS, Model, locate, shipped_names
+from podberth_model.network.weights import Weights
 from podberth_sim.evaluation import Estimate
 from podberth_sim.placement.policies import Network
 from podberth_sim.progress import counting

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, Singles, Table
-from podberth_model.node import EXTENDED, PodRow
+from podberth_model.placement.node import EXTENDED, PodRow
 
 APART, EVEN, SPREAD = range(3)
 # Nodes are priced by size, and this is how a GPU counts.

@@ -8,7 +8,7 @@ from pathlib import Path
 from podberth_model.errors import InputError
 from podberth_model.recording.reader import read_segment, segments
 from podberth_model.recording.records import AnyRecord, Header
-from podberth_sim.controlplane.extender import PODBERTH
+from podberth_sim.lab.controlplane.extender import PODBERTH
 from podberth_sim.progress import counting
 from podberth_sim.replay.collector import Collector
 from podberth_sim.replay.history import History

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from podberth_model import features
 from podberth_model.compiled import Floats, Ints, Singles
-from podberth_model.weights import Weights
+from podberth_model.network.weights import Weights
+from podberth_model.placement import features
 from podberth_sim.placement.baselines import FGD
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.fgd import new_fgd
 from podberth_sim.placement.policies import Baseline, Network, Policy
+from podberth_sim.placement.scenarios.usage import REFUSAL_PRICE
 from podberth_sim.replay import engine, stage
 from podberth_sim.replay.rules import new_rules
 from podberth_sim.replay.script import Script
 from podberth_sim.replay.stage import SIZE, new_stage
-from podberth_sim.scenarios.usage import REFUSAL_PRICE
 
 _NO_NETWORK = Network(Weights.zeros(features.COUNT, (1,)), shortlist_size=1)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, kernel
-from podberth_model.node import NOWHERE
+from podberth_model.placement.node import NOWHERE
 from podberth_sim.replay.history import APART, EVEN, SPREAD, Lists, Story
 from podberth_sim.replay.script import Script
 

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from podberth_model.compiled import Ints, allocating_kernel, kernel
-from podberth_model.node import CARD, NOWHERE, Node, add_requests, first_slot
-from podberth_model.state import State
+from podberth_model.placement.node import CARD, NOWHERE, Node, add_requests, first_slot
+from podberth_model.placement.state import State
 from podberth_sim.replay.rules import Rules, permit
 from podberth_sim.replay.stage import KEPT, SIZE, Stage
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, Singles, Table, new_table
-from podberth_model.node import NOWHERE, PodRow
-from podberth_model.state import UNSET_CPU, UNSET_MEMORY
+from podberth_model.placement.node import NOWHERE, PodRow
+from podberth_model.placement.state import UNSET_CPU, UNSET_MEMORY
 from podberth_sim.replay.history import History, Poll, Story, thinned
 
 # Events at one instant go in this order. LIFT takes the running pods off, and RETRY places them anew.

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, Singles, Table, kernel, new_table
-from podberth_model.node import CARD, Node
-from podberth_model.state import Owner, new_nodes, new_owners
+from podberth_model.placement.node import CARD, Node
+from podberth_model.placement.state import Owner, new_nodes, new_owners
 from podberth_sim.placement.engine import World, new_world
 from podberth_sim.placement.episode import Episode
 from podberth_sim.replay.history import Lists, Story

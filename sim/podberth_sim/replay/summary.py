@@ -8,13 +8,13 @@ import numpy as np
 
 from podberth_model.compiled import Floats
 from podberth_sim.evaluation import Outcome
+from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
 from podberth_sim.replay import stage
 from podberth_sim.replay.history import History
 from podberth_sim.replay.play import Played, loss, percent
 from podberth_sim.replay.stage import SIZE
 from podberth_sim.report.charts import Series, chart
 from podberth_sim.report.page import Section
-from podberth_sim.scenarios.placement import DEFAULT_HOT_PRICE
 
 # Less than this percentage is no saving worth a second scheduler.
 WORTHWHILE = 1.0

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from podberth_model.compiled import Ints, Table, new_table
 from podberth_model.errors import InputError
-from podberth_model.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, NOWHERE, PodRow
+from podberth_model.placement.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, NOWHERE, PodRow
+from podberth_model.placement.state import new_pods
 from podberth_model.recording.records import HOST, Demand
-from podberth_model.state import new_pods
 from podberth_sim.replay.collector import Collector, SeenPod
 from podberth_sim.replay.history import APART, CORES_PER_GPU, EVEN, NODE_CHANGE, SPREAD, History, Lists, Story
 

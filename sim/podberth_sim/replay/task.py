@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from podberth_model.compiled import Floats, Singles
-from podberth_model.weights import Weights
+from podberth_model.network.weights import Weights
+from podberth_sim.placement.scenarios.base import PlacementTask
 from podberth_sim.replay import stage
 from podberth_sim.replay.history import History
 from podberth_sim.replay.play import loss, play
 from podberth_sim.replay.script import Script, Window, script_of
 from podberth_sim.replay.shared import SharedHistory
-from podberth_sim.scenarios.placement import PlacementTask
 
 NODES, ARRIVALS, POLLS = 32, 2500, 300
 UNSCORED = 0.25  # of a window, while the policy's own placements and its knowledge of owners build up

@@ -5,8 +5,8 @@ taken to use what it last did, or else what it requests; never nothing.
 """
 
 from podberth_model.compiled import kernel
-from podberth_model.node import HOT_CPU, HOT_MEMORY, NO_SAMPLE, NOWHERE
-from podberth_model.state import absorb_samples
+from podberth_model.placement.node import HOT_CPU, HOT_MEMORY, NO_SAMPLE, NOWHERE
+from podberth_model.placement.state import absorb_samples
 from podberth_sim.placement.engine import NEARLY_HOT, World
 from podberth_sim.replay.script import Samples
 from podberth_sim.replay.stage import (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from podberth_sim.traces.table import Table
-from podberth_sim.workload import Machine
+from podberth_sim.workloads.lists import Machine
 
 COLUMNS = ("CPU cores", "CPU usage [%]", "Memory capacity provisioned [KB]", "Memory usage [KB]")
 

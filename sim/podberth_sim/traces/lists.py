@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Longs
 from podberth_model.errors import InputError
-from podberth_model.node import CARD, CARD_MODELS
+from podberth_model.placement.node import CARD, CARD_MODELS
 from podberth_sim.traces.table import Table, read_table, read_tables
-from podberth_sim.workload import GIB, MIB, NodeList, PodList
+from podberth_sim.workloads.lists import GIB, MIB, NodeList, PodList
 
 MAX_NODES = 20_000
 MAX_GPUS = 1024  # of one node or pod

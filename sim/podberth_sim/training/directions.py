@@ -9,7 +9,7 @@ This is the natural gradient's idea, with the margin between winner and runner-u
 import numpy as np
 
 from podberth_model.compiled import Floats, Singles
-from podberth_model.weights import Weights
+from podberth_model.network.weights import Weights
 
 
 def values_and_slopes(weights: Weights, inputs: Singles) -> tuple[Singles, Singles]:

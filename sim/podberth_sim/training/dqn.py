@@ -8,7 +8,7 @@ a transition spans many decisions, and each node's own error is in the loss besi
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
-from podberth_model.weights import Weights
+from podberth_model.network.weights import Weights
 from podberth_sim.training.task import QTask, Trainer
 
 

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from podberth_model.compiled import Singles
-from podberth_model.network import ValueNetwork
-from podberth_model.weights import Weights
+from podberth_model.network.torchscript import ValueNetwork
+from podberth_model.network.weights import Weights
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.task import Arrays, QTask, Trajectory, deal_families
 

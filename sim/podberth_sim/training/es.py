@@ -8,7 +8,7 @@ import numpy as np
 
 from podberth_model.compiled import Floats, Singles
 from podberth_model.errors import InputError
-from podberth_model.weights import Weights
+from podberth_model.network.weights import Weights
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.directions import search_bases, sensitivity
 from podberth_sim.training.task import Arrays, Task, Trainer, deal_families

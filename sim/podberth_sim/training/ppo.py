@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from podberth_model.compiled import Longs, Singles
-from podberth_model.weights import Weights
+from podberth_model.network.weights import Weights
 from podberth_sim.training.task import Task, Trainer
 
 

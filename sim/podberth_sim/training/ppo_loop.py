@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import torch
 
-from podberth_model.network import ValueNetwork
-from podberth_model.weights import Weights
+from podberth_model.network.torchscript import ValueNetwork
+from podberth_model.network.weights import Weights
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.ppo import PolicyTask, PpoSettings
 from podberth_sim.training.task import Arrays, deal_families

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, Singles
-from podberth_model.folder import Model, Schema
-from podberth_model.weights import Weights
+from podberth_model.network.folder import Model, Schema
+from podberth_model.network.weights import Weights
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from podberth_model.compiled import Floats
-from podberth_sim.workload import TICK_SECONDS
+from podberth_sim.workloads.lists import TICK_SECONDS
 
 TICKS_A_DAY = 288
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.signal import lfilter
 
 from podberth_model.compiled import Floats, Longs
-from podberth_model.node import CARD
+from podberth_model.placement.node import CARD
 from podberth_sim.placement.episode import Episode, Usage, timed_episode
-from podberth_sim.workload import GIB, MIB, POD_SLOTS, TICK_SECONDS, NodeList, PodList
 from podberth_sim.workloads.draws import TICKS_A_DAY, arrivals_and_lifetimes, log_uniform, popularity
 from podberth_sim.workloads.gpu import gpu_nodes, gpu_pods
+from podberth_sim.workloads.lists import GIB, MIB, POD_SLOTS, TICK_SECONDS, NodeList, PodList
 
 TICKS = 200
 UNSCORED_TICKS = 50

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from podberth_sim.workload import GIB, PodList
 from podberth_sim.workloads.draws import log_uniform
+from podberth_sim.workloads.lists import GIB, PodList
 
 
 def vm_requests(rng: np.random.Generator, cores: float) -> PodList:

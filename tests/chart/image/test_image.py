@@ -8,10 +8,10 @@ from contextlib import closing
 import pytest
 import yaml
 
-from podberth_model.folder import load_model
+from podberth_model.network.folder import load_model
 from podberth_sim.controlplane import ControlPlane, Extender, free_port, node, pod
-from podberth_sim.controlplane.api import answers
-from podberth_sim.controlplane.processes import ProcessGroup, clean_environment
+from podberth_sim.lab.controlplane.api import answers
+from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
 from tests.chart.rendering import run
 from tests.e2e.live import ask
 

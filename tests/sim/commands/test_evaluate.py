@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from podberth_model.folder import locate
+from podberth_model.network.folder import locate
 from podberth_sim.evaluation import Comparison, Estimate, Outcome
 from tests.sim.builders import run_sim
 

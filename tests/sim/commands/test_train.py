@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from podberth_model.folder import load_model
+from podberth_model.network.folder import load_model
 from podberth_sim.controlplane import wait_for
 from podberth_sim.training.run import CHECKPOINT, read_curve
 from tests.sim.builders import command, run_sim

@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from podberth_model.node import CARD
+from podberth_model.placement.node import CARD
 from podberth_sim.placement.baselines import BASELINES
 from podberth_sim.placement.episode import Usage, fill_episode, timed_episode
 from podberth_sim.placement.policies import ServingPath, parse_policy
-from podberth_sim.scenarios.base import Options
-from podberth_sim.scenarios.gpu_fill import GpuFill
-from podberth_sim.workload import GIB
+from podberth_sim.placement.scenarios.gpu_fill import GpuFill
+from podberth_sim.scenario import Options
+from podberth_sim.workloads.lists import GIB
 from tests.sim.builders import homes, nodes, pods
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from podberth_model.errors import InputError
-from podberth_model.network import ScriptedNetwork, script
-from podberth_model.weights import Weights
-from podberth_sim.forward import forward, layer_sizes
+from podberth_model.network.forward import forward, layer_sizes
+from podberth_model.network.torchscript import ScriptedNetwork, script
+from podberth_model.network.weights import Weights
 from podberth_sim.placement.episode import Usage, fill_episode, timed_episode
 from podberth_sim.placement.policies import ServingPath, parse_policy
 from tests.sim.builders import homes, nodes, pods

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from podberth_model import features
-from podberth_model.weights import Weights
+from podberth_model.network.weights import Weights
+from podberth_model.placement import features
 from podberth_sim.placement.episode import fill_episode
 from podberth_sim.placement.experience import Stepper
 from podberth_sim.placement.policies import Network

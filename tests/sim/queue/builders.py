@@ -3,14 +3,14 @@ import json
 import numpy as np
 from typer.testing import CliRunner
 
+from podberth_model.network.weights import Weights
 from podberth_model.queue.features import FEATURES
 from podberth_model.queue.state import Nodes
-from podberth_model.weights import Weights
+from podberth_sim.catalogue import open_scenarios
 from podberth_sim.cli import app
 from podberth_sim.queue.engine import Workload, replay
 from podberth_sim.queue.policies import Learned
 from podberth_sim.queue.workloads import distinct_shapes
-from podberth_sim.scenarios.catalogue import open_scenarios
 
 
 def linear(**named):

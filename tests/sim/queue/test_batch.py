@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from podberth_model.weights import Weights
+from podberth_model.network.weights import Weights
 from podberth_sim.queue import batch
+from podberth_sim.queue.batch_scenario import BatchTask
 from podberth_sim.queue.policies import Learned, Rule
-from podberth_sim.scenarios.batch import BatchTask
 from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.run import read_curve
 from podberth_sim.training.task import first_weights

@@ -4,16 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from podberth_model.errors import InputError
-from podberth_model.folder import load_model
+from podberth_model.network.folder import load_model
+from podberth_model.network.weights import Weights
 from podberth_model.queue.features import COUNT, SCHEMA
 from podberth_model.queue.models import QUEUE_MODEL
-from podberth_model.weights import Weights
-from podberth_sim.queue import measures, workloads
+from podberth_sim.catalogue import open_scenarios
+from podberth_sim.queue import metrics, workloads
 from podberth_sim.queue.baselines import BASELINES
 from podberth_sim.queue.engine import replay
 from podberth_sim.queue.player import new_player
 from podberth_sim.queue.policies import Learned
-from podberth_sim.scenarios.catalogue import open_scenarios
 from podberth_sim.training.run import read_curve
 from tests.sim.queue.builders import invoke, linear, means, schedule, workload
 
@@ -88,7 +88,7 @@ def test_no_policy_overfills_a_card_or_loses_a_job(seed, policy):
 
 def test_waits_are_in_hours_and_utilisation_ends_at_the_last_submission():
     jobs = workload([0], (0, 7200, 4, 1), (3600, 3600, 8, 1))
-    found = measures.metrics(jobs, schedule("fifo", jobs))
+    found = metrics.metrics(jobs, schedule("fifo", jobs))
     assert found == pytest.approx(
         {"mean_wait": 0.5, "p99_wait": 0.99, "max_wait": 1, "gpu_utilization_pct": 50}
     )

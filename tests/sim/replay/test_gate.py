@@ -8,14 +8,14 @@ import pytest
 from typer.testing import CliRunner
 
 from podberth_model.errors import InputError
-from podberth_model.features import FEATURES
-from podberth_model.folder import load_model, locate
+from podberth_model.network.folder import load_model, locate
+from podberth_model.placement.features import FEATURES
+from podberth_sim.catalogue import open_scenarios
 from podberth_sim.cli import app
 from podberth_sim.executors import InProcess
 from podberth_sim.replay import gate, stage
 from podberth_sim.replay.play import Played
 from podberth_sim.replay.task import draw_window
-from podberth_sim.scenarios.catalogue import open_scenarios
 from podberth_sim.training.task import Request
 
 RECORDING = Path(__file__).parent / "recording-v1"

@@ -5,7 +5,7 @@ import tarfile
 import pytest
 
 from podberth_model.errors import InputError
-from podberth_sim.scenarios.catalogue import open_scenarios
+from podberth_sim.catalogue import open_scenarios
 from podberth_sim.traces.itp import read_itp
 from podberth_sim.traces.pai import read_machines, read_pai
 

@@ -9,7 +9,7 @@ from podberth_model.errors import InputError
 from podberth_sim.traces import bitbrains, files
 from podberth_sim.traces.lists import read_nodes, read_pod_lists, read_pods
 from podberth_sim.traces.table import read_table
-from podberth_sim.workload import GIB, MIB
+from podberth_sim.workloads.lists import GIB, MIB
 
 ALIBABA = """name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec
 a,1500,2048,1,250,T4|P100

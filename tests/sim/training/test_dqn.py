@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from podberth_model.network import ValueNetwork
-from podberth_model.weights import Weights
+from podberth_model.network.torchscript import ValueNetwork
+from podberth_model.network.weights import Weights
 from podberth_sim.executors import InProcess
-from podberth_sim.scenarios.base import Options
-from podberth_sim.scenarios.gpu_fill import GpuFill
-from podberth_sim.scenarios.placement import Objective, PlacementTask
+from podberth_sim.placement.scenarios.base import Objective, PlacementTask
+from podberth_sim.placement.scenarios.gpu_fill import GpuFill
+from podberth_sim.scenario import Options
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.dqn_loop import lesson_of
 from podberth_sim.training.run import validate

@@ -4,13 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from podberth_model.weights import Weights
+from podberth_model.network.forward import forward, layer_sizes
+from podberth_model.network.weights import Weights
+from podberth_sim.catalogue import open_scenarios
 from podberth_sim.executors import InProcess
-from podberth_sim.forward import forward, layer_sizes
-from podberth_sim.scenarios.base import Options
-from podberth_sim.scenarios.catalogue import open_scenarios
-from podberth_sim.scenarios.gpu_fill import GpuFill
-from podberth_sim.scenarios.placement import Objective, PlacementTask
+from podberth_sim.placement.scenarios.base import Objective, PlacementTask
+from podberth_sim.placement.scenarios.gpu_fill import GpuFill
+from podberth_sim.scenario import Options
 from podberth_sim.training.directions import values_and_slopes
 from podberth_sim.training.es import EsSettings, EvolutionStrategies
 from podberth_sim.training.run import validate

@@ -1,0 +1,167 @@
+"""A model folder: the TorchScript module, the same weights as safetensors, and a manifest."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, Field, ValidationError
+
+from podberth_model.compiled import Singles
+from podberth_model.errors import ModelError
+from podberth_model.network.weights import Weights
+from podberth_model.placement import features
+
+FORMAT_VERSION = 1
+DEFAULT_MODEL = "pack"
+SHIPPED = Path(__file__).parents[1] / "shipped"
+MANIFEST, MODULE, WEIGHTS = "manifest.json", "model.pt", "weights.safetensors"
+MAX_FILE_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a kind of model takes as input."""
+
+    kind: str
+    version: int
+    inputs: int
+
+
+PLACEMENT = Schema("placement", features.SCHEMA_VERSION, features.COUNT)
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    kind: str = PLACEMENT.kind
+    feature_schema_version: int = PLACEMENT.version
+    objective: str
+    hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(max_length=16)]
+    shortlist_size: Annotated[int, Field(ge=1, le=100_000)]
+    training: dict[str, Any] = {}  # the command, the seed and the settings
+    evaluation: dict[str, Any] = {}
+    checksums: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    manifest: Manifest
+    weights: Weights
+    archive: bytes
+
+    @property
+    def digest(self) -> str:
+        """A short identity that changes with the weights."""
+        return self.manifest.checksums[WEIGHTS][:12]
+
+    def network(self) -> Callable[[Singles], Singles]:
+        """Load the TorchScript module, and check that it computes what the weights do."""
+        # Importing torch takes seconds, and the simulator needs only the weights.
+        from podberth_model.network.torchscript import ScriptedNetwork, rebuilt_values
+
+        probe = np.random.default_rng(0).random((8, self.weights.inputs), np.float32)
+        try:
+            network = ScriptedNetwork(self.archive)
+            agrees = np.allclose(network(probe), rebuilt_values(self.weights, probe), rtol=1e-3, atol=1e-3)
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise ModelError(f"model {self.name}: {MODULE} does not run as TorchScript: {cause}") from error
+        if not agrees:
+            raise ModelError(f"model {self.name}: {MODULE} and {WEIGHTS} hold different networks")
+        return network
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
+
+
+def locate(name_or_dir: str | Path) -> Path:
+    """Return the folder of a shipped model's name, or else the path itself."""
+    return SHIPPED / name_or_dir if name_or_dir in shipped_names() else Path(name_or_dir)
+
+
+def load_model(name_or_dir: str | Path = DEFAULT_MODEL, *, schemas: Sequence[Schema] = (PLACEMENT,)) -> Model:
+    """Read and check a model folder of one of these kinds, or raise ModelError."""
+    folder = locate(name_or_dir)
+    if not folder.is_dir():
+        raise ModelError(
+            f"{name_or_dir}: not a model folder, nor a shipped model ({', '.join(shipped_names())})"
+        )
+    manifest, schema = _read_manifest(folder / MANIFEST, schemas)
+    contents = {name: _read(folder / name) for name in (MODULE, WEIGHTS)}
+    for name, content in contents.items():
+        if hashlib.sha256(content).hexdigest() != manifest.checksums.get(name):
+            raise ModelError(f"{folder / name}: corrupt; its checksum is not the one in {MANIFEST}")
+    try:
+        weights = Weights.from_tensors(
+            schema.inputs, manifest.hidden, safetensors.numpy.load(contents[WEIGHTS])
+        )
+    except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise ModelError(f"{folder / WEIGHTS}: {error}") from error
+    if not np.isfinite(weights.vector).all():
+        raise ModelError(f"{folder / WEIGHTS}: holds NaN or infinite weights")
+    return Model(folder.absolute().name, manifest, weights, contents[MODULE])
+
+
+def save_model(folder: Path, weights: Weights, manifest: Manifest) -> None:
+    """Write a model folder. The manifest goes last, so that a reader can tell a half-written one."""
+    from podberth_model.network.torchscript import script
+
+    contents = {MODULE: script(weights), WEIGHTS: safetensors.numpy.save(weights.tensors())}
+    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+    text = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=2) + "\n"
+    for name, content in (contents | {MANIFEST: text.encode()}).items():
+        write_atomically(folder / name, content)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace a file, so that a kill at any moment leaves the old or the new one whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ModelError(f"{path}: {error.strerror}") from error
+    if len(content) > MAX_FILE_BYTES:
+        raise ModelError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    return content
+
+
+def _read_manifest(path: Path, schemas: Sequence[Schema]) -> tuple[Manifest, Schema]:
+    try:
+        fields = json.loads(_read(path))
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{path}: not valid JSON: {error}") from error
+    if not isinstance(fields, dict):
+        raise ModelError(f"{path}: not a JSON object")
+    schema = next((schema for schema in schemas if schema.kind == fields.get("kind")), schemas[0])
+    # Versions come first: a newer manifest may have other fields.
+    expected = {
+        "format_version": FORMAT_VERSION,
+        "kind": schema.kind,
+        "feature_schema_version": schema.version,
+    }
+    for name, wanted in expected.items():
+        found = fields.get(name)
+        if found != wanted:
+            raise ModelError(f"{path}: incompatible; {name} is {found!r:.40}, and {wanted!r} is needed here")
+    try:
+        return Manifest.model_validate(fields), schema
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ModelError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error

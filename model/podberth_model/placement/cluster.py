@@ -1,0 +1,440 @@
+"""The cluster state by name, for callers whose nodes and pods come and go. Not thread-safe."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from podberth_model.compiled import Floats, Ints, Table, kernel, new_table
+from podberth_model.placement import demand, spreading
+from podberth_model.placement.features import expected_use
+from podberth_model.placement.node import (
+    ANY_CARD,
+    CALM,
+    CARD,
+    CARD_MODELS,
+    EXTENDED,
+    HOT_CPU,
+    HOT_MEMORY,
+    NO_SAMPLE,
+    NOWHERE,
+    Node,
+    PodRow,
+)
+from podberth_model.placement.rows import Rows
+from podberth_model.placement.state import (
+    State,
+    absorb_samples,
+    estimate,
+    new_nodes,
+    new_owners,
+    new_pods,
+    open_nodes,
+    place,
+    release,
+)
+
+# Owners with no pod left keep their usage history, so that the next run of a workload starts from it.
+IDLE_OWNERS = 4096
+# Row 0 of the pods is the pod being decided, and row 0 of the owners has no pods and no history.
+_ASKING = _NOBODY = 0
+# Keeps sums of requests exact in a double, and counts of cards inside an integer.
+_MOST = float(2**46)
+_Record = TypeVar("_Record")
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    cpu: float = 0  # millicores
+    memory: float = 0  # bytes
+    gpus: int = 0
+    extended: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    requests: Resources
+    owner: str = ""  # pods of one owner are expected to use the same; empty for none
+    daemon: bool = False  # a DaemonSet or static pod, which does not keep a node in use
+    card_models: frozenset[str] = frozenset()  # empty for any
+
+
+class Use(NamedTuple):
+    cpu: float
+    memory: float
+
+
+class NodeView(NamedTuple):
+    allocatable: Resources
+    requested: Resources
+    pods: int
+    in_use: bool
+    use: Use  # measured, plus estimates for new pods; at least the requests when not measured
+    measured: bool
+
+
+class Outlook(NamedTuple):
+    """A node's figures, and its expected use with one more pod."""
+
+    cpu: float
+    memory: float
+    gpus: float
+    cpu_requested: float
+    memory_requested: float
+    gpus_requested: float
+    pods: float
+    cpu_used: float
+    memory_used: float
+    cpu_used_after: float
+    memory_used_after: float
+    measured: float
+    strained: float
+
+
+class Summary(NamedTuple):
+    nodes: int
+    nodes_in_use: int
+    hot_nodes: int
+    stranded_gpus: int
+
+
+@kernel
+def _write_pod(
+    pods: Table[PodRow], row: int, cpu: float, memory: float, gpu: int, models: int, owner: int, daemon: bool
+) -> None:
+    pod = pods[row]
+    pod.cpu, pod.memory, pod.gpu, pod.card_models = cpu, memory, gpu, models
+    pod.owner, pod.daemon, pod.wants_extended = owner, daemon, False
+    pod.extended[:] = 0.0
+
+
+@kernel
+def _write_samples(table: Table[Any], rows: Ints, uses: Floats) -> None:
+    for row in range(len(table)):
+        table[row].cpu_sample = table[row].memory_sample = NO_SAMPLE
+    for line, row in enumerate(rows):
+        cpu, memory = uses[line, 0], uses[line, 1]
+        if row >= 0 and 0 <= cpu < np.inf and 0 <= memory < np.inf:
+            table[row].cpu_sample, table[row].memory_sample = min(cpu, _MOST), min(memory, _MOST)
+
+
+@kernel
+def _note(state: State, row: int) -> None:
+    demand.note(state.demand[0], state.nodes, state.pods[row])
+
+
+@kernel
+def _summarise(state: State) -> None:
+    demand.summarise(state.demand[0], state.nodes)
+
+
+@kernel
+def _expected_use(nodes: Table[Node], row: int) -> tuple[float, float, float]:
+    return expected_use(nodes[row])
+
+
+@kernel
+def _outlook(state: State, row: int, rows: Ints, out: Floats) -> None:
+    pod = state.pods[row]
+    estimate(pod, state.owners[pod.owner])
+    for line in range(len(rows)):
+        node = state.nodes[rows[line]]
+        cpu, _, memory = expected_use(node)
+        measured = node.cpu_sample >= 0
+        figures = Outlook(
+            node.cpu,
+            node.memory,
+            float(node.gpus),
+            node.cpu_requested,
+            node.memory_requested,
+            float(node.gpus - node.idle_cards),
+            float(node.pods),
+            cpu,
+            memory,
+            max(node.cpu_now + pod.cpu_now, 0.0 if measured else node.cpu_requested + pod.cpu),
+            max(node.memory_now + pod.memory_now, 0.0 if measured else node.memory_requested + pod.memory),
+            1.0 * measured,
+            1.0 * (node.strain != CALM),
+        )
+        for column in range(len(figures)):
+            out[line, column] = figures[column]
+
+
+@kernel
+def stranded_gpus(state: State) -> int:
+    recent, stranded = state.demand[0], 0
+    for row in range(len(state.nodes)):
+        node = state.nodes[row]
+        wanted = usable = False
+        for entry in range(recent.tracked if node.pod_slots > 0 and node.idle_cards > 0 else 0):
+            if recent.gpu[entry] > 0 and recent.weight[entry] > demand.RECENT:
+                wanted = True
+                usable |= (
+                    recent.gpu[entry] <= node.gpu_room
+                    and recent.cpu[entry] <= node.cpu - node.cpu_requested
+                    and recent.memory[entry] <= node.memory - node.memory_requested
+                    and node.pods < node.pod_slots
+                    and (recent.card_models[entry] >> node.card_model) & 1 == 1
+                )
+        stranded += node.idle_cards if wanted and not usable else 0
+    return stranded
+
+
+def _amount(value: float) -> float:
+    return float(round(min(value, _MOST))) if value > 0 else 0.0
+
+
+def _grown(table: Table[_Record], row: int, new: Callable[[int], Table[_Record]]) -> Table[_Record]:
+    if row < len(table):
+        return table
+    larger = new(len(table) * 3 // 2)
+    larger[: len(table)] = table
+    return larger
+
+
+def _number(numbers: dict[str, int], name: str, limit: int) -> int | None:
+    if name not in numbers and len(numbers) < limit:
+        numbers[name] = len(numbers)
+    return numbers.get(name)
+
+
+class FoundPods:
+    """Pods' rows, looked up while another thread may be changing the cluster."""
+
+    def __init__(self, pods: Rows, keys: Sequence[str]) -> None:
+        self._pods, self._since = pods, pods.removals
+        # A generator, unlike one long call into C, lets other threads run meanwhile.
+        self._rows = np.fromiter((pods.get(key, NOWHERE) for key in keys), np.int32, len(keys))
+
+    def rows(self) -> Ints:
+        """Return the rows, with -1 for a pod that has left since. Nothing may change the cluster now."""
+        freed_at = np.array(self._pods.freed_at)
+        return np.where(freed_at[self._rows] > self._since, np.int32(NOWHERE), self._rows)
+
+
+class Cluster:
+    """Nodes by name and pods by key.
+
+    It tells apart the first 8 extended resources that pods request and the first 62 card models. Others
+    do not affect the ranking; kube-scheduler still checks that they fit.
+    """
+
+    def __init__(self) -> None:
+        self.state = State(
+            new_nodes(64), new_pods(256), new_owners(64), new_table(demand.Demand, 1), np.zeros(64, np.int32)
+        )
+        self._nodes = Rows()  # present nodes, and absent ones that pods are still on
+        self._present: dict[str, int] = {}
+        self._allocatable: dict[str, Resources] = {}
+        self._pods = Rows(reserved=1)
+        self._owners = Rows(reserved=1)
+        self._idle_owners: dict[str, None] = {}
+        self._extended: dict[str, int] = {}
+        self._card_models = {"": 0}
+        self._zones = {"": spreading.NO_ZONE}
+        self._nodes_changed = False
+
+    def set_node(
+        self, name: str, *, allocatable: Resources, pod_slots: int, card_model: str = "", zone: str = ""
+    ) -> None:
+        row = self._present[name] = self._node_row(name)
+        self._allocatable[name] = allocatable
+        node: Any = self.state.nodes[row]
+        gpus = int(_amount(allocatable.gpus))
+        node["cpu"], node["memory"] = _amount(allocatable.cpu), _amount(allocatable.memory)
+        node["idle_cards"] += gpus - node["gpus"]
+        node["gpus"], node["pod_slots"] = gpus, _amount(pod_slots)
+        node["card_model"] = _number(self._card_models, card_model, CARD_MODELS) or 0
+        node["zone"] = _number(self._zones, zone, 4096) or spreading.NO_ZONE
+        for resource, kind in self._extended.items():
+            node["extended"][kind] = _amount(allocatable.extended.get(resource, 0))
+        open_nodes(self.state.nodes[row : row + 1])
+        self._nodes_changed = True
+
+    def remove_node(self, name: str) -> None:
+        """Forget a node. Its pods count again if it comes back before they are removed."""
+        if name in self._present:
+            self.set_node(name, allocatable=Resources(), pod_slots=0)
+            del self._allocatable[name]
+            self._drop_if_unused(self._present.pop(name))
+
+    def add_pod(self, key: str, pod: Pod, node: str) -> None:
+        """Count a pod on a node, in place of any earlier pod with this key."""
+        self.remove_pod(key)
+        row, node_row = self._pods.add(key), self._node_row(node)
+        owner_key = pod.owner or f"\0{key}"
+        self._idle_owners.pop(owner_key, None)
+        owner = self._owners.add(owner_key)
+        if row >= len(self.state.pods) or owner >= len(self.state.owners):
+            self.state = self.state._replace(
+                pods=_grown(self.state.pods, row, new_pods),
+                owners=_grown(self.state.owners, owner, new_owners),
+            )
+        self._write(row, pod, owner)
+        place(self.state, row, node_row, 0)
+
+    def remove_pod(self, key: str) -> None:
+        row = self._pods.get(key)
+        if row is None:
+            return
+        node, owner = int(self.state.pods["node"][row]), int(self.state.pods["owner"][row])
+        release(self.state, row)
+        self._pods.remove(key)
+        self._drop_if_unused(node)
+        if self.state.owners["first_pod"][owner] == NOWHERE:
+            owner_key = self._owners.key(owner)
+            if owner_key.startswith("\0") or not self.state.owners["watched"][owner]:
+                self._drop_owner(owner_key)
+            else:
+                self._idle_owners[owner_key] = None
+                if len(self._idle_owners) > IDLE_OWNERS:
+                    self._drop_owner(next(iter(self._idle_owners)))
+
+    def record_usage(
+        self, *, nodes: Mapping[str, Use], pods: Mapping[str, Use], seconds: float = 15.0
+    ) -> None:
+        """Replace all samples, `seconds` after the last poll. What is left out is estimated."""
+        self.record_samples(
+            self.rows(nodes),
+            _uses(nodes.values()),
+            self.pod_rows(pods),
+            _uses(pods.values()),
+            seconds=seconds,
+        )
+
+    def record_samples(
+        self, node_rows: Ints, node_uses: Floats, pod_rows: Ints, pod_uses: Floats, *, seconds: float
+    ) -> None:
+        """`record_usage` for rows already looked up, each with a line of CPU and memory."""
+        for table, rows, uses in (
+            (self.state.nodes, node_rows, node_uses),
+            (self.state.pods, pod_rows, pod_uses),
+        ):
+            _write_samples(table, rows, np.ascontiguousarray(uses, np.float64))
+        absorb_samples(self.state, max(float(seconds), 1e-3))
+
+    def note_demand(self, pod: Pod) -> None:
+        """Count an arriving pod in the mix of recent demand."""
+        if not pod.daemon:
+            _note(self.state, self.asking(pod))
+
+    def asking(self, pod: Pod) -> int:
+        """Write a pod that is not placed yet to a scratch row of the state, and return the row."""
+        if self._nodes_changed:
+            _summarise(self.state)
+            self._nodes_changed = False
+        self._write(_ASKING, pod, self._owners.get(pod.owner) or _NOBODY)
+        return _ASKING
+
+    def rows(self, names: Sequence[str] | Mapping[str, Any]) -> Ints:
+        """Return each node's row, or -1 for an unknown node."""
+        return np.fromiter(map(self._present.get, names, repeat(NOWHERE)), np.int32, len(names))
+
+    def pod_rows(self, keys: Sequence[str] | Mapping[str, Any]) -> Ints:
+        return np.fromiter(map(self._pods.get, keys, repeat(NOWHERE)), np.int32, len(keys))
+
+    def find_pods(self, keys: Sequence[str]) -> FoundPods:
+        return FoundPods(self._pods, keys)
+
+    def row(self, name: str) -> int:
+        return self._present.get(name, NOWHERE)
+
+    def name(self, row: int) -> str:
+        return self._nodes.key(row)
+
+    def least_crowded(self, pod: Pod, rows: Ints) -> Ints:
+        """Return the known rows that default spreading of the owner's pods likes best."""
+        return spreading.least_crowded(self.state, self._owners.get(pod.owner) or _NOBODY, rows[rows >= 0])
+
+    def node(self, name: str) -> NodeView:
+        row = self._present[name]
+        node: Any = self.state.nodes[row]
+        extended = {
+            resource: float(node["extended_requested"][kind]) for resource, kind in self._extended.items()
+        }
+        cpu, _, memory = _expected_use(self.state.nodes, row)
+        return NodeView(
+            allocatable=self._allocatable[name],
+            requested=Resources(
+                cpu=float(node["cpu_requested"]),
+                memory=float(node["memory_requested"]),
+                gpus=int(node["gpus"] - node["idle_cards"]),
+                extended={resource: amount for resource, amount in extended.items() if amount},
+            ),
+            pods=int(node["pods"]),
+            in_use=bool(node["work_pods"]),
+            use=Use(cpu, memory),
+            measured=bool(node["cpu_sample"] >= 0),
+        )
+
+    def outlook(self, pod: Pod, rows: Ints) -> Floats:
+        """Return a line of `Outlook` for each known row."""
+        out = np.empty((len(rows), len(Outlook._fields)))
+        _outlook(self.state, self.asking(pod), rows, out)
+        return out
+
+    def signature(self, row: int) -> int:
+        """Return a number that is equal for nodes in the same state."""
+        return int(self.state.nodes["signature"][row])
+
+    def summary(self) -> Summary:
+        nodes, present = self.state.nodes, np.fromiter(self._present.values(), np.int32)
+        hot = (nodes["cpu_sample"] > HOT_CPU * nodes["cpu"]) | (
+            nodes["memory_sample"] > HOT_MEMORY * nodes["memory"]
+        )
+        return Summary(
+            nodes=len(present),
+            nodes_in_use=int(np.count_nonzero(nodes["work_pods"][present])),
+            hot_nodes=int(hot[present].sum()),
+            stranded_gpus=stranded_gpus(self.state),
+        )
+
+    def _write(self, row: int, pod: Pod, owner: int) -> None:
+        requests = pod.requests
+        models = ANY_CARD
+        if pod.card_models:
+            known = {_number(self._card_models, name, CARD_MODELS) or 0 for name in sorted(pod.card_models)}
+            models = sum(1 << model for model in known)
+        cpu, memory, gpu = _amount(requests.cpu), _amount(requests.memory), int(_amount(requests.gpus)) * CARD
+        _write_pod(self.state.pods, row, cpu, memory, gpu, models, owner, pod.daemon)
+        for resource, amount in requests.extended.items():
+            kind = self._extended_kind(resource) if amount > 0 else None
+            if kind is not None:
+                self.state.pods["extended"][row, kind] = _amount(amount)
+                self.state.pods["wants_extended"][row] = True
+
+    def _extended_kind(self, resource: str) -> int | None:
+        if (
+            resource not in self._extended
+            and (kind := _number(self._extended, resource, EXTENDED)) is not None
+        ):
+            for name, allocatable in self._allocatable.items():
+                self.state.nodes["extended"][self._present[name], kind] = _amount(
+                    allocatable.extended.get(resource, 0)
+                )
+            open_nodes(self.state.nodes)
+        return self._extended.get(resource)
+
+    def _node_row(self, name: str) -> int:
+        row = self._nodes.add(name)
+        if row >= len(self.state.nodes):
+            nodes = _grown(self.state.nodes, row, new_nodes)
+            self.state = self.state._replace(nodes=nodes, siblings=np.zeros(len(nodes), np.int32))
+        return row
+
+    def _drop_if_unused(self, row: int) -> None:
+        name = self._nodes.key(row)
+        if name not in self._present and not self.state.nodes["pods"][row]:
+            self._nodes.remove(name)
+            self.state.nodes[row : row + 1] = new_nodes(1)
+
+    def _drop_owner(self, key: str) -> None:
+        self._idle_owners.pop(key, None)
+        row = self._owners.remove(key)
+        self.state.owners[row : row + 1] = new_owners(1)
+
+
+def _uses(uses: Iterable[Use]) -> Floats:
+    return np.fromiter(uses, np.dtype((np.float64, 2)))

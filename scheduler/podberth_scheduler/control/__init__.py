@@ -1,1 +1,0 @@
-"""What every controller needs: writes, leader election, Events, Jobs and a loop to run in."""

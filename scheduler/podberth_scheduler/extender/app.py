@@ -1,0 +1,77 @@
+"""The HTTP routes."""
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import ClientDisconnect
+
+from podberth_scheduler.extender import protocol
+from podberth_scheduler.extender.decisions import DecisionLog
+from podberth_scheduler.extender.explain.report import explanation
+from podberth_scheduler.extender.handler import Sync
+from podberth_scheduler.extender.metrics import VERBS, Telemetry
+from podberth_scheduler.extender.protocol import BadRequest
+from podberth_scheduler.extender.webhooks import Webhooks
+
+
+def status_app(*, sync: Sync, telemetry: Telemetry) -> FastAPI:
+    """The three routes that are safe to expose."""
+    app = FastAPI(openapi_url=None)
+
+    @app.get("/healthz")
+    async def healthz() -> Response:
+        return PlainTextResponse("ok\n")
+
+    @app.get("/readyz")
+    async def readyz() -> Response:
+        if sync.synced:
+            return PlainTextResponse("ok\n")
+        return PlainTextResponse("the cache is not synced with the API server\n", 503)
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        return Response(generate_latest(telemetry.registry), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+def extender_app(*, webhooks: Webhooks, decisions: DecisionLog, sync: Sync, telemetry: Telemetry) -> FastAPI:
+    app = status_app(sync=sync, telemetry=telemetry)
+
+    @app.get("/decisions/{namespace}/{name}")
+    async def decision(namespace: str, name: str) -> Response:
+        webhooks.settle()
+        if (found := decisions.find(namespace, name)) is None:
+            held = f"the log holds {len(decisions):,} of at most {decisions.size:,} pods"
+            return JSONResponse({"Error": f"no decision for {namespace}/{name}; {held}"}, 404)
+        return Response(msgspec.json.encode(explanation(found)), media_type="application/json")
+
+    async def webhook(request: Request) -> Response:
+        verb = request.scope["path"][1:]
+        try:
+            status, reply = webhooks.answer(verb, await _read_body(request))
+        except BadRequest as error:
+            status, reply = webhooks.refuse(verb, error)
+        except ClientDisconnect:
+            return Response(status_code=400)
+        return Response(reply, status, media_type="application/json")
+
+    for verb in VERBS:
+        app.add_route(f"/{verb}", webhook, methods=["POST"])
+    return app
+
+
+async def _read_body(request: Request) -> bytearray:
+    declared = request.headers.get("content-length", "")
+    _check_size(int(declared) if declared.isdecimal() else 0)
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        _check_size(len(body))
+    return body
+
+
+def _check_size(size: int) -> None:
+    if size > protocol.MAX_BODY_BYTES:
+        raise BadRequest(f"the body is over the limit of {protocol.MAX_BODY_BYTES >> 20} MiB", status=413)

@@ -1,0 +1,79 @@
+"""`podberth explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+from rich.console import Console
+
+from podberth_model.errors import InputError
+from podberth_scheduler.extender.explain.table import render
+from podberth_scheduler.extender.scheduler_config import SCHEDULER_NAME, checked_url
+from podberth_scheduler.extender.settings import Settings, TlsFiles
+from podberth_scheduler.runtime import options
+
+
+def explain(
+    pod: Annotated[str, typer.Argument(help="NAME or NAMESPACE/NAME.", show_default=False)],
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", help="Default: the context's.", callback=options.name),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
+    kubeconfig: Annotated[
+        Path | None, typer.Option(help="Default: $KUBECONFIG, then ~/.kube/config.")
+    ] = None,
+    lease_name: options.LeaseName = SCHEDULER_NAME,
+    lease_namespace: Annotated[
+        str | None, typer.Option(help="Where Podberth is installed. Default: search.", callback=options.name)
+    ] = None,
+    port: Annotated[
+        int, typer.Option(help="The webhooks' port in the leader's pod.", min=1, max=65535)
+    ] = Settings.port,
+    url: Annotated[str | None, typer.Option(help="Ask this extender, and not the cluster's leader.")] = None,
+    tls_ca_file: options.ServerCa = None,
+    tls_cert_file: options.ClientCert = None,
+    tls_key_file: options.ClientKey = None,
+) -> None:
+    """Show why a pod went where it did."""
+    from podberth_scheduler.extender.explain import fetch  # The client library takes a while to import.
+    from podberth_scheduler.kube.api import ApiServer
+
+    home, _, name = pod.rpartition("/")
+    if home == "pod":  # As kubectl prints it. A namespace of that name needs -n.
+        home = ""
+    if not (options.is_name(name) and options.is_name(home or "default")):
+        raise InputError(f"{pod[:80]!r} is not a pod's NAME or NAMESPACE/NAME")
+    if home and namespace and home != namespace:
+        raise InputError(f"the pod is in {home}, but --namespace says {namespace}")
+    namespace = home or namespace
+    tls = TlsFiles(cert=tls_cert_file, key=tls_key_file, ca=tls_ca_file)
+    tls.check(url=url or "a port-forward")
+    try:
+        if url is not None:
+            found = fetch.from_url(
+                checked_url(url, flag="--url"), tls, namespace=namespace or "default", name=name
+            )
+        else:
+            api = ApiServer(kubeconfig)
+            found = fetch.from_leader(
+                api,
+                lease=lease_name,
+                lease_namespace=lease_namespace,
+                port=port,
+                namespace=namespace or api.context_namespace(),
+                name=name,
+            )
+    except fetch.NotLogged as error:
+        why = "Another scheduler or an earlier leader may have placed it, or it fits no node."
+        typer.echo(f"podberth: {error}. {why}", err=True)
+        raise typer.Exit(1) from error
+    if as_json:
+        typer.echo(msgspec.json.format(msgspec.json.encode(found)).decode())
+        return
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 400  # In a pipe, a row stays one line.
+    for part in render(found):
+        console.print(part)

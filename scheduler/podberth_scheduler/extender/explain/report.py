@@ -1,0 +1,105 @@
+"""Turns a logged decision into its explanation. The work is done on request, so a pod never pays for it."""
+
+import math
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+
+import numpy as np
+
+from podberth_model.compiled import Singles
+from podberth_model.placement.cluster import Outlook, Resources
+from podberth_model.placement.features import FEATURES
+from podberth_model.placement.shortlist import TIE
+from podberth_scheduler.extender.decisions import Candidates, Decision
+from podberth_scheduler.extender.explain import schema
+from podberth_scheduler.extender.explain.schema import Amounts, Candidate, Reason, Use
+from podberth_scheduler.extender.metrics import Outcome
+
+_REASONS = 3
+_MINOR = 0.1  # A feature that gives less than this share of what the main one gives is not mentioned.
+
+
+def explanation(decision: Decision) -> schema.Explanation:
+    model, shape = decision.placer.model, decision.shape
+    groups = [group for group in (decision.shortlist, decision.elsewhere) if group is not None]
+    features = {
+        name: pair for group in groups for name, pair in zip(group.names, group.features, strict=True)
+    }
+    rivals = [name for name in (decision.bound, *features) if name in features and name != decision.choice]
+    network = decision.placer.network if decision.outcome is Outcome.NETWORK else None
+    reasons = []
+    if network and decision.choice and rivals:
+        reasons = _reasons(network, features[decision.choice], features[rivals[0]])
+    return schema.Explanation(
+        version=schema.VERSION,
+        namespace=decision.namespace,
+        name=decision.name,
+        uid=decision.uid,
+        time=datetime.fromtimestamp(round(decision.time), UTC),
+        shadow=decision.shadow,
+        outcome=decision.outcome,
+        fallback=decision.fallback,
+        model=schema.Model(model.name, model.digest) if model else None,
+        requests=_amounts(shape.requests) if shape else None,
+        offered=decision.offered,
+        considered=decision.considered,
+        choice=decision.choice,
+        bound=decision.bound,
+        agreement=decision.agreement,
+        compared_with=rivals[0] if rivals else None,
+        reasons=reasons,
+        candidates=[candidate for group in groups for candidate in _candidates(group, decision)],
+    )
+
+
+def _amounts(resources: Resources) -> Amounts:
+    return Amounts(resources.cpu / 1000, resources.memory, resources.gpus)
+
+
+def _candidates(group: Candidates, decision: Decision) -> Iterator[Candidate]:
+    asked = _amounts(decision.shape.requests if decision.shape else Resources())
+    for place, name in enumerate(group.names):
+        node, gain = Outlook(*group.outlook[place].tolist()), float(group.gains[place])
+        before = Amounts(node.cpu_requested / 1000, node.memory_requested, int(node.gpus_requested))
+        age = round(max(decision.time - float(group.sampled[place]), 0.0), 1)
+        yield Candidate(
+            node=name,
+            score=group.scores[place] if group is decision.shortlist else 0,
+            gain=gain if math.isfinite(gain) else None,
+            hot=bool(node.strained),
+            pods=int(node.pods),
+            allocatable=Amounts(node.cpu / 1000, node.memory, int(node.gpus)),
+            requested_before=before,
+            requested_after=Amounts(
+                round(before.cpu + asked.cpu, 3), before.memory + asked.memory, before.gpus + asked.gpus
+            ),
+            used_before=Use(round(node.cpu_used / 1000, 3), round(node.memory_used)),
+            used_after=Use(round(node.cpu_used_after / 1000, 3), round(node.memory_used_after)),
+            usage_age_seconds=age if node.measured else None,
+        )
+
+
+def _reasons(network: Callable[[Singles], Singles], first: Singles, rival: Singles) -> list[Reason]:
+    """The features whose change does most for the first choice, beside the rival."""
+    leads = _parts_of_gain(network, first) - _parts_of_gain(network, rival)
+    reasons: dict[str, Reason] = {}  # By meaning, which two features may share.
+    for index in np.argsort(-leads).tolist():
+        if leads[index] > max(TIE, _MINOR * leads.max()):
+            name, meaning = list(FEATURES.items())[index]
+            text = f"{meaning}: {_change(first[:, index])} here, against {_change(rival[:, index])}"
+            reasons.setdefault(meaning, Reason(name, 0.0, text)).lead += float(leads[index])
+    return sorted(reasons.values(), key=lambda reason: -reason.lead)[:_REASONS]
+
+
+def _parts_of_gain(network: Callable[[Singles], Singles], pair: Singles) -> Singles:
+    """For each feature, how much of the gain is lost when that feature alone stays as it was."""
+    before, after = pair
+    undone = np.where(np.eye(len(after), dtype=bool), before, after)
+    values = np.asarray(network(np.vstack([after, undone])), np.float32)
+    parts: Singles = values[0] - values[1:]
+    return parts
+
+
+def _change(pair: Singles) -> str:
+    before, after = (f"{value:.2g}" if value >= 0.0001 else "0" for value in pair.tolist())
+    return f"stays {before}" if before == after else f"{before} → {after}"

@@ -1,0 +1,210 @@
+"""Predicts how kube-scheduler's four preference plugins will score the offered nodes.
+
+Those plugins outweigh the extender. A favourite chosen without regard to them would lose, and the pod would
+land on any node that they like, however it packs. So Podberth chooses among the nodes that they like best.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from podberth_model.placement import spreading
+from podberth_scheduler.extender import scoring
+from podberth_scheduler.extender.scheduler_config import PREFERENCE_WEIGHTS
+from podberth_scheduler.kube.objects import Expression, Pod, SpreadConstraint, WeightedNodeTerm
+from podberth_scheduler.kube.selectors import (
+    Selector,
+    equal_to,
+    node_matches,
+    required_node_terms,
+    selector_of,
+    tolerated,
+)
+from podberth_scheduler.state.namespaces import Namespaces, Services
+from podberth_scheduler.state.node_index import NodeFacts, NodeIndex, Rows
+from podberth_scheduler.state.pod_index import (
+    CONTROLLER_LABEL,
+    PodIndex,
+    Term,
+    affinity_terms,
+    spreading_controller,
+)
+
+Scores = NDArray[np.int64]
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+_DEFAULT_SPREADING = (
+    SpreadConstraint(HOSTNAME, spreading.HOST_SKEW),
+    SpreadConstraint(ZONE, spreading.ZONE_SKEW),
+)
+_MOST = 2**31 - 1  # The API's integers have 32 bits.
+_AFFORDABLE = spreading.AFFORDABLE * PREFERENCE_WEIGHTS["PodTopologySpread"]
+
+
+@dataclass(frozen=True, slots=True)
+class Preferences:
+    nodes: NodeIndex
+    pods: PodIndex
+    services: Services
+    namespaces: Namespaces
+
+    def at_stake(self, pod: Pod) -> bool:
+        """Whether spreading or affinity has something to say about this pod, whatever the nodes."""
+        return bool(
+            self._spread_constraints(pod)
+            or _preferred_nodes(pod)
+            or affinity_terms(pod, placed=False)
+            or next(self._terms_of_others(pod), None)
+        )
+
+    def taint_at_stake(self, pod: Pod, rows: Rows) -> bool:
+        return self._taints(pod, rows) is not None
+
+    def best_liked(self, pod: Pod, rows: Rows) -> Rows:
+        """The rows whose weighted total is the highest, or so near it that a favourite there still wins."""
+        scores = self.scores(pod, rows)
+        if not scores:
+            return rows
+        first, *others = (PREFERENCE_WEIGHTS[plugin] * score for plugin, score in scores.items())
+        return scoring.near_best(rows, sum(others, first), _AFFORDABLE)
+
+    def scores(self, pod: Pod, rows: Rows) -> dict[str, Scores]:
+        """Each plugin's score from 0 to 100 for each row. Plugins with nothing to say are left out."""
+        scores = {
+            "TaintToleration": self._taints(pod, rows),
+            "NodeAffinity": self._node_affinity(pod, rows),
+            "PodTopologySpread": self._spreading(pod, rows),
+            "InterPodAffinity": self._pod_affinity(pod, rows),
+        }
+        return {plugin: score for plugin, score in scores.items() if score is not None}
+
+    def _taints(self, pod: Pod, rows: Rows) -> Scores | None:
+        if not self.nodes.discouraged:
+            return None
+        counts = self._untolerated(pod, ("PreferNoSchedule",), rows)
+        return 100 - _percent_of_largest(counts) if counts.any() else None
+
+    def _untolerated(self, pod: Pod, effects: tuple[str, ...], rows: Rows) -> Rows:
+        tolerations = pod.spec.tolerations or ()
+
+        def count(node: NodeFacts) -> int:
+            return sum(taint.effect in effects and not tolerated(taint, tolerations) for taint in node.taints)
+
+        return self.nodes.ask(("taints", effects, tolerations), count, rows)
+
+    def _node_affinity(self, pod: Pod, rows: Rows) -> Scores | None:
+        terms = _preferred_nodes(pod)
+        return _percent_of_largest(self._matching_weight(terms, rows)) if terms else None
+
+    def _matching_weight(self, terms: tuple[WeightedNodeTerm, ...], rows: Rows) -> Rows:
+        def weigh(node: NodeFacts) -> int:
+            return sum(
+                t.weight for t in terms if node_matches(t.preference, name=node.name, labels=node.labels)
+            )
+
+        return self.nodes.ask(terms, weigh, rows)
+
+    def _spread_constraints(self, pod: Pod) -> list[tuple[SpreadConstraint, Selector]]:
+        labels = pod.metadata.labels or {}
+        if own := pod.spec.topology_spread_constraints:  # Any constraint, even a hard one, ends the defaults.
+            return [
+                (
+                    constraint,
+                    selector_of(constraint.label_selector)
+                    + equal_to(
+                        {key: labels[key] for key in constraint.match_label_keys or () if key in labels}
+                    ),
+                )
+                for constraint in own
+                if constraint.when_unsatisfiable == "ScheduleAnyway"
+            ]
+        siblings = self.services.selector_for(pod.metadata.namespace, labels)
+        if controller := spreading_controller(pod):
+            siblings += (Expression(CONTROLLER_LABEL, "In", (controller,)),)
+        return [(constraint, siblings) for constraint in _DEFAULT_SPREADING] if siblings else []
+
+    def _spreading(self, pod: Pod, rows: Rows) -> Scores | None:
+        constraints = self._spread_constraints(pod)
+        if not constraints:
+            return None
+        if not pod.spec.topology_spread_constraints:  # The defaults ignore no node.
+            return self._spread_over(pod, constraints, rows)
+        scored, scores = self._has_every_key(constraints, rows), np.zeros(len(rows), np.int64)
+        scores[scored] = self._spread_over(pod, constraints, rows[scored])
+        return scores
+
+    def _spread_over(
+        self, pod: Pod, constraints: list[tuple[SpreadConstraint, Selector]], rows: Rows
+    ) -> Scores:
+        crowding = np.zeros(len(rows))
+        counted, matching = None, rows[:0]
+        for constraint, selector in constraints:
+            if selector is not counted:  # Here an empty selector counts no pods.
+                namespaces = (pod.metadata.namespace,) if selector else ()
+                counted, matching = selector, self.pods.rows_of(selector, namespaces, terminating=False)
+            siblings, key = matching, constraint.topology_key
+            if key != HOSTNAME:
+                if pod.spec.topology_spread_constraints:
+                    siblings = siblings[self._has_every_key(constraints, siblings)]
+                siblings = self._on_included_nodes(pod, constraint, siblings)
+            skew = min(max(constraint.max_skew, 1), _MOST)
+            scoring.add_crowding(crowding, rows, siblings, self.nodes.domains(key), key == HOSTNAME, skew)
+        return scoring.spread_scores(crowding)
+
+    def _has_every_key(
+        self, constraints: list[tuple[SpreadConstraint, Selector]], rows: Rows
+    ) -> NDArray[np.bool_]:
+        """A pod's own constraints ignore nodes that lack one of their keys."""
+        has = np.ones(len(rows), np.bool_)
+        for constraint, _ in constraints:
+            has &= self.nodes.domains(constraint.topology_key)[rows] > 0
+        return has
+
+    def _on_included_nodes(self, pod: Pod, constraint: SpreadConstraint, rows: Rows) -> Rows:
+        if constraint.node_affinity_policy != "Ignore" and (terms := required_node_terms(pod.spec)):
+            rows = rows[self._matching_weight(tuple(WeightedNodeTerm(1, term) for term in terms), rows) > 0]
+        if constraint.node_taints_policy == "Honor":
+            rows = rows[self._untolerated(pod, ("NoSchedule", "NoExecute"), rows) == 0]
+        return rows
+
+    def _terms_of_others(self, pod: Pod) -> Iterator[tuple[Term, Rows]]:
+        namespace = pod.metadata.namespace
+        return self.pods.terms_matching(
+            pod.metadata.labels or {}, namespace=namespace, namespace_labels=self.namespaces.labels(namespace)
+        )
+
+    def _pod_affinity(self, pod: Pod, rows: Rows) -> Scores | None:
+        pulls = list(self._terms_of_others(pod))
+        for term in affinity_terms(pod, placed=False):
+            namespaces = term.namespaces
+            if term.namespace_selector is not None:
+                namespaces = tuple(
+                    n for n in self.pods.namespaces if term.covers(n, self.namespaces.labels(n))
+                )
+            pulls.append((term, self.pods.rows_of(term.selector, namespaces, terminating=True)))
+        if not pulls:
+            return None
+        total = np.zeros(len(rows), np.int64)
+        for term, sources in pulls:
+            by_row = self.nodes.domains(term.topology_key)
+            domains = by_row[rows]
+            counts = _occurrences(domains, among=by_row[sources])
+            total += term.weight * counts * (domains > 0)
+        total -= total.min()
+        return (100 * (total / max(total.max(), 1))).astype(np.int64)
+
+
+def _preferred_nodes(pod: Pod) -> tuple[WeightedNodeTerm, ...]:
+    affinity = pod.spec.affinity.node_affinity if pod.spec.affinity else None
+    return affinity.preferred or () if affinity else ()
+
+
+def _percent_of_largest(values: Rows) -> Scores:
+    return values.astype(np.int64) * 100 // max(int(values.max()), 1)
+
+
+def _occurrences(values: Rows, *, among: Rows) -> Scores:
+    return np.bincount(among, minlength=int(values.max()) + 1)[values]

@@ -1,0 +1,90 @@
+"""The KubeSchedulerConfiguration that Podberth is made to run under. docs/extender.md gives the reasons."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from podberth_model.errors import InputError
+from podberth_scheduler.extender.settings import Mode, TlsFiles
+
+SCHEDULER_NAME = "podberth"
+EXTENDER_WEIGHT = 2
+HTTP_TIMEOUT = "250ms"
+# Five times the defaults, so that what the user prefers outweighs what Podberth prefers.
+PREFERENCE_WEIGHTS = {
+    "TaintToleration": 15,
+    "NodeAffinity": 10,
+    "PodTopologySpread": 10,
+    "InterPodAffinity": 10,
+}
+
+
+def scheduler_config(
+    *,
+    extender_url: str,
+    kubeconfig: Path | None = None,
+    mode: Mode = Mode.ACTIVE,
+    scheduler_name: str = SCHEDULER_NAME,
+    leader_elect: bool = True,
+    lease_name: str = SCHEDULER_NAME,
+    lease_namespace: str | None = None,
+    qps: int | None = None,
+    burst: int | None = None,
+    percentage_of_nodes: int = 0,
+    tls: TlsFiles | None = None,
+) -> dict[str, Any]:
+    """What is not given is left out, and so keeps kube-scheduler's default."""
+    profile: dict[str, Any] = {"schedulerName": scheduler_name}
+    if mode is Mode.ACTIVE:
+        weights = [{"name": plugin, "weight": weight} for plugin, weight in PREFERENCE_WEIGHTS.items()]
+        profile["plugins"] = {"score": {"enabled": weights}}
+    extender = _extender(extender_url, tls or TlsFiles())
+    return _given(
+        apiVersion="kubescheduler.config.k8s.io/v1",
+        kind="KubeSchedulerConfiguration",
+        clientConnection=_given(kubeconfig=_path(kubeconfig), qps=qps, burst=burst) or None,
+        # A lease of its own: sharing the default scheduler's would stop one of the two.
+        leaderElection=_given(
+            leaderElect=leader_elect, resourceName=lease_name, resourceNamespace=lease_namespace
+        ),
+        percentageOfNodesToScore=percentage_of_nodes or None,
+        profiles=[profile],
+        extenders=None if mode is Mode.OFF else [extender],
+    )
+
+
+def _extender(url: str, tls: TlsFiles) -> dict[str, Any]:
+    url = checked_url(url, flag="--extender-url")
+    tls.check(url=url)
+    return _given(
+        urlPrefix=url,
+        filterVerb="filter",
+        prioritizeVerb="prioritize",
+        weight=EXTENDER_WEIGHT,
+        nodeCacheCapable=True,
+        ignorable=True,
+        httpTimeout=HTTP_TIMEOUT,
+        # With this set and no CA, kube-scheduler would trust any server.
+        enableHTTPS=True if tls.ca else None,
+        tlsConfig=_given(caFile=_path(tls.ca), certFile=_path(tls.cert), keyFile=_path(tls.key)) or None,
+    )
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _path(path: Path | None) -> str | None:
+    return None if path is None else str(path.absolute())
+
+
+def checked_url(url: str, *, flag: str) -> str:
+    # kube-scheduler would accept a mistyped URL, and then ignore the extender that it cannot reach.
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or any(character.isspace() or character in "?#" for character in url):
+        raise InputError(f"{flag}: {url!r} is not a URL such as http://127.0.0.1:8888")
+    return url.rstrip("/")

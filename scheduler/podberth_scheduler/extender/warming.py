@@ -1,0 +1,14 @@
+"""Compiles the server's own kernels, so that no call waits for them. `Placer.warm_up` does the model's."""
+
+import numpy as np
+
+from podberth_scheduler.extender import scoring
+from podberth_scheduler.extender.names import NameTable, hash_names
+
+
+def warm_up() -> None:
+    table, crowding = NameTable(), np.zeros(1)
+    table.put("node", 0)
+    rows = table.rows(hash_names(["node"]))
+    scoring.add_crowding(crowding, rows, rows, rows, True, 1)
+    scoring.near_best(rows, scoring.spread_scores(crowding), 0)

@@ -1,0 +1,114 @@
+"""Turns Kubernetes pods and nodes into the model's terms."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from podberth_model.placement import cluster
+from podberth_scheduler.kube.objects import Node, Pod
+from podberth_scheduler.kube.requests import Amounts, amounts, pod_requests
+from podberth_scheduler.kube.selectors import matches, required_node_terms
+from podberth_scheduler.state.pod_index import controller_of
+
+# Whole or time-sliced devices, of any vendor: nvidia.com/gpu, nvidia.com/gpu.shared, amd.com/gpu.
+_GPU_ENDINGS = ("/gpu", "/gpu.shared")
+_PRODUCT_LABELS = (
+    "nvidia.com/gpu.product",
+    "amd.com/gpu.product-name",
+    "cloud.google.com/gke-accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "alibabacloud.com/gpu-card-model",
+)
+_CRON_SUFFIX = re.compile(r"-[0-9]{8,}$")  # A CronJob names each Job for its minute since 1970.
+
+
+class Card(NamedTuple):
+    """A kind of GPU node: the resources that its devices go by, and its product labels."""
+
+    resources: tuple[str, ...]
+    product: tuple[tuple[str, str], ...]
+
+    @property
+    def model(self) -> str:
+        return " ".join([*self.resources, *(f"{key}={value}" for key, value in self.product)])
+
+
+class NodeShape(NamedTuple):
+    allocatable: cluster.Resources
+    pod_slots: int
+    card: Card
+
+
+def node_shape(node: Node) -> NodeShape:
+    room = amounts(node.status.allocatable)
+    gpus = _gpu_resources(room)
+    labels = node.metadata.labels or {}
+    product = tuple((key, labels[key]) for key in _PRODUCT_LABELS if gpus and key in labels)
+    return NodeShape(_resources(room), _whole(room.get("pods", 0)), Card(gpus, product))
+
+
+def pod_shape(pod: Pod, cards: frozenset[Card]) -> cluster.Pod:
+    """`cards` are the kinds of GPU node that the cluster has."""
+    requests = pod_requests(pod)
+    owner = controller_of(pod)
+    daemon = owner is not None and owner.kind in ("DaemonSet", "Node")  # A Node owns its static pods.
+    card_models = _card_models(pod, _gpu_resources(requests), cards)
+    return _shared_shape(tuple(requests.items()), _workload(pod), daemon, card_models)
+
+
+@lru_cache(maxsize=16_384)
+def _shared_shape(
+    requests: tuple[tuple[str, int], ...], owner: str, daemon: bool, card_models: frozenset[str]
+) -> cluster.Pod:
+    """Replicas share one object."""
+    return cluster.Pod(_resources(dict(requests)), owner=owner, daemon=daemon, card_models=card_models)
+
+
+def _whole(thousandths: int) -> int:
+    return -(-thousandths // 1000)
+
+
+def _gpu_resources(held: Amounts) -> tuple[str, ...]:
+    return tuple(sorted(name for name, amount in held.items() if amount and name.endswith(_GPU_ENDINGS)))
+
+
+def _resources(held: Amounts) -> cluster.Resources:
+    extended = {name: _whole(amount) for name, amount in held.items() if amount and "/" in name}
+    gpus = sum(extended.pop(name) for name in _gpu_resources(held)) if extended else 0
+    return cluster.Resources(
+        cpu=held.get("cpu", 0), memory=_whole(held.get("memory", 0)), gpus=gpus, extended=extended
+    )
+
+
+def _workload(pod: Pod) -> str:
+    """Names the pods that run the same thing, across a Deployment's roll-outs and a CronJob's runs."""
+    owner = controller_of(pod)
+    if owner is None or owner.kind == "Node":
+        return ""
+    name = owner.name
+    if owner.kind == "Job":
+        name = _CRON_SUFFIX.sub("", name)
+    elif owner.kind == "ReplicaSet" and (revision := (pod.metadata.labels or {}).get("pod-template-hash")):
+        name = name.removesuffix(f"-{revision}")
+    return f"{pod.metadata.namespace}/{owner.kind}/{name}"
+
+
+_ANY_CARD: frozenset[str] = frozenset()
+
+
+def _card_models(pod: Pod, resources: tuple[str, ...], cards: frozenset[Card]) -> frozenset[str]:
+    if not resources:
+        return _ANY_CARD
+    demands = [
+        [expression for expression in term.match_expressions or () if expression.key in _PRODUCT_LABELS]
+        for term in required_node_terms(pod.spec)
+    ] or [[]]
+    suitable = {
+        card
+        for card in cards
+        if set(resources) <= set(card.resources)
+        and any(matches(demand, dict(card.product)) for demand in demands)
+    }
+    if suitable == cards and not any(demands):
+        return _ANY_CARD
+    return frozenset(card.model for card in suitable) or frozenset({"a card that no node has"})

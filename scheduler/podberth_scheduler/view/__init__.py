@@ -1,1 +1,0 @@
-"""Podberth's view of the cluster: the cache, its indexes, the ledger, usage and soft preferences."""

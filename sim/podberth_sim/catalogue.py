@@ -1,0 +1,63 @@
+"""Scenarios by name."""
+
+import math
+from dataclasses import fields
+from typing import Any
+
+from podberth_model.errors import InputError
+from podberth_sim.dispatch.scenario import Federation
+from podberth_sim.placement.scenarios.gpu_fill import GpuFill
+from podberth_sim.placement.scenarios.usage import Churn, UsageScenario
+from podberth_sim.placement.scenarios.vm_fill import VmFill
+from podberth_sim.queue.batch_scenario import Batch
+from podberth_sim.queue.gpu_scenario import GpuQueue
+from podberth_sim.replay.scenario import Replay
+from podberth_sim.scenario import Scenario
+
+_KINDS: list[type[Scenario]] = [
+    GpuFill,
+    UsageScenario,
+    Churn,
+    VmFill,
+    Federation,
+    Replay,
+    Batch,
+    GpuQueue,
+]
+SCENARIOS = {kind.name: kind for kind in _KINDS}
+OPTIONS = {option.name: option for kind in _KINDS for option in fields(kind.options_class)}
+
+
+def open_scenarios(names: list[str], *, training: bool = False, **options: Any) -> list[Scenario]:
+    """Read the scenarios' traces. An option that none of them takes is an error, never ignored."""
+    for name in names:
+        if name not in SCENARIOS:
+            raise InputError(f"unknown scenario {name!r}; choose from {', '.join(SCENARIOS)}")
+    kinds = [SCENARIOS[name] for name in names]
+    if len({kind.shipped_model for kind in kinds}) > 1:
+        raise InputError(f"{' and '.join(names)} need different kinds of model; train them one at a time")
+    given = {
+        name: value
+        for name, value in options.items()
+        if name not in OPTIONS or value != OPTIONS[name].default
+    }
+    for option, value in given.items():
+        if not any(option in kind.takes for kind in kinds):
+            raise InputError(f"{_flag(option)} does not apply to {' or '.join(names)}")
+        if isinstance(value, float) and not math.isfinite(value):
+            raise InputError(f"{_flag(option)} must be a number")
+    if training and "serving_path" in given:
+        raise InputError("--serving-path does not apply to training")
+    for option, needed in (("percentage_of_nodes", "serving_path"), ("part", "trace")):
+        if option in given and needed not in given:
+            raise InputError(f"{_flag(option)} needs {_flag(needed)}")
+    if "trace" in given and len(names) > 1:
+        raise InputError("--trace belongs to one scenario; name just that one")
+    own = ({option: value for option, value in given.items() if option in kind.takes} for kind in kinds)
+    return [
+        kind(kind.options_class(**chosen), training=training) for kind, chosen in zip(kinds, own, strict=True)
+    ]
+
+
+def _flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"

@@ -1,0 +1,84 @@
+"""Policies by name, and what an episode scores under one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from podberth_model.compiled import Floats
+from podberth_model.dispatch.decision import COUNT, SCHEMA, SHIPPED_MODEL
+from podberth_model.errors import InputError
+from podberth_model.network.folder import load_model, locate
+from podberth_model.network.forward import layer_sizes
+from podberth_model.network.weights import Weights
+from podberth_sim.dispatch import engine
+from podberth_sim.dispatch.engine import Log, Played, Player, Rules
+from podberth_sim.dispatch.workload import Episode
+
+BASELINES = {
+    "random": engine.RANDOM,
+    "round-robin": engine.ROUND_ROBIN,
+    "first-fit": engine.FIRST_FIT,
+    "least-load": engine.LEAST_LOAD,
+    "greedy": engine.GREEDY,
+    "greedy-defer": engine.GREEDY_DEFER,
+}
+
+
+@dataclass(frozen=True)
+class Network:
+    weights: Weights
+    explore: float = 0.0
+
+
+Policy = int | Network
+
+
+def parse_policy(text: str) -> Policy:
+    if text in BASELINES:
+        return BASELINES[text]
+    folder = locate(SHIPPED_MODEL if text == "podberth" else text)
+    if not folder.is_dir():
+        raise InputError(f"policy {text}: not a model folder, nor one of {', '.join(BASELINES)}, podberth")
+    return Network(load_model(folder, schemas=[SCHEMA]).weights)
+
+
+def new_log(episode: Episode, rows: int) -> Log:
+    options = len(episode.first_node)
+    features = np.zeros((rows, options, 2, COUNT), np.float32)
+    return Log(np.full(rows, -1), np.zeros(rows, np.int64), np.zeros((rows, options)), features)
+
+
+def play(episode: Episode, policy: Policy, rules: Rules, *, seed: int = 0, log: Log | None = None) -> Played:
+    if isinstance(policy, Network):
+        player = Player(
+            engine.LEARNED, policy.weights.vector, layer_sizes(policy.weights), policy.explore, seed
+        )
+    else:
+        player = Player(policy, np.zeros(0, np.float32), np.zeros(0, np.int64), 0.0, seed)
+    capacity, jobs = np.add.reduceat(episode.nodes, episode.first_node[:-1]), len(episode.arrival)
+    most = episode.steps + int(episode.duration.sum()) + 1  # as if they ran one at a time
+    out = Played(np.full(jobs, -1), np.full(jobs, -1), np.empty((most, len(capacity), 2)))
+    steps = engine.run(episode, capacity, rules, player, log or new_log(episode, 0), out)
+    if steps < 0:
+        raise InputError("a job fits no cluster, even an empty one")
+    return out._replace(shares=out.shares[:steps])
+
+
+def reward_terms(played: Played) -> tuple[Floats, Floats, Floats]:
+    """Return each cluster's load, mean gap to the others, and gap between CPU and memory: step; cluster."""
+    loads = played.shares.mean(axis=2)
+    apart = np.abs(loads[:, :, None] - loads[:, None, :]).sum(axis=2) / (loads.shape[1] - 1)
+    return loads, apart, np.abs(played.shares[:, :, 0] - played.shares[:, :, 1])
+
+
+def measure(episode: Episode, played: Played, rules: Rules) -> dict[str, float]:
+    """The reward is summed until the last job ends, so that deferring work never hides it from the score."""
+    loads, apart, lopsided = (100 * term.mean(axis=1) for term in reward_terms(played))
+    reward = rules.alpha * loads - rules.beta * apart - rules.gamma * lopsided
+    return {
+        "reward": float(reward.sum() / episode.steps),
+        "utilization_pct": float(loads.mean()),
+        "imbalance": float(apart.mean()),
+        "makespan": float(len(loads)),
+        "mean_wait": float((played.start - episode.arrival).mean()),
+    }

@@ -1,0 +1,111 @@
+"""Plays an API server to one extender, for clusters that a local etcd would take too long to fill.
+
+Lists are rendered ahead, so that serving one takes little of the CPU that is being measured.
+"""
+
+import contextlib
+import gzip
+import itertools
+import queue
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from podberth_sim.lab.controlplane.metrics import ROOT
+from podberth_sim.lab.controlplane.processes import LOOPBACK
+
+NODES, PODS = "/api/v1/nodes", "/api/v1/pods"
+NODE_USAGE, POD_USAGE = f"{ROOT}/nodes", f"{ROOT}/pods"
+_PAGE = 500
+_QUIET_SECONDS = 5.0
+_BOOKMARK = b'{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"1"}}}\n'
+_GONE = b'{"type":"ERROR","object":{"code":410,"message":"too old resource version"}}\n'
+
+
+class Replay(ThreadingHTTPServer):
+    def __init__(self) -> None:
+        super().__init__((LOOPBACK, 0), _Handler)
+        self.url = f"http://{LOOPBACK}:{self.server_port}"
+        self.pages: dict[str, list[bytes]] = {}
+        self.events: defaultdict[str, queue.SimpleQueue[bytes]] = defaultdict(queue.SimpleQueue)
+        self.lists: Counter[str] = Counter()  # Lists begun and watches opened, by path.
+        self.watches: Counter[str] = Counter()
+        self.usage_open = threading.Event()  # While it is clear, a poll of usage waits.
+        self.usage_open.set()
+        self.usage_waiting = False
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def set_list(self, path: str, items: Iterable[bytes]) -> None:
+        # metrics-server ignores `limit`, and sends every pod in one body.
+        size, remaining = None if path.startswith(ROOT) else _PAGE, iter(items)
+        pages: list[bytes] = []
+        while True:
+            batch = list(itertools.islice(remaining, size))
+            more = str(len(pages) + 1) if len(batch) == size else ""
+            pages.append(_page(batch, more))
+            if not more:
+                break
+        self.pages[path] = pages
+
+    def send(self, path: str, kind: str, items: Iterable[bytes]) -> None:
+        self.events[path].put(b"".join(b'{"type":"%s","object":%s}\n' % (kind.encode(), i) for i in items))
+
+    def expire_watch(self, path: str) -> None:
+        self.events[path].put(_GONE)
+
+    def close(self) -> None:
+        self.usage_open.set()
+        self.shutdown()
+        self.server_close()
+
+
+def _page(items: list[bytes], more: str) -> bytes:
+    metadata = b'{"resourceVersion":"1","continue":"%s"}' % more.encode()
+    return gzip.compress(b'{"metadata":%s,"items":[%s]}' % (metadata, b",".join(items)), 1)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Replay
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):  # The extender is killed at the end.
+            super().handle()
+
+    def do_GET(self) -> None:
+        url = urlsplit(self.path)
+        query = parse_qs(url.query)
+        self.send_response(200)
+        if "watch" in query:
+            self.server.watches[url.path] += 1
+            self.send_header("Connection", "close")
+            self.end_headers()
+            for events in self._events(url.path):
+                self.wfile.write(events)
+            return
+        if url.path == NODE_USAGE:
+            self.server.usage_waiting = not self.server.usage_open.is_set()
+            self.server.usage_open.wait()
+        number = int(query.get("continue", ["0"])[0])
+        self.server.lists[url.path] += number == 0
+        page = self.server.pages.get(url.path, [_page([], "")])[number]
+        self.send_header("Content-Encoding", "gzip")
+        self.send_header("Content-Length", str(len(page)))
+        self.end_headers()
+        self.wfile.write(page)
+
+    def _events(self, path: str) -> Iterator[bytes]:
+        events = b""
+        while events is not _GONE:
+            try:
+                events = self.server.events[path].get(timeout=_QUIET_SECONDS)
+            except queue.Empty:
+                events = _BOOKMARK
+            yield events
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Keeps requests off the terminal."""

@@ -1,0 +1,85 @@
+"""The processes under test, and a client that adds next to nothing to a call's time."""
+
+import re
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import yaml
+
+from podberth_sim.lab.bench.replay import Replay
+from podberth_sim.lab.controlplane import ControlPlaneError, Extender, Process, free_port
+from podberth_sim.lab.controlplane.api import answers
+from podberth_sim.lab.controlplane.extender import PODBERTH
+from podberth_sim.lab.controlplane.processes import LOOPBACK, ProcessGroup, clean_environment
+from podberth_sim.lab.controlplane.waiting import DEADLINE_SECONDS
+
+_LENGTH = re.compile(rb"content-length: (\d+)")
+
+
+class Caller:
+    """One kept-alive connection, as kube-scheduler has."""
+
+    def __init__(self, url: str) -> None:
+        self._socket = socket.create_connection((LOOPBACK, urlsplit(url).port or 80), DEADLINE_SECONDS)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def call(self, verb: str, body: bytes) -> tuple[float, bytes]:
+        """The seconds from the first byte sent to the last one received, and the reply."""
+        head = f"POST /{verb} HTTP/1.1\r\nHost: {LOOPBACK}\r\nContent-Type: application/json\r\n"
+        request = b"%sContent-Length: %d\r\n\r\n%s" % (head.encode(), len(body), body)
+        started = time.perf_counter()
+        self._socket.sendall(request)
+        received = b""
+        while chunk := self._socket.recv(1 << 16):
+            ended, received = time.perf_counter(), received + chunk
+            headers, blank, reply = received.partition(b"\r\n\r\n")
+            if blank and (length := _LENGTH.search(headers)) and len(reply) >= int(length[1]):
+                if headers.startswith(b"HTTP/1.1 200"):
+                    return ended - started, reply
+                break
+        raise ControlPlaneError(f"/{verb} answered {received[:200]!r}")
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+@contextmanager
+def replayed_extender(replay: Replay, *flags: str) -> Iterator[Extender]:
+    """`podberth serve`, ready, following the replay."""
+    with closing(ProcessGroup()) as group:
+        config = {
+            "clusters": [{"name": "replay", "cluster": {"server": replay.url}}],
+            "contexts": [{"name": "replay", "context": {"cluster": "replay"}}],
+            "current-context": "replay",
+        }
+        (kubeconfig := group.folder / "kubeconfig").write_text(yaml.safe_dump(config))
+        url = f"http://{LOOPBACK}:{(port := free_port())}"
+        command = [*PODBERTH, "serve", f"--kubeconfig={kubeconfig}", f"--port={port}", *flags]
+        process = group.launch(
+            "podberth", command, env=clean_environment(), ready=lambda: answers(f"{url}/readyz")
+        )
+        process.wait_ready()
+        yield Extender(url, process)
+
+
+@contextmanager
+def do_nothing_server() -> Iterator[Extender]:
+    with closing(ProcessGroup()) as group:
+        url = f"http://{LOOPBACK}:{(port := free_port())}"
+        command = [sys.executable, "-m", "podberth_sim.lab.bench.nothing", str(port)]
+        process = group.launch(
+            "nothing", command, env=clean_environment(), ready=lambda: answers(f"{url}/docs")
+        )
+        process.wait_ready()
+        yield Extender(url, process)
+
+
+def megabytes(process: Process, *, peak: bool = False) -> float:
+    """Resident memory, in millions of bytes."""
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
+    return int(status["VmHWM" if peak else "VmRSS"].split()[0]) * 1024 / 1e6

@@ -1,0 +1,42 @@
+"""Runs each scheduler in turn, and shows the nodes filling up."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+from podberth_sim.lab.demo.live import Decisions, run_live
+from podberth_sim.lab.demo.outcome import Outcome, Outcomes, Scheduler
+from podberth_sim.lab.demo.picture import picture
+from podberth_sim.lab.demo.workload import Workload
+
+LINES_BESIDE_THE_NODES = 9
+
+
+@dataclass(frozen=True)
+class Contest:
+    outcomes: Outcomes
+    decisions: Decisions
+
+
+def run_contest(workload: Workload, *, model: str, console: Console) -> Contest:
+    """`console` shows progress: a moving picture on a terminal, else a line for each scheduler."""
+    outcomes: Outcomes = {scheduler: Outcome(workload) for scheduler in Scheduler}
+    progress = Progress(
+        SpinnerColumn(), "{task.description}", BarColumn(), MofNCompleteColumn(), "pods", TimeElapsedColumn()
+    )
+
+    def screen() -> RenderableType:
+        return Group(picture(outcomes, rows=console.height - LINES_BESIDE_THE_NODES), "", progress)
+
+    def run(scheduler: Scheduler) -> Decisions:
+        if not console.is_terminal:
+            console.print(f"Sending {len(workload.pods)} pods through {scheduler}")
+        task = progress.add_task(scheduler, total=len(workload.pods))
+        return run_live(scheduler, outcomes[scheduler], model=model, on_pod=partial(progress.advance, task))
+
+    with Live(get_renderable=screen, console=console, transient=True):
+        decisions = {scheduler: run(scheduler) for scheduler in Scheduler}
+    return Contest(outcomes, decisions[Scheduler.PODBERTH])

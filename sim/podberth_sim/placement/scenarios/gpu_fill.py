@@ -1,0 +1,102 @@
+"""`gpu-fill`: pods arrive until GPU demand is 130% of capacity, and none leaves (Weng et al., ATC 2023)."""
+
+import numpy as np
+
+from podberth_model.errors import InputError
+from podberth_model.placement.node import CARD, NOWHERE
+from podberth_sim.evaluation import Outcome
+from podberth_sim.placement.engine import World
+from podberth_sim.placement.episode import Episode, fill_episode
+from podberth_sim.placement.scenarios.base import SERVING, Objective, PlacementScenario
+from podberth_sim.placement.trajectory import Stakes, Terms
+from podberth_sim.scenario import Options
+from podberth_sim.traces.lists import read_nodes, read_pod_lists, read_pods
+from podberth_sim.training.dqn import DqnSettings
+from podberth_sim.workloads.gpu import gpu_nodes, gpu_pods
+from podberth_sim.workloads.lists import NodeList, PodList
+
+DEMAND = 1.3
+MAX_PODS = 2_000_000
+GENERATED_NODES = 200
+TRAINING_NODES = 160
+EARLY_REFUSAL_COST = 0.3  # in Q-learning, for each card that is refused while demand is under 100%
+PUBLISHED_NODES = "openb_node_list_gpu_node.csv"
+
+
+def draw_pods(rng: np.random.Generator, pods: PodList, nodes: NodeList, demand: float = DEMAND) -> PodList:
+    """Shuffle the list, then draw from it with replacement, up to `demand` times the nodes' GPUs."""
+    wanted = demand * nodes.gpus.sum() * CARD
+    if not pods.gpu.any() or not wanted:
+        raise InputError(f"gpu-fill needs GPUs, and no {'pod asks for' if wanted else 'node has'} one")
+    if wanted / pods.gpu.mean() > MAX_PODS:
+        raise InputError(f"filling these nodes would take more than the limit of {MAX_PODS:,} pods")
+    rows = rng.permutation(len(pods))
+    while pods.gpu[rows].sum() < wanted:
+        rows = np.append(rows, rng.integers(0, len(pods), len(rows)))
+    return pods.take(rows[: np.searchsorted(np.cumsum(pods.gpu[rows]), wanted) + 1])
+
+
+class GpuFill(PlacementScenario):
+    name = "gpu-fill"
+    takes = SERVING | {"trace", "nodes", "part", "machines", "whole_gpus"}
+    policies = ("random", "kube-default", "most-allocated", "best-fit", "fgd", "podberth")
+    seeds = 10
+    training_share = 5.0
+    q_learning = DqnSettings(trace=0.3)
+
+    def __init__(self, options: Options, *, training: bool = False) -> None:
+        super().__init__(options)
+        trace, nodes = options.trace, options.nodes
+        self.lists = [] if trace is None else read_pod_lists(trace) if training else [read_pods(trace)]
+        if options.part:
+            self.lists = [pods.take(options.part.of(len(pods), shuffled=True)) for pods in self.lists]
+        if trace and not nodes:
+            nodes = (trace if trace.is_dir() else trace.parent) / PUBLISHED_NODES
+            if not nodes.exists():
+                raise InputError(
+                    f"{trace}: give the node list with --nodes; no {PUBLISHED_NODES} lies beside it"
+                )
+        self.nodes = read_nodes(nodes) if nodes else None
+        if self.nodes is not None and not self.nodes.gpus.any():
+            raise InputError(f"{nodes}: gpu-fill needs GPUs, and no node has one")
+
+    def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
+        count = self.options.machines or (TRAINING_NODES if training else None)
+        nodes = self._nodes(rng, count)
+        if self.lists:
+            pods = self.lists[rng.integers(len(self.lists))]
+        else:
+            pods = gpu_pods(rng, nodes, whole=training and rng.random() < 0.25)
+        if self.options.whole_gpus:
+            pods = pods.with_whole_gpus()
+        return fill_episode(nodes, draw_pods(rng, pods, nodes), mix=None if training else pods)
+
+    def _nodes(self, rng: np.random.Generator, count: int | None) -> NodeList:
+        if self.nodes is None:
+            return gpu_nodes(rng, count or GENERATED_NODES)
+        while not (nodes := self.nodes.sample(count or len(self.nodes), rng)).gpus.any():
+            pass
+        return nodes
+
+    def outcome(self, episode: Episode, world: World) -> Outcome:
+        gpu, placed = episode.pods["gpu"], world.chosen[:, 0] != NOWHERE
+        percent = 100 / (episode.nodes["gpus"].sum() * CARD)
+        arrived, allocated = (np.append(0, np.cumsum(amounts)) * percent for amounts in (gpu, gpu * placed))
+        curve = allocated[np.minimum(np.searchsorted(arrived, np.arange(131) - 1e-9), len(gpu))]
+        metrics = {
+            "allocated_pct_at_130": curve[130],
+            "allocated_pct_at_100": curve[100],
+            "allocated_pct_at_first_refusal": allocated[np.argmin(np.append(placed, False))],
+        }
+        return Outcome(metrics, curve.tolist())
+
+    def reward(self, episode: Episode, world: World, objective: Objective) -> float:
+        # Rewarding the final total alone teaches a policy to starve large pods.
+        at_130, at_100, at_first_refusal = self.outcome(episode, world).metrics.values()
+        return 0.85 * at_130 + 0.1 * at_100 + 0.05 * at_first_refusal
+
+    def stakes(self, episode: Episode, objective: Objective) -> Stakes:
+        """A node earns only its payments, which tell what it adds to the GPUs allocated."""
+        cards = episode.pods["gpu"] / CARD
+        early = np.cumsum(cards) < episode.nodes["gpus"].sum()
+        return Stakes(terms=Terms(cards * (1 + EARLY_REFUSAL_COST * early), capped=True))

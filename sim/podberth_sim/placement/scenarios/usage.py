@@ -1,0 +1,217 @@
+"""`usage` and `churn`: pods come and go, and the aim is few nodes in use without hot ones."""
+
+import math
+from itertools import chain
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from podberth_model.compiled import Floats
+from podberth_model.errors import InputError
+from podberth_model.placement.node import CARD, NOWHERE
+from podberth_sim.evaluation import Outcome
+from podberth_sim.placement.engine import World
+from podberth_sim.placement.episode import Episode, Usage, timed_episode
+from podberth_sim.placement.scenarios.base import SERVING, Goal, Objective, PlacementScenario
+from podberth_sim.placement.trajectory import Stakes, Terms
+from podberth_sim.progress import counting
+from podberth_sim.scenario import Options, in_arrival_order
+from podberth_sim.traces import bitbrains
+from podberth_sim.traces.lists import OWN, pods_of, read_nodes
+from podberth_sim.traces.table import read_tables
+from podberth_sim.training.dqn import DqnSettings
+from podberth_sim.workloads.draws import arrivals_and_lifetimes
+from podberth_sim.workloads.lists import GIB, TICK_SECONDS, Machine, NodeList, PodList
+from podberth_sim.workloads.usage import churn_episode, service_episode
+
+NODES, NODE_CPU, NODE_MEMORY = 60, 16_000, 64 * GIB
+TICKS, UNSCORED_TICKS = 600, 100
+TRAINING_TICKS = 260
+LIMIT_RATIO = 4.0
+CPU_LOAD = 0.6
+LARGEST_VM_CPU, LARGEST_VM_MEMORY, FEWEST_SAMPLES = 8000, 64 * GIB, 8000
+MAX_TICKS = 110_000  # a little over a year
+# A refused pod must cost more than the room that it would have taken.
+REFUSAL_PRICE = 3.0
+DISCOUNT = 0.95  # for each tick, in Q-learning: about as long as a pod lives
+
+
+def _node_prices(episode: Episode) -> Floats:
+    """Return each node's share of the cluster's cost. Larger nodes cost more."""
+    cpu, gpus = episode.nodes["cpu"], episode.nodes["gpus"]
+    prices: Floats = cpu / cpu.sum() + gpus / max(gpus.sum(), 1)
+    return prices / float(prices.sum())
+
+
+def _pod_sizes(episode: Episode) -> Floats:
+    """Return each pod's share of the cluster."""
+    nodes, pods = episode.nodes, episode.pods
+    sizes: Floats = np.maximum(
+        pods["cpu"] / nodes["cpu"].sum(), pods["gpu"] / max(nodes["gpus"].sum() * CARD, 1)
+    )
+    return sizes
+
+
+class UsageScenario(PlacementScenario):
+    name = "usage"
+    takes = SERVING | {"trace", "nodes", "part", "machines", "spread"}
+    policies: ClassVar[tuple[str, ...]] = (
+        "kube-default",
+        "most-allocated",
+        "trimaran:40",
+        "load-aware",
+        "ceiling:60",
+        "podberth",
+    )
+    seeds = 20
+    training_share = 4.0
+    training_nodes = 24
+    q_learning = DqnSettings(kept_episodes=96, updates=100, first_rate=1e-2, last_rate=1e-3)
+
+    def __init__(self, options: Options, *, training: bool = False) -> None:
+        super().__init__(options)
+        self.nodes = read_nodes(options.nodes) if options.nodes else None
+        self.machines: list[Machine] = []
+        self.pods: PodList | None = None
+        if options.trace:
+            self._read(options.trace)
+        elif options.nodes:
+            raise InputError(f"{self.name}: --nodes needs --trace; a generated workload has its own nodes")
+
+    def _read(self, trace: Path) -> None:
+        part, tables = self.options.part, read_tables(trace, bitbrains.COLUMNS, OWN)
+        first = next(tables)
+        if first.has(*OWN):
+            if other := next(tables, None):
+                raise InputError(f"{trace}: holds several tables ({first.name}, {other.name}); name one")
+            self.pods = in_arrival_order(pods_of(first), trace, part)
+            return
+        machines = map(bitbrains.machine_of, counting(chain([first], tables), "Reading VMs"))
+        self.machines = [
+            machine
+            for machine in machines
+            if machine
+            and machine.cpu <= LARGEST_VM_CPU
+            and machine.memory <= LARGEST_VM_MEMORY
+            and len(machine.use) >= FEWEST_SAMPLES
+        ]
+        if not self.machines:
+            raise InputError(
+                f"{trace}: no VM of at most 8 cores and 64 GiB has {FEWEST_SAMPLES:,} samples while on"
+            )
+        # An archive and the same files in a folder come in different orders.
+        self.machines.sort(key=lambda machine: (machine.cpu, machine.memory, float(machine.use.sum())))
+        if part:
+            self.machines = [self.machines[row] for row in part.of(len(self.machines), shuffled=True)]
+
+    def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
+        count = self.options.machines or (self.training_nodes if training and self.pods is None else None)
+        # Most real pods are replicas, so some training episodes spread them.
+        spread = self.options.spread or (training and rng.random() < 0.2)
+        if self.pods is None and not self.machines:
+            return self._generate(rng, count or NODES, spread)
+        if self.nodes is None:
+            nodes = NodeList.identical(count or NODES, cpu=NODE_CPU, memory=NODE_MEMORY)
+        else:
+            nodes = self.nodes.sample(count or len(self.nodes), rng)
+        if self.pods is not None:
+            return self._replay(nodes, self.pods)
+        return self._copy_machines(rng, nodes, TRAINING_TICKS if training else TICKS, spread)
+
+    def _generate(self, rng: np.random.Generator, count: int, spread: bool) -> Episode:
+        return service_episode(rng, count, spread=spread)
+
+    def _copy_machines(self, rng: np.random.Generator, nodes: NodeList, ticks: int, spread: bool) -> Episode:
+        """Each pod copies a random VM, which is its owner."""
+        cpu, memory = (
+            np.array([(machine.cpu, machine.memory) for machine in self.machines]) // LIMIT_RATIO
+        ).T
+        running = CPU_LOAD * nodes.cpu.sum() / cpu.mean()
+        arrival, duration = arrivals_and_lifetimes(
+            rng, running=running, ticks=ticks, median=12, sigma=1.5, swing=0.3
+        )
+        owner = rng.integers(0, len(cpu), len(arrival))
+        pods = PodList(
+            cpu=cpu[owner],
+            memory=memory[owner],
+            gpu=0 * owner,
+            owner=owner,
+            arrival=arrival,
+            duration=duration,
+        )
+        offset = rng.integers(0, FEWEST_SAMPLES - ticks)
+        series = np.stack([machine.use[offset : offset + ticks] for machine in self.machines])
+        usage = Usage(series=series, of_pod=owner.astype(np.int32), limit_ratio=LIMIT_RATIO)
+        return timed_episode(
+            nodes, pods, ticks=ticks, unscored_ticks=UNSCORED_TICKS, usage=usage, spread=spread
+        )
+
+    def _replay(self, nodes: NodeList, pods: PodList) -> Episode:
+        """Replay a user's own list, up to the tick of its last arrival."""
+        assert pods.arrival is not None
+        ticks = math.floor(pods.arrival[-1] / TICK_SECONDS) + 1
+        if ticks > MAX_TICKS:
+            raise InputError(f"{self.options.trace}: arrival_seconds spans more than the limit of a year")
+        usage = None
+        if pods.cpu_used is not None and pods.memory_used is not None:
+            series = np.stack([pods.cpu_used, pods.memory_used], axis=1)[:, None, :].astype(np.float32)
+            usage = Usage(series=series, of_pod=np.arange(len(pods), dtype=np.int32))
+        return timed_episode(nodes, pods, ticks=ticks, usage=usage, spread=self.options.spread)
+
+    def outcome(self, episode: Episode, world: World) -> Outcome:
+        clock, tally = world.clock, world.tally
+        ticks = clock["scored_ticks"][0]
+        scored = episode.arrival >= episode.unscored_ticks
+        metrics = {
+            "nodes_in_use": tally["in_use"].sum() / ticks,
+            "hot_pod_time_pct": 100 * tally["hot_pods"].sum() / max(clock["pod_ticks"][0], 1),
+            "refused": np.count_nonzero(scored & (world.chosen[:, 0] == NOWHERE)),
+            "cpu_imbalance_pct": 100 * clock["cpu_imbalance"][0] / ticks,
+        }
+        return Outcome(metrics)
+
+    def reward(self, episode: Episode, world: World, objective: Objective) -> float:
+        clock, tally = world.clock, world.tally
+        ticks = clock["scored_ticks"][0]
+        hot = tally["nearly_hot_pods"].sum() / max(clock["pod_ticks"][0], 1)
+        stay = np.minimum(episode.departure, episode.ticks) - np.maximum(
+            episode.arrival, episode.unscored_ticks
+        )
+        refused = (_pod_sizes(episode) * np.maximum(stay, 0))[world.chosen[:, 0] == NOWHERE].sum() / ticks
+        if objective.goal is Goal.PACK:
+            waste = tally["in_use"] @ _node_prices(episode)
+        else:
+            waste = (
+                clock["cpu_imbalance"][0]
+                + clock["memory_imbalance"][0]
+                + 0.5 * clock["resource_imbalance"][0]
+            )
+        return float(-100 * (waste / ticks + objective.hot_price * hot + REFUSAL_PRICE * refused))
+
+    def stakes(self, episode: Episode, objective: Objective) -> Stakes:
+        """A node's value is its mean cost at a tick, where an average node in use costs 1."""
+        count, stay = len(episode.nodes), np.minimum(episode.departure, episode.ticks) - episode.arrival
+        pods_a_node = max(stay.sum() / episode.ticks / count, 1)
+        prices = count * _node_prices(episode)
+
+        def earned(world: World) -> Floats:
+            tally = world.tally
+            waste = tally["in_use"] * prices if objective.goal is Goal.PACK else tally["use_squared"]
+            cost: Floats = waste + objective.hot_price * tally["nearly_hot_pods"] / pods_a_node
+            return -cost * (1 - DISCOUNT)
+
+        refusal_costs = REFUSAL_PRICE * count * _pod_sizes(episode) / 2
+        return Stakes(terms=Terms(refusal_costs), earned=earned, discount=DISCOUNT)
+
+
+class Churn(UsageScenario):
+    """As `usage`, with GPUs, and with clusters that have no metrics-server."""
+
+    name = "churn"
+    policies = ("kube-default", "most-allocated", "best-fit", "fgd", "ceiling:60", "podberth")
+    training_share = 1.5
+    training_nodes = 40
+
+    def _generate(self, rng: np.random.Generator, count: int, spread: bool) -> Episode:
+        return churn_episode(rng, count, spread=spread)

@@ -1,0 +1,135 @@
+"""`vm-fill`: VMs arrive on two-cell NUMA machines until one does not fit (CVD-RL, arXiv 2503.00537)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from podberth_model.compiled import Floats
+from podberth_model.errors import InputError
+from podberth_model.placement.node import NOWHERE
+from podberth_sim.evaluation import Outcome
+from podberth_sim.placement.baselines import BEST_FIT
+from podberth_sim.placement.engine import World
+from podberth_sim.placement.episode import Episode, Growth, node_table, pod_table
+from podberth_sim.placement.headroom import Batches
+from podberth_sim.placement.policies import Baseline, Policy
+from podberth_sim.placement.scenarios import priors
+from podberth_sim.placement.scenarios.base import SERVING, Goal, Objective, PlacementScenario
+from podberth_sim.placement.trajectory import Stakes, Terms
+from podberth_sim.scenario import Options, in_arrival_order
+from podberth_sim.seeds import Purpose, generator
+from podberth_sim.traces.lists import read_pods
+from podberth_sim.workloads.lists import GIB, NodeList, PodList
+from podberth_sim.workloads.vms import vm_requests
+
+MACHINES, MACHINE_CPU, MACHINE_MEMORY = 20, 80_000, 180 * GIB
+SPLIT_ABOVE = 10 * GIB
+POOLED = "pooled"
+# Starts are drawn from this first share of the trace, so that most replays end before it does.
+STARTS = 0.75
+GROWTH_THRESHOLD = 0.7
+DISCOUNT = 0.7  # for each snapshot, in Q-learning
+_NO_SLOT_LIMIT = 1_000_000
+
+
+def _pooled_use(amounts: Floats, arrival: Floats, departure: Floats) -> Floats:
+    """Return how much is requested just after each arrival, if no VM is ever refused."""
+    leaving = np.argsort(departure, kind="stable")
+    # The engine frees a VM only after its own arrival, even when its lifetime is zero.
+    gone_by = np.maximum.accumulate(np.maximum(np.searchsorted(arrival, departure[leaving]), leaving + 1))
+    use: Floats = np.cumsum(amounts - np.bincount(gone_by, amounts[leaving], len(arrival) + 1)[:-1])
+    return use
+
+
+class VmFill(PlacementScenario):
+    name = "vm-fill"
+    takes = SERVING | {"trace", "part", "machines", "no_deletions", "warm_start", "expand_to"}
+    policies = ("worst-fit", "first-fit", "best-fit", "podberth", POOLED)
+    seeds = 60
+
+    def __init__(self, options: Options, *, training: bool = False) -> None:
+        super().__init__(options)
+        self.start_machines = options.machines or MACHINES
+        self.machines = options.expand_to or self.start_machines
+        if self.machines < self.start_machines:
+            raise InputError(
+                f"--expand-to {self.machines} is below the {self.start_machines} machines at the start"
+            )
+        trace = options.trace
+        self.requests = in_arrival_order(read_pods(trace), trace, options.part) if trace else None
+
+    def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
+        """The episode holds the VMs up to the first that even the pooled machines could not take."""
+        if self.requests is None:
+            vms = vm_requests(rng, self.machines * MACHINE_CPU / 1000)
+        else:
+            vms = self.requests.take(slice(rng.integers(max(int(STARTS * len(self.requests)), 1)), None))
+        arrival, departure = self._times(vms)
+        cpu, memory = (_pooled_use(amounts, arrival, departure) for amounts in (vms.cpu, vms.memory))
+        fits = (cpu <= self.machines * MACHINE_CPU) & (memory <= self.machines * MACHINE_MEMORY)
+        kept = slice(np.argmin(np.append(fits, False)) + 1)
+        machines = NodeList.identical(self.machines, cpu=MACHINE_CPU, memory=MACHINE_MEMORY)
+        pods = pod_table(vms.take(kept), machines)
+        pods["split"] = pods["memory"] > SPLIT_ABOVE
+        step = max(self.start_machines // 10, 1)
+        episode = Episode(
+            nodes=node_table(machines, cells=2, pod_slots=_NO_SLOT_LIMIT),
+            pods=pods,
+            arrival=arrival[kept],
+            departure=departure[kept],
+            ends_at_refusal=True,
+            growth=Growth(start=self.start_machines, step=step, threshold=GROWTH_THRESHOLD),
+        )
+        if not self.options.warm_start:
+            return episode
+        # Best-fit fills the cluster to the given share, and then the policy takes over.
+        chosen = Baseline(BEST_FIT).play(episode).chosen
+        early = cpu[kept] < self.options.warm_start * self.start_machines * MACHINE_CPU
+        return replace(
+            episode, preplaced=chosen[: np.argmin(np.append(early & (chosen[:, 0] != NOWHERE), False))]
+        )
+
+    def _times(self, vms: PodList) -> tuple[Floats, Floats]:
+        assert vms.arrival is not None
+        assert vms.duration is not None
+        return vms.arrival, np.full(
+            len(vms), np.inf
+        ) if self.options.no_deletions else vms.arrival + vms.duration
+
+    def _outcome(self, episode: Episode, scheduled: int, cpu: float, machines: int) -> Outcome:
+        given = 0 if episode.preplaced is None else len(episode.preplaced)
+        return Outcome(
+            {"scheduled_length": scheduled - given, "cpu_allocated_pct": 100 * cpu / (machines * MACHINE_CPU)}
+        )
+
+    def outcome(self, episode: Episode, world: World) -> Outcome:
+        scheduled = int(np.count_nonzero(world.chosen[:, 0] != NOWHERE))
+        return self._outcome(
+            episode, scheduled, world.state.nodes["cpu_requested"].sum(), world.clock["open_nodes"][0]
+        )
+
+    def reward(self, episode: Episode, world: World, objective: Objective) -> float:
+        return 100 * Batches(episode).expected_length(world) / len(episode.pods)
+
+    def prior(self, goal: Goal) -> dict[str, float]:
+        return priors.KEEPING_ROOM
+
+    def stakes(self, episode: Episode, objective: Objective) -> Stakes:
+        # One machine takes dozens of small VMs in a row, and would be paid the same lead for each.
+        terms = Terms(np.zeros(len(episode.pods)), surplus=0.0)
+        return Stakes(terms=terms, cost_now=Batches(episode).unusable_cpu, discount=DISCOUNT)
+
+    def policy(self, text: str) -> Policy | None:
+        return None if text == POOLED else super().policy(text)
+
+    def run(self, policy: Policy | None, seed: int) -> Outcome:
+        if policy is not None:
+            return super().run(policy, seed)
+        episode = self.episode(generator(Purpose.EVALUATION, seed))
+        cpu, memory = (
+            _pooled_use(episode.pods[name], episode.arrival, episode.departure) for name in ("cpu", "memory")
+        )
+        refused = int(cpu[-1] > self.machines * MACHINE_CPU or memory[-1] > self.machines * MACHINE_MEMORY)
+        return self._outcome(
+            episode, len(cpu) - refused, cpu[-1] - refused * episode.pods["cpu"][-1], self.machines
+        )

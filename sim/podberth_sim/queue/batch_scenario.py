@@ -1,0 +1,104 @@
+"""`batch`: DeepRM's experiment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+from typer import Option
+
+from podberth_model.errors import InputError
+from podberth_model.queue.models import SHIPPED
+from podberth_sim.evaluation import Outcome
+from podberth_sim.queue import batch
+from podberth_sim.queue.player import Player
+from podberth_sim.queue.policies import Learned, Rule, objective_of, parse_policy
+from podberth_sim.queue.task import Episode, Played, QueueTask
+from podberth_sim.scenario import Options, Scenario
+from podberth_sim.seeds import Purpose, generator
+from podberth_sim.training.es import EsSettings
+from podberth_sim.training.ppo import PpoSettings
+from podberth_sim.training.task import Plan, Request
+
+DEFAULT_RATE, TRAINING_RATES = 0.5, (0.3, 0.5, 0.7)
+_RULES: dict[str, tuple[int, float | None]] = {
+    "fifo": (batch.FIFO, None),
+    "sjf": (batch.SJF, None),
+    "packer": (batch.PACKER, None),
+    "tetris": (batch.TETRIS, 0.5),
+}
+_MODELS = {"podberth": SHIPPED / "batch", "podberth-completion-time": SHIPPED / "batch-completion-time"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchOptions(Options):
+    rate: Annotated[
+        float | None,
+        Option(min=0, max=1, help=f"batch: the chance that a job arrives in a step ({DEFAULT_RATE})."),
+    ] = None
+
+
+class Batch(Scenario):
+    name = "batch"
+    options_class = BatchOptions
+    options: BatchOptions
+    takes = frozenset({"rate"})
+    policies = (*_RULES, "podberth")
+    seeds = 300
+    shipped_model = str(_MODELS["podberth"])
+
+    def __init__(self, options: BatchOptions, *, training: bool = False) -> None:
+        super().__init__(options, training=training)
+        if options.rate == 0:
+            raise InputError("--rate must be above 0")
+
+    def policy(self, text: str) -> Rule | Learned:
+        policy = parse_policy(text, _RULES, _MODELS, batch.SCHEMA)
+        if policy.parameter > 1:
+            raise InputError(f"policy {text}: the weight of shortness must be from 0 to 1")
+        return policy
+
+    def run(self, policy: Rule | Learned, seed: int) -> Outcome:
+        jobs = batch.draw_jobs(generator(Purpose.EVALUATION, seed), self.options.rate or DEFAULT_RATE)
+        starts = batch.play(jobs, policy.kind, policy.parameter, policy.player(), np.zeros(len(jobs.arrival)))
+        taken = starts + jobs.duration - jobs.arrival
+        return Outcome({"slowdown": float((taken / jobs.duration).mean()), "completion_time": taken.mean()})
+
+    @classmethod
+    def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:
+        objective = objective_of(request, cls.name, ("slowdown", "completion-time"))
+        rate = scenarios[0].options.rate
+        return Plan(
+            task=BatchTask((rate,) if rate else TRAINING_RATES, objective == "slowdown"),
+            schema=batch.SCHEMA,
+            objective=objective,
+            methods={"ppo": PpoSettings(), "es": EsSettings(episodes=96, survey_episodes=48)},
+            shortlist_size=batch.VISIBLE,
+        )
+
+
+@dataclass(frozen=True)
+class BatchTask(QueueTask):
+    rates: tuple[float, ...]
+    by_slowdown: bool
+    names = batch.FEATURES
+    most_choices, tape_length, stride = batch.VISIBLE + 1, 160, 1
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return {f"rate {rate:g}": 1.0 for rate in self.rates}
+
+    def rule(self) -> dict[str, float]:
+        """Shortest job first."""
+        return {"urgency": 3.0, "duration": -3.0, "wait": -3.5}
+
+    def episode(self, family: int, rng: np.random.Generator) -> Episode:
+        jobs = batch.draw_jobs(rng, self.rates[family])
+        price = (1 / jobs.duration if self.by_slowdown else np.ones(len(jobs.duration))) / len(jobs.duration)
+
+        def play(player: Player) -> Played:
+            starts = batch.play(jobs, batch.LEARNED, 0.0, player, price)
+            cost = float((starts - jobs.arrival) @ price)
+            return Played(-cost - float(jobs.duration @ price), cost, float(starts.max()) + 1)
+
+        return play

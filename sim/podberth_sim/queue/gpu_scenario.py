@@ -1,0 +1,155 @@
+"""`gpu-queue`: jobs whose pods start together wait for GPUs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Self
+
+import numpy as np
+from typer import Option
+
+from podberth_model.errors import InputError
+from podberth_model.queue.choices import MOST_CHOICES
+from podberth_model.queue.features import SCHEMA
+from podberth_model.queue.models import QUEUE_MODEL
+from podberth_model.queue.state import DAY, DEFAULT_AGEING
+from podberth_sim.evaluation import Comparison, Outcome
+from podberth_sim.progress import console
+from podberth_sim.queue import metrics, sections, workloads
+from podberth_sim.queue.baselines import BASELINES
+from podberth_sim.queue.engine import Workload, replay
+from podberth_sim.queue.gpu_task import GpuQueueTask
+from podberth_sim.queue.policies import Learned, Rule, objective_of, parse_policy
+from podberth_sim.report.page import Section
+from podberth_sim.scenario import Options, Scenario
+from podberth_sim.seeds import Purpose, generator
+from podberth_sim.traces import itp, pai
+from podberth_sim.training.dqn import DqnSettings
+from podberth_sim.training.es import EsSettings
+from podberth_sim.training.ppo import PpoSettings
+from podberth_sim.training.task import Plan, Request
+
+TRAINING_JOBS = 4000  # the longest stretch of a trace that makes one episode
+_SECOND = 1 / 3600  # the least wait that enters a geometric mean
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuQueueOptions(Options):
+    mixed_cards: Annotated[
+        bool, Option("--mixed-cards", help="gpu-queue: generate jobs and machines shaped like PAI's.")
+    ] = False
+    noise: Annotated[
+        float, Option(min=0, max=10, help="gpu-queue: the sigma of the log-normal error in estimates.")
+    ] = 1.0
+    ageing_days: Annotated[
+        float,
+        Option(min=1e-5, max=3650, help="gpu-queue: a learned policy puts a job first after this wait."),
+    ] = DEFAULT_AGEING / DAY
+
+
+def _stretch(clusters: Sequence[Workload], rng: np.random.Generator) -> Workload:
+    cluster = clusters[int(rng.integers(len(clusters)))]
+    rows = np.flatnonzero(cluster.runnable)
+    return cluster.take(rows[rng.integers(max(len(rows) - TRAINING_JOBS, 0) + 1) :][:TRAINING_JOBS])
+
+
+class GpuQueue(Scenario):
+    name = "gpu-queue"
+    options_class = GpuQueueOptions
+    options: GpuQueueOptions
+    takes = frozenset({"trace", "nodes", "part", "machines", "mixed_cards", "noise", "ageing_days"})
+    policies = (*BASELINES, "podberth")
+    seeds = 10
+    shipped_model = str(QUEUE_MODEL)
+
+    def __init__(self, options: GpuQueueOptions, *, training: bool = False) -> None:
+        super().__init__(options, training=training)
+        if options.trace and options.mixed_cards:
+            raise InputError("--mixed-cards generates its jobs, so it does not go with --trace")
+        self.clusters = self._read()
+        machines = pai.read_machines(options.nodes) if options.nodes else workloads.PAI_LIKE
+        self.generators: dict[str, Callable[[np.random.Generator], Workload]] = {
+            "equal cards": partial(workloads.training_jobs, machines=options.machines),
+            "mixed cards": partial(workloads.mixed_jobs, machines=machines, count=options.machines),
+        }
+        if options.mixed_cards or options.nodes:
+            del self.generators["equal cards"]
+
+    def _read(self) -> list[Workload]:
+        trace, nodes, count, part = (
+            getattr(self.options, name) for name in ("trace", "nodes", "machines", "part")
+        )
+        if trace is None:
+            return []
+        if pai.holds_pai(trace):
+            machines = pai.read_machines(nodes or trace)
+            jobs = pai.read_pai(trace, machines.names)
+            console.print(
+                f"Read {len(jobs.pods):,} jobs, and dropped {jobs.dropped:,} that failed or lack a plan"
+            )
+            clusters = [workloads.on_machines(jobs, machines, count, generator(Purpose.SPLIT))]
+        elif nodes:
+            raise InputError("--nodes goes with PAI's tables; an ITP trace runs on 8-GPU nodes")
+        else:
+            clusters = [workloads.on_equal_nodes(*cluster, count) for cluster in itp.read_itp(trace)]
+        if part:
+            clusters = [each.take(part.of(len(each.shape), shuffled=False)) for each in clusters]
+        for cluster in clusters:
+            if not cluster.runnable.any():
+                raise InputError(f"{trace}: no job of {cluster.name} fits the machines")
+            if left_out := int((~cluster.runnable).sum()):
+                console.print(
+                    f"{cluster.name}: left out {left_out:,} jobs that fit no machines", markup=False
+                )
+        return clusters
+
+    def policy(self, text: str) -> Rule | Learned:
+        return parse_policy(text, BASELINES, {"podberth": QUEUE_MODEL}, SCHEMA)
+
+    def run(self, policy: Rule | Learned, seed: int) -> Outcome:
+        rng, found, details = generator(Purpose.EVALUATION, seed), [], {}
+        for cluster in self.clusters or [next(iter(self.generators.values()))(rng)]:
+            schedule = replay(
+                cluster,
+                cluster.guesses(self.options.noise, rng),
+                kind=policy.kind,
+                parameter=policy.parameter,
+                player=policy.player(),
+                ageing=self.options.ageing_days * DAY,
+            )
+            found.append(metrics.metrics(cluster, schedule))
+            details[cluster.name if cluster.name not in details else f"{cluster.name} ({len(found)})"] = {
+                "waits": (found[-1]["mean_wait"], found[-1]["max_wait"]),
+                "sizes": metrics.waits_by_size(schedule),
+                "timeline": metrics.timeline(cluster, schedule) if seed == 0 else None,
+            }
+        means = np.exp(np.log(np.maximum([list(each.values()) for each in found], _SECOND)).mean(axis=0))
+        return Outcome(
+            found[0] if len(found) == 1 else dict(zip(found[0], means.tolist(), strict=True)), details=details
+        )
+
+    def summary(self, comparison: Comparison) -> list[Section]:
+        return sections.wait_tables(comparison)
+
+    def charts(self, comparison: Comparison) -> list[Section]:
+        return sections.timelines(comparison)
+
+    @classmethod
+    def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:
+        own = scenarios[0]
+        sources = {"trace": partial(_stretch, own.clusters)} if own.clusters else own.generators
+        families = {
+            name: (0.35 if name == "mixed cards" else 1.0, source) for name, source in sources.items()
+        }
+        return Plan(
+            task=GpuQueueTask(families, own.options.noise, own.options.ageing_days * DAY),
+            schema=SCHEMA,
+            objective=objective_of(request, cls.name, ("wait",)),
+            methods={
+                "es": EsSettings(hidden=(8,), directions=20, noise=0.5, survey_episodes=6),
+                "ppo": PpoSettings(hidden=(16,), episodes=6, rollouts=6),
+                "dqn": DqnSettings(hidden=(32, 32), snapshots=400, batch_nodes=256),
+            },
+            shortlist_size=MOST_CHOICES,
+            notes={"ageing_days": own.options.ageing_days},
+        )

@@ -1,0 +1,125 @@
+"""`replay`: a cluster's own recording or snapshot, under the real placements and under any policy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+from typer import Option
+
+from podberth_model.errors import InputError
+from podberth_model.network.folder import DEFAULT_MODEL
+from podberth_sim.evaluation import Comparison, Outcome
+from podberth_sim.placement.policies import Network, Policy, model_folder, parse_policy
+from podberth_sim.placement.scenarios.base import Goal, PlacementScenario, PlacementTask
+from podberth_sim.placement.scenarios.usage import NODES, UsageScenario
+from podberth_sim.progress import console
+from podberth_sim.replay import summary
+from podberth_sim.replay.example import recording_of
+from podberth_sim.replay.gate import Gate, shortage
+from podberth_sim.replay.opening import history_from, open_history
+from podberth_sim.replay.play import figures, play
+from podberth_sim.replay.script import Script
+from podberth_sim.replay.shared import SharedHistory
+from podberth_sim.replay.task import ReplayTask
+from podberth_sim.report.page import Section
+from podberth_sim.scenario import Options, Part, Scenario
+from podberth_sim.seeds import Purpose, generator
+from podberth_sim.training.es import EsSettings
+from podberth_sim.training.task import Plan, Request
+from podberth_sim.workloads.usage import service_episode
+
+RECORDED = "recorded"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayOptions(Options):
+    node_price: Annotated[
+        float | None, Option(min=0, max=1e9, help="replay: what an hour of a node of average size costs.")
+    ] = None
+
+
+class Replay(Scenario):
+    name = "replay"
+    options_class = ReplayOptions
+    takes = frozenset({"trace", "part", "node_price"})
+    policies = (RECORDED, *UsageScenario.policies)
+    seeds = 3
+    shipped_model = DEFAULT_MODEL
+    options: ReplayOptions
+
+    def __init__(self, options: ReplayOptions, *, training: bool = False) -> None:
+        super().__init__(options)
+        if training and (options.part or options.node_price):
+            raise InputError("--part and --node-price do not apply to training on a recording")
+        if options.trace:
+            history = open_history(options.trace)
+        else:
+            console.print("With no --trace, this replays a generated recording.")
+            episode = service_episode(generator(Purpose.EVALUATION), NODES)
+            history = history_from("generated", recording_of(episode))
+        for warning in history.warnings:
+            console.print(f"Warning: {warning}")
+        if history.snapshot and (training or options.part):
+            raise InputError(
+                f"{options.trace}: a snapshot has no earlier and later part; use `podberth record`"
+            )
+        self.recording = SharedHistory(history)
+        self._recorded: list[Outcome] = []
+
+    def policy(self, text: str) -> Policy | None:
+        """None stands for the placements that really happened."""
+        policy = None if text == RECORDED else parse_policy(text)
+        if isinstance(policy, Network) and policy.ablation:
+            raise InputError(f"policy {text}: an ablation cannot be served, so it is not replayed")
+        return policy
+
+    def run(self, policy: Policy | None, seed: int) -> Outcome:
+        """Seeds only order the nodes and break ties."""
+        played = play(self._script(), policy, seed=seed)
+        return Outcome(figures(played, self.options.node_price), details={"played": played})
+
+    def summary(self, comparison: Comparison) -> list[Section]:
+        history, today, outcomes = self.recording.history, self._today(comparison), comparison.outcomes
+        sections = [summary.caveats(history, today[0].details["played"], outcomes)]
+        if comparison.reference != RECORDED and model_folder(comparison.reference):
+            sections.insert(0, summary.answer(history, today, outcomes, comparison.reference))
+        return sections
+
+    def facts(self, comparison: Comparison) -> dict[str, Any]:
+        return {
+            "recording": summary.facts(self.recording.history, self._today(comparison)[0].details["played"])
+        }
+
+    def charts(self, comparison: Comparison) -> list[Section]:
+        history, today = self.recording.history, self._today(comparison)[0].details["played"]
+        lines = summary.timelines(history, self._script().checks, comparison.outcomes, comparison.reference)
+        return [*lines, *summary.hottest_nodes(history, today)]
+
+    @classmethod
+    def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:
+        if request.ablation or request.objective not in (None, Goal.PACK):
+            raise InputError("replay trains for --objective pack alone, and with no --ablation")
+        recording, plan = scenarios[0].recording, PlacementScenario.plan([], request)
+        assert isinstance(plan.task, PlacementTask)
+        if reason := shortage(recording.history):
+            console.print(f"Warning: the model will not be fit to ship, for there is {reason}")
+        return replace(
+            plan,
+            task=ReplayTask(recording, recording.history.middle, plan.task),
+            methods={"es": EsSettings()},
+            start_from=cls.shipped_model,
+            judge=Gate(recording, plan.task.objective.hot_price, plan.shortlist_size),
+        )
+
+    def _script(self) -> Script:
+        """The later half is also played from the start, so that a policy meets its own earlier choices."""
+        history, part = self.recording.history, self.options.part
+        return self.recording.script(
+            scored_from=history.middle if part is Part.SECOND else 0.0,
+            end=history.middle if part is Part.FIRST else history.seconds,
+        )
+
+    def _today(self, comparison: Comparison) -> list[Outcome]:
+        if RECORDED not in comparison.outcomes and not self._recorded:
+            self._recorded = [self.run(None, 0)]
+        return comparison.outcomes.get(RECORDED, self._recorded)

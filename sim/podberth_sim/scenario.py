@@ -1,0 +1,115 @@
+"""What every scenario offers to evaluation and training."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from typer import Option
+
+from podberth_model.compiled import Longs
+from podberth_model.errors import InputError
+from podberth_sim.evaluation import Comparison, Outcome
+from podberth_sim.placement.policies import ServingPath
+from podberth_sim.report.page import Section
+from podberth_sim.seeds import Purpose, generator
+from podberth_sim.traces.lists import MAX_NODES
+from podberth_sim.training.task import Plan, Request
+from podberth_sim.workloads.lists import PodList
+
+
+class Part(StrEnum):
+    """A half of a trace, so that a model can be trained on one and judged on the other."""
+
+    FIRST = "first-half"
+    SECOND = "second-half"
+
+    def of(self, count: int, *, shuffled: bool) -> Longs:
+        rows = generator(Purpose.SPLIT).permutation(count) if shuffled else np.arange(count)
+        return np.sort(
+            rows[: (count + 1) // 2] if self is Part.FIRST or count == 1 else rows[(count + 1) // 2 :]
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Flags of `train` and `evaluate`. A scenario adds its own in a subclass."""
+
+    trace: Annotated[
+        Path | None, Option(help="A file, archive or folder. Without it the workload is generated.")
+    ] = None
+    nodes: Annotated[Path | None, Option(help="The node list that goes with the trace.")] = None
+    part: Annotated[
+        Part | None, Option(help="Use half of the trace: by time if it is replayed, else at random.")
+    ] = None
+    machines: Annotated[
+        int | None, Option(min=1, max=MAX_NODES, help="How many nodes; a sample, if there is a list.")
+    ] = None
+    whole_gpus: Annotated[bool, Option("--whole-gpus", help="gpu-fill: round fractions of a GPU up.")] = False
+    spread: Annotated[
+        bool, Option("--spread", help="usage, churn: kube-scheduler spreads each owner's pods.")
+    ] = False
+    no_deletions: Annotated[bool, Option("--no-deletions", help="vm-fill: no VM leaves.")] = False
+    warm_start: Annotated[
+        float | None, Option(min=0, max=1, help="vm-fill: best-fit first fills this share of the CPU.")
+    ] = None
+    expand_to: Annotated[
+        int | None, Option(min=1, max=MAX_NODES, help="vm-fill: add machines, up to this many.")
+    ] = None
+    serving_path: Annotated[
+        ServingPath | None, Option(help="Model kube-scheduler's node sample, and the webhook that decides.")
+    ] = None
+    percentage_of_nodes: Annotated[
+        int, Option(min=0, max=100, help="With --serving-path: percentageOfNodesToScore; 0 is adaptive.")
+    ] = 0
+
+
+class Scenario(ABC):
+    """A protocol and its data. It must pickle, since it travels to the workers."""
+
+    name: ClassVar[str]
+    options_class: ClassVar[type[Options]] = Options
+    takes: ClassVar[frozenset[str]]  # the options that apply; any other is refused
+    policies: ClassVar[tuple[str, ...]]  # compared when the user names none
+    seeds: ClassVar[int]
+    shipped_model: ClassVar[str]  # what the policy `podberth` means
+
+    def __init__(self, options: Options, *, training: bool = False) -> None:
+        self.options = options
+
+    @abstractmethod
+    def policy(self, text: str) -> Any:
+        """Read a policy's name, or raise InputError. A learned policy has `weights`."""
+
+    @abstractmethod
+    def run(self, policy: Any, seed: int) -> Outcome:
+        """Play the evaluation episode of this seed."""
+
+    @classmethod
+    @abstractmethod
+    def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:
+        """Say how to train one model on these scenarios, or raise InputError."""
+
+    def summary(self, comparison: Comparison) -> list[Section]:
+        """Return what to say before the tables, on the terminal and on the page."""
+        return []
+
+    def facts(self, comparison: Comparison) -> dict[str, Any]:
+        """Return what `--json` holds beside the results."""
+        return {}
+
+    def charts(self, comparison: Comparison) -> list[Section]:
+        """Return the page's charts."""
+        return []
+
+
+def in_arrival_order(pods: PodList, trace: Path, part: Part | None) -> PodList:
+    """Sort a timed list, take the part wanted, and start its clock at the first arrival."""
+    if pods.arrival is None:
+        raise InputError(f"{trace}: this scenario needs times, and there is no arrival_seconds column")
+    rows = np.argsort(pods.arrival, kind="stable")
+    rows = rows[part.of(len(rows), shuffled=False)] if part else rows
+    return replace(pods.take(rows), arrival=pods.arrival[rows] - pods.arrival[rows[0]])
