@@ -13,23 +13,25 @@ from podberth_model.network.weights import Weights
 from podberth_model.placement.node import CARD, NOWHERE
 from podberth_scheduler.state import usage as usage_module
 from podberth_sim.controlplane import owned_by
-from podberth_sim.placement.episode import Usage, fill_episode, timed_episode
+from podberth_sim.placement.episode import fill_episode, timed_episode
 from podberth_sim.placement.policies import Network
-from podberth_sim.workloads.lists import GIB, POD_SLOTS, TICK_SECONDS, NodeList, PodList
+from podberth_sim.workloads.lists import GIB, POD_SLOTS, TICK_SECONDS, NodeList, PodList, Usage
 from tests.scheduler.rig import REQUIRED, Rig, node, node_sample, pod, pod_sample, shipped_model
 
 PRODUCT = "nvidia.com/gpu.product"
 UNSCHEDULABLE = {"conditions": [{"type": "PodScheduled", "reason": "Unschedulable"}]}
 
 
-@pytest.fixture(params=["shipped", "random"])
+@pytest.fixture(params=[None, *((units, seed) for units in (12, 24) for seed in range(4))], ids=str)
 def network(request):
     """Random weights make every feature matter, whatever the shipped model has learned to ignore."""
-    weights = shipped_model().weights
-    if request.param == "random":
-        weights = Weights.zeros(weights.inputs, (12,))
-        weights.vector[:] = np.random.default_rng(0).normal(0, 0.2, len(weights.vector))
-    return Network(weights, shipped_model().manifest.shortlist_size)
+    model = shipped_model()
+    weights = model.weights
+    if request.param:
+        units, seed = request.param
+        weights = Weights.zeros(weights.inputs, (units,))
+        weights.vector[:] = np.random.default_rng(seed).normal(0, 0.2, len(weights.vector))
+    return Network(weights, model.manifest.shortlist_size, model.manifest.features)
 
 
 class Replay:
@@ -144,14 +146,17 @@ def test_pods_that_come_and_go_with_measured_usage(network, kind, monkeypatch):
     )
     series = (requests[owner, None] * rng.uniform(0.2, 1.6, (count, ticks, 2))).round().astype(np.float32)
     usage = Usage(series=series, of_pod=np.arange(count, dtype=np.int32))
-    episode = timed_episode(nodes, pods, ticks=ticks, usage=usage, spread=kind == "ReplicaSet")
+    episode = timed_episode(nodes, pods, ticks=ticks, usage=usage)
+    episode = episode.with_spreading() if kind == "ReplicaSet" else episode
 
     clock = SimpleNamespace(now=0.0, time=time.time, monotonic=lambda: clock.now)
     monkeypatch.setattr(usage_module, "time", clock)
     replay = Replay(network, nodes, pods, kind=kind)
     events = [(tick, replay.measure, series[:, tick - 1]) for tick in range(ticks)]
-    events += [(at, replay.arrive, row) for row, at in enumerate(episode.arrival)]
-    events += [(at, replay.leave, row) for row, at in enumerate(episode.departure)]
+    events += [
+        (at, replay.arrive, row) for row, at in enumerate(episode.lifecycles["arrival"] / TICK_SECONDS)
+    ]
+    events += [(at, replay.leave, row) for row, at in enumerate(episode.lifecycles["end"] / TICK_SECONDS)]
     for at, happen, subject in sorted(events, key=lambda event: event[0]):
         clock.now = math.floor(at) * TICK_SECONDS
         happen(subject)

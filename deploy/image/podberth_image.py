@@ -21,11 +21,12 @@ def main() -> None:
     from numba.core import event
 
     from podberth_model.network.folder import load_model
+    from podberth_model.placement.features import PLACEMENT
     from podberth_model.placement.placer import Placer
     from podberth_scheduler.extender.warming import warm_up
 
     with event.install_recorder("numba:compile") as compilations:
-        Placer(load_model()).warm_up()
+        Placer(load_model("pack", PLACEMENT)).warm_up()
         Placer(None).warm_up()
         warm_up()
     if "--check" in sys.argv and compilations.buffer:

@@ -1,9 +1,9 @@
 """How hot loops are compiled, and the typed records that they work on."""
 
+import ast
 import contextlib
 import functools
 import hashlib
-import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,15 +12,18 @@ from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Record = TypeVar("_Record")
+_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class Table(Protocol[_Record]):
@@ -58,36 +61,70 @@ def new_table(record: type[_Record], rows: int) -> Table[_Record]:
 
 
 @functools.cache
-def _digest(package: str) -> str:
-    folder = Path(inspect.getfile(sys.modules[package])).parent
-    sources = (path.read_bytes() for path in sorted(folder.rglob("*.py")))
-    return hashlib.sha256(b"".join(text for text in sources if b"kernel\ndef " in text)).hexdigest()
+def _source(module: str) -> tuple[bytes, set[str]]:
+    """Return a module's text, and the modules that it imports. Another project's module has neither."""
+    file = getattr(sys.modules.get(module), "__file__", None) if module.startswith("podberth") else None
+    text, imported = Path(file).read_bytes() if file else b"", set[str]()
+    for statement in ast.parse(text).body:
+        if isinstance(statement, ast.ImportFrom) and statement.module:
+            imported |= {statement.module, *(f"{statement.module}.{each.name}" for each in statement.names)}
+        elif isinstance(statement, ast.Import):
+            imported |= {each.name for each in statement.names}
+    return text, imported
 
 
-class _PackageCache(FunctionCache):  # type: ignore[misc]
-    """numba watches only a function's own file, and would keep code inlined from an edited neighbour."""
+@functools.cache
+def _digest(module: str) -> str:
+    """Return a hash of the module and of all that it imports, directly or not."""
+    modules = {module}
+    while more := {name for each in modules for name in _source(each)[1]} - modules:
+        modules |= more
+    return hashlib.sha256(b"".join(_source(name)[0] for name in sorted(modules))).hexdigest()
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba watches only a function's own file, but compiles in functions and constants from others."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        packages = (module.partition(".")[0] for module in (self._py_func.__module__, __name__))
-        return super()._index_key(signature, codegen), *map(_digest, packages)
+        return super()._index_key(signature, codegen), _digest(self._py_func.__module__)
 
 
-def _compile(function: _Function, *, allocates: bool) -> _Function:
-    dispatcher = numba.njit(
-        function, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy", _nrt=allocates
-    )
+def _compile(function: _Function, **options: bool) -> _Function:
+    dispatcher = numba.njit(function, **_OPTIONS, **options)
     if not numba.config.DISABLE_JIT:
+        # numba would compile the function again for each constant that a kernel passes to it.
+        template = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda types, named: template(
+            [*map(numba.types.unliteral, types)], named
+        )
         # With no writable folder, compile at each start.
         with contextlib.suppress(RuntimeError):
-            dispatcher._cache = _PackageCache(function)
+            dispatcher._cache = _Cache(function)
     return cast(_Function, dispatcher)
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that makes no array. Counting references would cost more than the work."""
-    return _compile(function, allocates=False)
+    return _compile(function, _nrt=False)
 
 
 def allocating_kernel(function: _Function) -> _Function:
     """Compile a function that makes or returns arrays."""
-    return _compile(function, allocates=True)
+    return _compile(function, _nrt=True)
+
+
+def subkernel(function: _Function) -> _Function:
+    """Compile a `kernel` that Python must never call. That is much quicker for one that takes many arrays."""
+    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a `subkernel` into its callers, which are cached with it."""
+    return cast(
+        _Function, numba.njit(function, **_OPTIONS, _nrt=False, no_cpython_wrapper=True, forceinline=True)
+    )
+
+
+def jitable(function: _Function) -> _Function:
+    """Leave a function plain Python for Python's callers, and compile it as a `kernel` for kernels."""
+    return cast(_Function, register_jitable(**_OPTIONS, _nrt=False)(function))

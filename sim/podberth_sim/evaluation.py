@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -47,6 +48,7 @@ class Comparison:
     scenario: str
     outcomes: dict[str, list[Outcome]]  # by policy, then by seed
     reference: str  # the policy that the paired differences are taken against
+    models: dict[str, Path] = field(default_factory=dict)  # the learned policies' folders
 
     @property
     def seeds(self) -> int:
@@ -90,5 +92,5 @@ def compare(scenario: Playable, names: list[str], *, seeds: int, executor: Execu
     played = executor.map(scenario.run, each, list(range(seeds)) * len(policies))
     outcomes = list(counting(played, f"Evaluating {scenario.name}", len(each)))
     by_policy = {name: outcomes[place * seeds : (place + 1) * seeds] for place, name in enumerate(policies)}
-    learned = [name for name, policy in policies.items() if hasattr(policy, "weights")]
-    return Comparison(scenario.name, by_policy, learned[-1] if learned else names[0])
+    models = {name: policy.folder for name, policy in policies.items() if getattr(policy, "folder", None)}
+    return Comparison(scenario.name, by_policy, list(models)[-1] if models else names[0], models)

@@ -17,10 +17,10 @@ from podberth_sim.executors import open_executor
 from podberth_sim.launcher import launch
 from podberth_sim.placement.episode import Episode, timed_episode
 from podberth_sim.placement.policies import ServingPath, parse_policy
-from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
+from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, PlacementOptions
 from podberth_sim.placement.scenarios.gpu_fill import TRAINING_NODES, GpuFill
 from podberth_sim.placement.scenarios.usage import NODES, Churn, UsageScenario
-from podberth_sim.scenario import Options, Part
+from podberth_sim.scenario import Part
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.table import read_table
 from podberth_sim.workloads.draws import arrivals_and_lifetimes
@@ -46,7 +46,9 @@ def _on_every_list(
         raise InputError(f"{traces}: holds no alibaba-gpu-2023/openb_pod_list_*.csv")
     return {
         path.stem.removeprefix("openb_pod_list_"): replace(
-            compare(GpuFill(Options(trace=path, **options)), policies, seeds=seeds, executor=executor),
+            compare(
+                GpuFill(PlacementOptions(trace=path, **options)), policies, seeds=seeds, executor=executor
+            ),
             reference="fgd",
         )
         for path in paths
@@ -122,7 +124,7 @@ def models(
     workers: Workers = None,
 ) -> None:
     """One row for each model, on all Alibaba lists and on Bitbrains."""
-    usage = UsageScenario(Options(trace=traces / "bitbrains", serving_path=serving_path))
+    usage = UsageScenario(PlacementOptions(trace=traces / "bitbrains", serving_path=serving_path))
     with open_executor(workers=workers) as executor:
         filled = _on_every_list(traces, ["fgd", *names], seeds, executor, serving_path=serving_path)
         used = compare(usage, [TRIMARAN, *names], seeds=usage.seeds, executor=executor)
@@ -144,7 +146,7 @@ def models(
 def without_metrics(seeds: int = 20) -> None:
     """Nodes in use and pods refused on generated clusters that report no usage."""
     names, rows = ("kube-default", "most-allocated", "best-fit", "pack"), []
-    for scenario in (UsageScenario(Options()), Churn(Options())):
+    for scenario in (UsageScenario(PlacementOptions()), Churn(PlacementOptions())):
         episodes = [
             replace(scenario.episode(generator(Purpose.EVALUATION, seed)), usage=None)
             for seed in range(seeds)
@@ -180,10 +182,10 @@ def _steady_episode(ticks: int) -> Episode:
 @app.command()
 def speed(traces: Path) -> None:
     """The simulator's speed with the shipped model, in CPU time on one core."""
-    policy, generated = parse_policy("podberth"), GpuFill(Options())
+    policy, generated = parse_policy("podberth"), GpuFill(PlacementOptions())
     drawn = [generated.episode(generator(Purpose.TRAINING, number), training=True) for number in range(50)]
     rate = sum(len(each.pods) for each in drawn) / _cpu_seconds(lambda: [policy.play(each) for each in drawn])
-    real = GpuFill(Options(trace=traces / "alibaba-gpu-2023" / "openb_pod_list_default.csv"))
+    real = GpuFill(PlacementOptions(trace=traces / "alibaba-gpu-2023" / "openb_pod_list_default.csv"))
     short, long = _steady_episode(100), _steady_episode(1000)
     ratio = _cpu_seconds(lambda: policy.play(long)) / _cpu_seconds(lambda: policy.play(short))
     rows = [

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -11,14 +11,11 @@ import numpy as np
 from typer import Option
 
 from podberth_model.compiled import Longs
-from podberth_model.errors import InputError
 from podberth_sim.evaluation import Comparison, Outcome
-from podberth_sim.placement.policies import ServingPath
 from podberth_sim.report.page import Section
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.lists import MAX_NODES
 from podberth_sim.training.task import Plan, Request
-from podberth_sim.workloads.lists import PodList
 
 
 class Part(StrEnum):
@@ -48,23 +45,6 @@ class Options:
     machines: Annotated[
         int | None, Option(min=1, max=MAX_NODES, help="How many nodes; a sample, if there is a list.")
     ] = None
-    whole_gpus: Annotated[bool, Option("--whole-gpus", help="gpu-fill: round fractions of a GPU up.")] = False
-    spread: Annotated[
-        bool, Option("--spread", help="usage, churn: kube-scheduler spreads each owner's pods.")
-    ] = False
-    no_deletions: Annotated[bool, Option("--no-deletions", help="vm-fill: no VM leaves.")] = False
-    warm_start: Annotated[
-        float | None, Option(min=0, max=1, help="vm-fill: best-fit first fills this share of the CPU.")
-    ] = None
-    expand_to: Annotated[
-        int | None, Option(min=1, max=MAX_NODES, help="vm-fill: add machines, up to this many.")
-    ] = None
-    serving_path: Annotated[
-        ServingPath | None, Option(help="Model kube-scheduler's node sample, and the webhook that decides.")
-    ] = None
-    percentage_of_nodes: Annotated[
-        int, Option(min=0, max=100, help="With --serving-path: percentageOfNodesToScore; 0 is adaptive.")
-    ] = 0
 
 
 class Scenario(ABC):
@@ -82,7 +62,7 @@ class Scenario(ABC):
 
     @abstractmethod
     def policy(self, text: str) -> Any:
-        """Read a policy's name, or raise InputError. A learned policy has `weights`."""
+        """Read a policy's name, or raise InputError. A learned policy has the `folder` that it came from."""
 
     @abstractmethod
     def run(self, policy: Any, seed: int) -> Outcome:
@@ -104,12 +84,3 @@ class Scenario(ABC):
     def charts(self, comparison: Comparison) -> list[Section]:
         """Return the page's charts."""
         return []
-
-
-def in_arrival_order(pods: PodList, trace: Path, part: Part | None) -> PodList:
-    """Sort a timed list, take the part wanted, and start its clock at the first arrival."""
-    if pods.arrival is None:
-        raise InputError(f"{trace}: this scenario needs times, and there is no arrival_seconds column")
-    rows = np.argsort(pods.arrival, kind="stable")
-    rows = rows[part.of(len(rows), shuffled=False)] if part else rows
-    return replace(pods.take(rows), arrival=pods.arrival[rows] - pods.arrival[rows[0]])

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 import pytest
 import urllib3
 
-from podberth_model.network.folder import load_model, locate
+from podberth_model.network.folder import locate
 from podberth_sim.controlplane import ControlPlaneError, find_program, node, pod, wait_for
 from podberth_sim.lab.controlplane.credentials import Credentials
 from podberth_sim.lab.controlplane.processes import ProcessGroup
@@ -27,6 +27,7 @@ from tests.chart.rendering import (
 )
 from tests.e2e.prometheus import Prometheus
 from tests.e2e.replicas import Replica
+from tests.model.builders import load_placement
 
 pytestmark = pytest.mark.filterwarnings("ignore::urllib3.exceptions.InsecureRequestWarning")
 
@@ -151,7 +152,7 @@ def test_the_examples_are_valid_in_a_restricted_namespace(cluster):
 def test_the_leader_binds_pods_and_every_probe_passes(cluster, pair):
     leader, standby = pair
     place_with_the_network(cluster.api, leader)
-    assert leader.metric("podberth_model_info", digest=load_model("pack").digest) == 1
+    assert leader.metric("podberth_model_info", digest=load_placement("pack").digest) == 1
     assert not standby.leads()
     for replica in pair:
         wait_for(lambda replica=replica: replica.metric("podberth_usage_available"), "usage")

@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from podberth_model.queue.chooser import Chooser
-from podberth_model.queue.features import FEATURES
+from podberth_model.queue.features import SCHEMA
 from podberth_model.queue.models import QUEUE_MODEL
 from podberth_model.queue.state import DAY
 from podberth_scheduler.cli import app
@@ -32,7 +32,7 @@ from tests.sim.queue.builders import linear, schedule, workload
 HOUR = 3600
 LIMITS = Limits(ageing=24 * HOUR, deadline=72 * HOUR, placement_timeout=HOUR)
 # The smallest job on its fastest card, and never a thought for a job that does not fit.
-GREEDY = linear(extra_work=-9, slowness=-1, hold=-99, wait=-99).weights.vector[: len(FEATURES)]
+GREEDY = linear(extra_work=-9, slowness=-1, hold=-99, wait=-99).weights.vector[: len(SCHEMA.names)]
 
 
 class Running:

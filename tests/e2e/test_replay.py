@@ -16,13 +16,14 @@ from podberth_model.recording.reader import read_segment, segments
 from podberth_sim.controlplane import most_allocated_config, node, owned_by, pod, wait_for
 from podberth_sim.lab.controlplane.extender import PODBERTH
 from podberth_sim.lab.controlplane.processes import clean_environment
-from podberth_sim.placement.policies import parse_policy
-from podberth_sim.replay import stage
+from podberth_sim.placement.policies import Policy, parse_policy
+from podberth_sim.placement.world import Total
 from podberth_sim.replay.opening import history_from, open_history
 from podberth_sim.replay.play import figures, play
-from podberth_sim.replay.script import Window, script_of
+from podberth_sim.replay.window import Window, episode_of
 from tests.chart.rendering import CHART, containers, helm, one, render
 from tests.e2e.live import Live
+from tests.model.builders import load_placement
 from tests.scheduler.command import refusal, run
 from tests.scheduler.recorder.tape import ZONE, apart_from
 
@@ -130,10 +131,10 @@ def by_step(lines):
 
 def test_recorded_is_exact_and_most_allocated_is_within_3_percent_of_the_real_one(churned):
     history = history_from("live", by_step(churned.recorder.lines()))
-    script = script_of(history, Window(scored_from=60, end=history.seconds))
-    minutes = play(script, None).total[stage.IN_USE] / 60
+    episode = episode_of(history, Window(scored_from=60, end=history.seconds))
+    minutes = play(episode, Policy()).total[Total.IN_USE] / 60
     assert minutes == pytest.approx(sum(churned.live), abs=1e-3)
-    runs = [play(script, parse_policy("most-allocated"), seed=seed) for seed in range(20)]
+    runs = [play(episode, parse_policy("most-allocated"), seed=seed) for seed in range(20)]
     replayed = np.mean([figures(each, None)["nodes_in_use"] for each in runs])
     print(f"nodes in use: live {np.mean(churned.live):.3f}, replayed {replayed:.3f}")
     assert replayed == pytest.approx(np.mean(churned.live), rel=0.03)
@@ -141,8 +142,8 @@ def test_recorded_is_exact_and_most_allocated_is_within_3_percent_of_the_real_on
 
 def test_a_snapshot_from_kubectl_gives_the_clusters_own_nodes_in_use(churned):
     history = open_history(churned.snapshot)
-    script = script_of(history, Window(end=history.seconds, afresh=True))
-    assert figures(play(script, None), None)["nodes_in_use"] == churned.live[-1]
+    episode = episode_of(history, Window(end=history.seconds, afresh=True))
+    assert figures(play(episode, Policy()), None)["nodes_in_use"] == churned.live[-1]
 
 
 def test_the_recording_replays_and_trains_and_a_running_extender_takes_the_model(
@@ -154,12 +155,12 @@ def test_the_recording_replays_and_trains_and_a_running_extender_takes_the_model
     assert report["recording"]["warnings"] == []
     assert report["recording"]["usage_coverage_pct"] > 50
 
-    shipped, served = folder.load_model(), tmp_path / "model"
+    shipped, served = load_placement(), tmp_path / "model"
     folder.save_model(served, shipped.weights, shipped.manifest)
     live = Live(plane, f"--model={served}", "--reload-interval=0.1")
     flags = ["--steps=3", "--validation-episodes=4", f"--out={served}"]
     assert "NOT fit to ship: too little data" in simulator("train", "replay", "--trace", churned.out, *flags)
-    trained = folder.load_model(served)
+    trained = load_placement(served)
     assert trained.manifest.evaluation["fit_to_ship"] is False
     wait_for(lambda: live.metric("model_reloads_total", result="loaded"), "the reload")
     assert live.metric("model_info", digest=trained.digest) == 1
@@ -189,7 +190,7 @@ def test_with_the_charts_role_a_killed_recorder_resumes_in_its_folder(plane, api
     with Recorder(kubeconfig, tmp_path, *arguments, "--for=0.2s") as recorder:
         assert recorder.process.wait() == 0
     history = open_history(tmp_path)
-    assert np.isfinite(history.stories["end"]).tolist() == [False, True, False]
+    assert np.isfinite(history.lifecycles["end"]).tolist() == [False, True, False]
     assert len(history.node_names) == 1
     assert "private" not in repr(recorder.lines())
     assert ["cut off" in warning for warning in history.warnings] == [True]

@@ -2,6 +2,7 @@ import functools
 
 from podberth_model.network.folder import load_model
 from podberth_model.placement.cluster import Cluster, Pod, Resources
+from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
 
 GIB = 2**30
@@ -23,9 +24,13 @@ def cluster_of(*names, **size):
     return cluster
 
 
+def load_placement(source="pack"):
+    return load_model(source, PLACEMENT)
+
+
 @functools.cache
 def shipped(name="pack"):
-    return Placer(load_model(name))
+    return Placer(load_placement(name))
 
 
 def ranked(cluster, asking, names, placer=None):

@@ -105,14 +105,3 @@ def test_tables_stay_small_while_names_keep_changing(monkeypatch):
         cluster.remove_node(number)
         cluster.remove_pod(number)
     assert [len(table) for table in cluster.state[:3]] == [len(table) for table in Cluster().state[:3]]
-
-
-def test_spreading_prefers_the_zone_and_then_the_node_with_fewest_siblings():
-    cluster = Cluster()
-    for name in ("a1", "a2", "b1", "b2"):
-        add_node(cluster, name, zone=name[0])
-    replica, rows = pod(owner="web"), cluster.rows(["a1", "a2", "b1", "b2"])
-    cluster.add_pod("1", replica, "a1")
-    assert [cluster.name(row) for row in cluster.least_crowded(replica, rows)] == ["b1", "b2"]
-    cluster.add_pod("2", replica, "b1")
-    assert [cluster.name(row) for row in cluster.least_crowded(replica, rows)] == ["a2", "b2"]

@@ -8,8 +8,10 @@ import pytest
 
 from podberth_model.errors import ModelError
 from podberth_model.network import folder
-from podberth_model.network.folder import MANIFEST, MODULE, WEIGHTS, Manifest, load_model, save_model
+from podberth_model.network.folder import MANIFEST, MODULE, WEIGHTS, Manifest, save_model
 from podberth_model.network.weights import Weights
+from podberth_model.placement.features import PLACEMENT
+from tests.model.builders import load_placement
 
 
 @pytest.fixture
@@ -21,15 +23,19 @@ def edit_manifest(path, **fields):
     (path / MANIFEST).write_text(json.dumps(json.loads((path / MANIFEST).read_text()) | fields))
 
 
+def manifest_of(hidden, features=PLACEMENT.names):
+    return Manifest(kind="placement", features=features, objective="pack", hidden=hidden, shortlist_size=5)
+
+
 def random_weights(hidden):
-    zeros = Weights.zeros(folder.PLACEMENT.inputs, hidden)
+    zeros = Weights.zeros(len(PLACEMENT.names), hidden)
     return replace(zeros, vector=np.random.default_rng(0).normal(0, 0.3, len(zeros.vector)).astype("f4"))
 
 
 def test_a_saved_model_opens_with_the_same_weights_and_names_no_local_path(tmp_path):
     weights = random_weights((8, 4))
-    save_model(tmp_path, weights, Manifest(objective="pack", hidden=(8, 4), shortlist_size=5))
-    model = load_model(tmp_path)
+    save_model(tmp_path, weights, manifest_of((8, 4)))
+    model = load_placement(tmp_path)
     assert np.array_equal(model.weights.vector, weights.vector)
     assert model.network()(np.ones((3, weights.inputs), "f4")).shape == (3,)
     assert b"site-packages" not in model.archive
@@ -37,7 +43,7 @@ def test_a_saved_model_opens_with_the_same_weights_and_names_no_local_path(tmp_p
 
 @pytest.mark.parametrize("name", ["pack", "balance"])
 def test_shipped_models_were_trained_on_generated_workloads(name):
-    manifest = load_model(name).manifest
+    manifest = load_placement(name).manifest
     assert (manifest.objective, manifest.training["workload"]) == (name, "generated")
     assert manifest.evaluation["best_step"] > 0
 
@@ -54,6 +60,15 @@ def test_shipped_models_were_trained_on_generated_workloads(name):
         (lambda path: (path / MANIFEST).write_text("[]"), "not a JSON object"),
         (lambda path: edit_manifest(path, format_version=2), "format_version is 2, and 1 is needed"),
         (lambda path: edit_manifest(path, feature_schema_version=9), "feature_schema_version is 9"),
+        (lambda path: edit_manifest(path, feature_schema_version=2), "features: Field required"),
+        (
+            lambda path: edit_manifest(path, feature_schema_version=2, features=["x"]),
+            "the feature 'x', which",
+        ),
+        (
+            lambda path: edit_manifest(path, feature_schema_version=2, features=["size"] * 2),
+            "a feature twice",
+        ),
         (lambda path: edit_manifest(path, kind="queue"), "kind is 'queue'"),
         (lambda path: edit_manifest(path, shortlist_size=0), "shortlist_size: Input should be greater"),
         (lambda path: edit_manifest(path, hidden=[3]), "not those of a network"),
@@ -62,25 +77,25 @@ def test_shipped_models_were_trained_on_generated_workloads(name):
 def test_a_bad_folder_gets_one_line_that_names_the_cause(copy, damage, message):
     damage(copy)
     with pytest.raises(ModelError, match=message) as raised:
-        load_model(copy)
+        load_placement(copy)
     assert "\n" not in str(raised.value)
 
 
 def test_a_manifest_saved_with_a_byte_order_mark_opens(copy):
     (copy / MANIFEST).write_text((copy / MANIFEST).read_text(), encoding="utf-8-sig")
-    assert load_model(copy).digest == load_model("pack").digest
+    assert load_placement(copy).digest == load_placement("pack").digest
 
 
 def test_weights_that_are_not_finite_are_refused(tmp_path):
     weights = random_weights((4,))
     weights.vector[0] = np.inf
-    save_model(tmp_path, weights, Manifest(objective="pack", hidden=(4,), shortlist_size=5))
+    save_model(tmp_path, weights, manifest_of((4,)))
     with pytest.raises(ModelError, match="NaN or infinite"):
-        load_model(tmp_path)
+        load_placement(tmp_path)
 
 
 def test_a_module_that_is_not_the_weights_network_is_refused():
-    model = load_model()
+    model = load_placement()
     with pytest.raises(ModelError, match="different networks"):
         replace(model, weights=random_weights(model.weights.hidden)).network()
     with pytest.raises(ModelError, match="does not run as TorchScript"):
@@ -88,5 +103,5 @@ def test_a_module_that_is_not_the_weights_network_is_refused():
 
 
 def test_a_folder_of_format_version_1_opens_and_gives_the_value_that_it_gave():
-    network = load_model(Path(__file__).parent / "fixtures" / "model-v1").network()
+    network = load_placement(Path(__file__).parent / "fixtures" / "model-v1").network()
     assert network(np.full((1, 59), 0.5, "f4")) == pytest.approx([-33.943], abs=1e-3)

@@ -1,13 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from podberth_model.network.folder import load_model
 from podberth_model.placement.cluster import Cluster, Use
-from podberth_model.placement.features import FEATURES
+from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
-from tests.model.builders import GIB, add_node, cluster_of, pod, ranked, shipped
+from tests.model.builders import GIB, add_node, cluster_of, load_placement, pod, ranked, shipped
 
 SIZES = st.sampled_from([0, 0.001, 1, 7, 64, 1e4, 1e12])
 
@@ -31,7 +32,7 @@ def test_look_ahead_shows_the_node_with_the_pod_on_it_and_changes_nothing():
     cluster = cluster_of("a", gpus=8)
     cluster.add_pod("placed", pod(4), "a")
     before, after = shipped().rank(cluster, pod(4, gpus=2), cluster.rows(["a"])).features[0]
-    columns = [list(FEATURES).index(name) for name in ("cpu_requested", "idle_cards")]
+    columns = [PLACEMENT.names.index(name) for name in ("cpu_requested", "idle_cards")]
     assert (before[columns].tolist(), after[columns].tolist()) == ([0.25, 1], [0.5, 0.75])
     assert cluster.node("a").requested.cpu == 4000
 
@@ -41,8 +42,8 @@ def test_the_best_gain_wins_and_not_the_best_value():
     add_node(cluster, "small", cores=4)
     add_node(cluster, "full", cores=64)
     cluster.add_pod("placed", pod(60), "full")
-    placer = Placer(load_model())
-    placer.network = lambda rows: rows[:, list(FEATURES).index("cpu_requested")]
+    placer = Placer(load_placement())
+    placer.network = lambda rows: rows[:, PLACEMENT.names.index("cpu_requested")]
     assert ranked(cluster, pod(1), ["full", "small"], placer) == ["small", "full"]
 
 
@@ -51,6 +52,15 @@ def test_nodes_in_the_same_state_take_one_place_on_the_shortlist():
     cluster = cluster_of(*names)
     cluster.add_pod("placed", pod(), "n7")
     assert sorted(ranked(cluster, pod(), [*names, "unknown"])) == ["n0", "n7"]
+
+
+def test_identical_nodes_count_once_however_many_kinds_there_are():
+    model = load_placement()
+    placer = Placer(replace(model, manifest=model.manifest.model_copy(update={"shortlist_size": 5000})))
+    cluster, names = Cluster(), [f"n{number}" for number in range(4000)]
+    for number, name in enumerate(names):
+        add_node(cluster, name, gib=64 + number % 2000)
+    assert sorted(ranked(cluster, pod(), names, placer)) == sorted(names[:2000])
 
 
 def test_the_shortlist_is_bounded_and_its_winner_leads_by_far():

@@ -24,6 +24,7 @@ from podberth_scheduler.kube.api import ApiError
 from podberth_scheduler.state.usage import UsagePoller
 from podberth_sim import controlplane
 from podberth_sim.lab.controlplane.objects import timestamp
+from tests.model.builders import load_placement
 
 GIB = 2**30
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -99,7 +100,7 @@ def pod_sample(name, *, cpu, memory="1Gi", age=0):
     return sample | {"containers": [{"usage": sample.pop("usage")}]}
 
 
-shipped_model = functools.cache(folder.load_model)
+shipped_model = functools.cache(load_placement)
 
 
 def write_model(path, scale):
@@ -107,7 +108,7 @@ def write_model(path, scale):
     folder.save_model(
         path, dataclasses.replace(model.weights, vector=model.weights.vector * scale), model.manifest
     )
-    return folder.load_model(path).digest
+    return load_placement(path).digest
 
 
 class Http:

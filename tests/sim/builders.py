@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 
+from podberth_model.network.forward import Layers, forward
 from podberth_sim.placement.policies import parse_policy
 from podberth_sim.workloads.lists import GIB, TICK_SECONDS, NodeList, PodList
 
@@ -33,6 +34,12 @@ def pods(*sizes, arrival=None, duration=None, **columns):
 
 def homes(policy, episode, **options):
     return parse_policy(policy).play(episode, **options).chosen[:, 0].tolist()
+
+
+def compiled_values(weights, rows):
+    values = np.empty(len(rows), np.float32)
+    forward(Layers.of(weights), rows, values)
+    return values
 
 
 def command(*arguments):

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,32 +13,23 @@ from pydantic import BaseModel, Field, ValidationError
 
 from podberth_model.compiled import Singles
 from podberth_model.errors import ModelError
+from podberth_model.files import write_atomically
+from podberth_model.network.schema import Schema
 from podberth_model.network.weights import Weights
-from podberth_model.placement import features
 
 FORMAT_VERSION = 1
+FEATURE_SCHEMA_VERSION = 2  # A manifest of version 1 lists no features.
 DEFAULT_MODEL = "pack"
 SHIPPED = Path(__file__).parents[1] / "shipped"
 MANIFEST, MODULE, WEIGHTS = "manifest.json", "model.pt", "weights.safetensors"
 MAX_FILE_BYTES = 16 * 2**20
 
 
-@dataclass(frozen=True)
-class Schema:
-    """What a kind of model takes as input."""
-
-    kind: str
-    version: int
-    inputs: int
-
-
-PLACEMENT = Schema("placement", features.SCHEMA_VERSION, features.COUNT)
-
-
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
-    kind: str = PLACEMENT.kind
-    feature_schema_version: int = PLACEMENT.version
+    kind: str
+    feature_schema_version: int = FEATURE_SCHEMA_VERSION
+    features: Annotated[tuple[str, ...], Field(min_length=1)]  # the network's inputs, in order
     objective: str
     hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(max_length=16)]
     shortlist_size: Annotated[int, Field(ge=1, le=100_000)]
@@ -50,18 +40,26 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class Model:
-    name: str
+    folder: Path
     manifest: Manifest
     weights: Weights
     archive: bytes
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
 
     @property
     def digest(self) -> str:
         """A short identity that changes with the weights."""
         return self.manifest.checksums[WEIGHTS][:12]
 
-    def network(self) -> Callable[[Singles], Singles]:
-        """Load the TorchScript module, and check that it computes what the weights do."""
+    def weights_for(self, names: Sequence[str]) -> Weights:
+        """Return the weights for rows of these features, which include the model's own."""
+        return self.weights.rearranged(self.manifest.features, names)
+
+    def network(self, names: Sequence[str] | None = None) -> Callable[[Singles], Singles]:
+        """Load and check the TorchScript module, for rows of these features or else of the model's own."""
         # Importing torch takes seconds, and the simulator needs only the weights.
         from podberth_model.network.torchscript import ScriptedNetwork, rebuilt_values
 
@@ -74,7 +72,10 @@ class Model:
             raise ModelError(f"model {self.name}: {MODULE} does not run as TorchScript: {cause}") from error
         if not agrees:
             raise ModelError(f"model {self.name}: {MODULE} and {WEIGHTS} hold different networks")
-        return network
+        if names is None:
+            return network
+        columns = [names.index(name) for name in self.manifest.features]
+        return lambda rows: network(rows[:, columns])
 
 
 def shipped_names() -> list[str]:
@@ -86,27 +87,27 @@ def locate(name_or_dir: str | Path) -> Path:
     return SHIPPED / name_or_dir if name_or_dir in shipped_names() else Path(name_or_dir)
 
 
-def load_model(name_or_dir: str | Path = DEFAULT_MODEL, *, schemas: Sequence[Schema] = (PLACEMENT,)) -> Model:
+def load_model(name_or_dir: str | Path, *schemas: Schema[Any]) -> Model:
     """Read and check a model folder of one of these kinds, or raise ModelError."""
     folder = locate(name_or_dir)
     if not folder.is_dir():
         raise ModelError(
             f"{name_or_dir}: not a model folder, nor a shipped model ({', '.join(shipped_names())})"
         )
-    manifest, schema = _read_manifest(folder / MANIFEST, schemas)
+    manifest = _read_manifest(folder / MANIFEST, schemas)
     contents = {name: _read(folder / name) for name in (MODULE, WEIGHTS)}
     for name, content in contents.items():
         if hashlib.sha256(content).hexdigest() != manifest.checksums.get(name):
             raise ModelError(f"{folder / name}: corrupt; its checksum is not the one in {MANIFEST}")
     try:
         weights = Weights.from_tensors(
-            schema.inputs, manifest.hidden, safetensors.numpy.load(contents[WEIGHTS])
+            len(manifest.features), manifest.hidden, safetensors.numpy.load(contents[WEIGHTS])
         )
     except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise ModelError(f"{folder / WEIGHTS}: {error}") from error
     if not np.isfinite(weights.vector).all():
         raise ModelError(f"{folder / WEIGHTS}: holds NaN or infinite weights")
-    return Model(folder.absolute().name, manifest, weights, contents[MODULE])
+    return Model(folder.absolute(), manifest, weights, contents[MODULE])
 
 
 def save_model(folder: Path, weights: Weights, manifest: Manifest) -> None:
@@ -115,20 +116,10 @@ def save_model(folder: Path, weights: Weights, manifest: Manifest) -> None:
 
     contents = {MODULE: script(weights), WEIGHTS: safetensors.numpy.save(weights.tensors())}
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
-    text = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=2) + "\n"
+    current = {"checksums": checksums, "feature_schema_version": FEATURE_SCHEMA_VERSION}
+    text = manifest.model_copy(update=current).model_dump_json(indent=2) + "\n"
     for name, content in (contents | {MANIFEST: text.encode()}).items():
         write_atomically(folder / name, content)
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace a file, so that a kill at any moment leaves the old or the new one whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def _read(path: Path) -> bytes:
@@ -142,7 +133,7 @@ def _read(path: Path) -> bytes:
     return content
 
 
-def _read_manifest(path: Path, schemas: Sequence[Schema]) -> tuple[Manifest, Schema]:
+def _read_manifest(path: Path, schemas: Sequence[Schema[Any]]) -> Manifest:
     try:
         fields = json.loads(_read(path))
     except (ValueError, RecursionError) as error:
@@ -150,18 +141,28 @@ def _read_manifest(path: Path, schemas: Sequence[Schema]) -> tuple[Manifest, Sch
     if not isinstance(fields, dict):
         raise ModelError(f"{path}: not a JSON object")
     schema = next((schema for schema in schemas if schema.kind == fields.get("kind")), schemas[0])
+    if fields.get("feature_schema_version") == 1:
+        listed = [feature.name for feature in schema.version_1]
+        fields |= {"feature_schema_version": FEATURE_SCHEMA_VERSION, "features": listed}
     # Versions come first: a newer manifest may have other fields.
     expected = {
         "format_version": FORMAT_VERSION,
         "kind": schema.kind,
-        "feature_schema_version": schema.version,
+        "feature_schema_version": FEATURE_SCHEMA_VERSION,
     }
     for name, wanted in expected.items():
         found = fields.get(name)
         if found != wanted:
             raise ModelError(f"{path}: incompatible; {name} is {found!r:.40}, and {wanted!r} is needed here")
     try:
-        return Manifest.model_validate(fields), schema
+        manifest = Manifest.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         raise ModelError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    if unknown := [name for name in manifest.features if name not in schema.features]:
+        raise ModelError(
+            f"{path}: reads the feature {unknown[0]!r:.80}, which this version of Podberth lacks"
+        )
+    if len(set(manifest.features)) < len(manifest.features):
+        raise ModelError(f"{path}: lists a feature twice")
+    return manifest

@@ -1,18 +1,28 @@
 """The value network's forward pass, compiled, so that a rollout never leaves machine code."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from podberth_model.compiled import Longs, Singles, allocating_kernel
 from podberth_model.network.weights import Weights
 
 
-def layer_sizes(weights: Weights) -> Longs:
-    return np.array([weights.inputs, *weights.hidden, 1], np.int64)
+class Layers(NamedTuple):
+    """Weights in the form that kernels take."""
+
+    vector: Singles
+    sizes: Longs
+
+    @classmethod
+    def of(cls, weights: Weights) -> "Layers":
+        return cls(weights.vector, np.array([weights.inputs, *weights.hidden, 1], np.int64))
 
 
 @allocating_kernel
-def forward(vector: Singles, sizes: Longs, features: Singles) -> Singles:
-    """Return one value for each row of features. `vector` is laid out as in `podberth_model.weights`."""
+def forward(layers: Layers, features: Singles, values: Singles) -> None:
+    """Write one value for each row of features. Compiling it needs SciPy, which only the simulator has."""
+    vector, sizes = layers
     single = np.float32
     start, signal = sizes[0], features
     for layer in range(len(sizes) - 1):
@@ -28,7 +38,6 @@ def forward(vector: Singles, sizes: Longs, features: Singles) -> Singles:
             flat = signal.reshape(-1)
             for unit in range(len(flat)):
                 flat[unit] *= min(max(flat[unit] * single(1 / 6) + single(0.5), single(0)), single(1))
-    values: Singles = np.dot(features, vector[: sizes[0]])
-    for row in range(len(values)):
-        values[row] += signal[row, 0]
-    return values
+    linear = np.dot(features, vector[: sizes[0]])
+    for row in range(len(linear)):
+        values[row] = linear[row] + signal[row, 0]

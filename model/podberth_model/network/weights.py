@@ -4,6 +4,7 @@ V(x) = linear . x + an MLP of x, with hardswish between its layers. A constant w
 V(after) - V(before), but Q-learning needs it, so the last layer has a bias too.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -40,6 +41,15 @@ class Weights:
         return cls(
             inputs, hidden, np.concatenate([tensors[name].ravel() for name in shapes], dtype=np.float32)
         )
+
+    def rearranged(self, own: Sequence[str], wanted: Sequence[str]) -> "Weights":
+        """Return the same network for the inputs `wanted`, which include its `own`. It ignores the others."""
+        tensors = self.tensors()
+        for name in ("linear.weight", "mlp.0.weight"):
+            wide = np.zeros((len(tensors[name]), len(wanted)), np.float32)
+            wide[:, [wanted.index(feature) for feature in own]] = tensors[name]
+            tensors[name] = wide
+        return Weights.from_tensors(len(wanted), self.hidden, tensors)
 
     def tensors(self) -> dict[str, Singles]:
         """Return views of the vector."""

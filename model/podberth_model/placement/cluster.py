@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from podberth_model.compiled import Floats, Ints, Table, kernel, new_table
-from podberth_model.placement import demand, spreading
-from podberth_model.placement.features import expected_use
+from podberth_model.placement import demand
+from podberth_model.placement.measures import expected_use
 from podberth_model.placement.node import (
     ANY_CARD,
     CALM,
@@ -233,12 +233,9 @@ class Cluster:
         self._idle_owners: dict[str, None] = {}
         self._extended: dict[str, int] = {}
         self._card_models = {"": 0}
-        self._zones = {"": spreading.NO_ZONE}
         self._nodes_changed = False
 
-    def set_node(
-        self, name: str, *, allocatable: Resources, pod_slots: int, card_model: str = "", zone: str = ""
-    ) -> None:
+    def set_node(self, name: str, *, allocatable: Resources, pod_slots: int, card_model: str = "") -> None:
         row = self._present[name] = self._node_row(name)
         self._allocatable[name] = allocatable
         node: Any = self.state.nodes[row]
@@ -247,7 +244,6 @@ class Cluster:
         node["idle_cards"] += gpus - node["gpus"]
         node["gpus"], node["pod_slots"] = gpus, _amount(pod_slots)
         node["card_model"] = _number(self._card_models, card_model, CARD_MODELS) or 0
-        node["zone"] = _number(self._zones, zone, 4096) or spreading.NO_ZONE
         for resource, kind in self._extended.items():
             node["extended"][kind] = _amount(allocatable.extended.get(resource, 0))
         open_nodes(self.state.nodes[row : row + 1])
@@ -343,10 +339,6 @@ class Cluster:
 
     def name(self, row: int) -> str:
         return self._nodes.key(row)
-
-    def least_crowded(self, pod: Pod, rows: Ints) -> Ints:
-        """Return the known rows that default spreading of the owner's pods likes best."""
-        return spreading.least_crowded(self.state, self._owners.get(pod.owner) or _NOBODY, rows[rows >= 0])
 
     def node(self, name: str) -> NodeView:
         row = self._present[name]

@@ -57,7 +57,6 @@ class Node(Load):
     gpus: int
     idle_cards: int
     shared_cards: int  # entries of `shared` that were ever taken
-    zone: int
     lumps: float  # the sum over owners of their CPU requests here, squared
     second_cpu: float  # requested from the second NUMA cell
     second_memory: float

@@ -1,4 +1,4 @@
-"""One decision: shortlist, look ahead, ask the network, and rank by gain."""
+"""Ranks nodes for a pod from plain Python, with a model's TorchScript module."""
 
 import logging
 from collections.abc import Callable
@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.compiled import Ints, Singles, allocating_kernel, kernel
+from podberth_model.compiled import Ints, Singles, allocating_kernel
 from podberth_model.network.folder import Model
 from podberth_model.placement.cluster import Cluster, Pod, Resources, Use
-from podberth_model.placement.rankers import FRAGMENTATION
-from podberth_model.placement.shortlist import DEFAULT_SIZE, new_workspace, score, shortlist, winner
+from podberth_model.placement.decide import decide, rank_of, score_of
+from podberth_model.placement.features import PLACEMENT
+from podberth_model.placement.shortlist import DEFAULT_SIZE, Workspace, new_workspace
+from podberth_model.placement.state import State
 
 NO_MODEL, MODEL_RAISED, NOT_FINITE = "no_model", "model_raised", "not_finite"
 _log = logging.getLogger(__name__)
@@ -26,46 +28,18 @@ class Ranking(NamedTuple):
     fallback: str | None  # why the network did not decide
 
 
-@kernel
-def _subtract(values: Singles, gains: Singles) -> bool:
-    """Write the gains, and return whether all are finite."""
-    finite = True
-    for place in range(len(gains)):
-        gains[place] = values[2 * place + 1] - values[2 * place]
-        finite = finite and abs(gains[place]) < np.inf
-    return finite
-
-
-@kernel
-def _order(gains: Singles, scores: Ints, order: Ints) -> None:
-    count = len(gains)
-    score(gains, count, scores)
-    order[0] = winner(gains, count)
-    filled = 1
-    for candidate in range(count):
-        if candidate != order[0]:
-            place = filled
-            while place > 1 and gains[order[place - 1]] < gains[candidate]:
-                order[place] = order[place - 1]
-                place -= 1
-            order[place] = candidate
-            filled += 1
-
-
 @allocating_kernel
-def _sort(values: Singles, nodes: Ints, features: Singles) -> tuple[Ints, Singles, Ints, Singles, bool]:
-    """Return the fields of a ranking, best first, and whether every gain is finite."""
-    count = len(features) // 2
-    gains, scores, order = np.empty(count, np.float32), np.empty(count, np.int32), np.zeros(count, np.int32)
-    finite = _subtract(values, gains)
-    if count and finite:
-        _order(gains, scores, order)
-    paired = np.empty((count, 2, features.shape[1]), np.float32)
-    for place in range(count):
+def _sort(gains: Singles, winner: int, nodes: Ints, features: Singles) -> tuple[Ints, Singles, Ints, Singles]:
+    """Return copies of a decision's arrays, best first."""
+    order, scores = np.empty(len(gains), np.int32), np.empty(len(gains), np.int32)
+    paired = np.empty((len(gains), 2, features.shape[1]), np.float32)
+    for place in range(len(gains)):
+        rank = rank_of(gains, winner, place)
+        order[rank], scores[rank] = place, score_of(gains, winner, place)
         for side in range(2):
             for feature in range(features.shape[1]):
-                paired[place, side, feature] = features[2 * order[place] + side, feature]
-    return nodes[order], gains[order], scores[order], paired, finite
+                paired[rank, side, feature] = features[2 * place + side, feature]
+    return nodes[order], gains[order], scores, paired
 
 
 class Placer:
@@ -74,9 +48,11 @@ class Placer:
     def __init__(self, model: Model | None) -> None:
         self.model = model
         self.network: Callable[[Singles], Singles] | None = model.network() if model else None
-        self._size = model.manifest.shortlist_size if model else DEFAULT_SIZE
-        self._work = new_workspace(1024, self._size, slots=1)
+        self.features = model.manifest.features if model else PLACEMENT.names
+        size = model.manifest.shortlist_size if model else DEFAULT_SIZE
+        self._work = new_workspace(1024, size, self.features, slots=1)
         self._raised = False
+        self._failure = NO_MODEL
 
     def rank(self, cluster: Cluster, pod: Pod, rows: Ints) -> Ranking:
         """Rank the offered rows for a pod. Unknown nodes (-1) are skipped, and order does not matter."""
@@ -85,19 +61,11 @@ class Placer:
     def rank_sorted(self, cluster: Cluster, pod: Pod, offered: Ints) -> Ranking:
         """`rank` for known rows in rising order."""
         if len(offered) > len(self._work.nodes):
-            self._work = new_workspace(2 * len(offered), self._size, slots=1)
+            self._work = new_workspace(2 * len(offered), self._work.size, self.features, slots=1)
         work, row = self._work, cluster.asking(pod)
-        count = shortlist(cluster.state, row, offered, self._size, work)
-        features = work.features[: 2 * count]
-        values = self._ask_network(features) if count else np.empty(0, np.float32)
-        if not isinstance(values, str):
-            rows, gains, scores, paired, finite = _sort(values, work.nodes, features)
-            if finite:
-                return Ranking(rows, gains, scores, paired, None)
-        by_heuristic = np.zeros(2 * count, np.float32)
-        by_heuristic[1::2] = np.nan_to_num(-work.costs[FRAGMENTATION, :count])
-        fallback = values if isinstance(values, str) else NOT_FINITE
-        return Ranking(*_sort(by_heuristic, work.nodes, features)[:4], fallback)
+        count, winner, by_network = decide(cluster.state, row, offered, work, self)
+        ranked = _sort(work.gains[:count], winner, work.nodes, work.features)
+        return Ranking(*ranked, None if by_network else self._failure)
 
     def warm_up(self) -> None:
         """Compile and run everything once on a scratch cluster, so that no request waits for it."""
@@ -110,20 +78,19 @@ class Placer:
         # TorchScript optimises a graph during its first few calls.
         for _ in range(4):
             self.rank(cluster, pod, cluster.rows(["a", "b"]))
-        cluster.least_crowded(pod, cluster.rows(["a", "b"]))
         cluster.node("a")
         cluster.outlook(pod, cluster.rows(["a"]))
         cluster.summary()
         cluster.remove_pod("pod")
 
-    def _ask_network(self, features: Singles) -> Singles | str:
-        """Return the values, or why there are none."""
-        if self.network is None:
-            return NO_MODEL
+    def evaluate(self, state: State, row: int, work: Workspace, count: int) -> None:
+        """The forward pass for `decide`. A failure gives NaN, so that the fallback heuristic decides."""
+        self._failure = NO_MODEL if self.network is None else NOT_FINITE
+        work.values[:] = np.nan
         try:
-            return np.ascontiguousarray(self.network(features), np.float32).reshape(len(features))
+            if self.network is not None:
+                work.values[: 2 * count] = self.network(work.features[: 2 * count])
         except Exception:
             if not self._raised:
                 _log.exception("The value network raised; the fallback heuristic decides while it does")
-            self._raised = True
-            return MODEL_RAISED
+            self._raised, self._failure = True, MODEL_RAISED

@@ -5,9 +5,9 @@ They differ on purpose: a shortlist of near-twins hides the node that the networ
 
 import math
 
-from podberth_model.compiled import kernel
+from podberth_model.compiled import inlined
 from podberth_model.placement.demand import STEP, Demand, block_room
-from podberth_model.placement.features import (
+from podberth_model.placement.measures import (
     chance_over,
     crowd,
     expected_use,
@@ -30,7 +30,7 @@ FRAGMENTATION, BEST_FIT, SPARING, ROOMY = range(4)
 RANKERS = 4
 
 
-@kernel
+@inlined
 def _hot_pods(node: Node, demand: Demand, pod: PodRow, siblings: int, added: int) -> tuple[float, float]:
     """Return the pods at risk and the larger share in use, with the pod (`added` 1) or without (0)."""
     cpu_now, cpu_mean, memory_now = expected_use(node)
@@ -43,7 +43,7 @@ def _hot_pods(node: Node, demand: Demand, pod: PodRow, siblings: int, added: int
     return chance * crowd(node, demand, node.work_pods + added), max(level + swing, memory_level)
 
 
-@kernel
+@inlined
 def _card_change(node: Node, demand: Demand, pod: PodRow, slot: int) -> tuple[float, float, float]:
     """Return the rise in card waste, soon and ever, and the part of the card that stays free."""
     if not is_fraction(pod):
@@ -54,12 +54,12 @@ def _card_change(node: Node, demand: Demand, pod: PodRow, slot: int) -> tuple[fl
     return waste[1, after] - waste[1, before], waste[2, after] - waste[2, before], (free - pod.gpu) / CARD
 
 
-@kernel
+@inlined
 def _takes_largest(demand: Demand, cpu: float, memory: float, gpu: int) -> float:
     return 1.0 * (cpu >= demand.largest_cpu and memory >= demand.largest_memory and gpu >= demand.largest_gpu)
 
 
-@kernel
+@inlined
 def rate(
     node: Node, demand: Demand, pod: PodRow, slot: int, siblings: int
 ) -> tuple[float, float, float, float]:

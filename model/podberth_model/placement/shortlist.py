@@ -1,12 +1,13 @@
 """From the offered nodes to a few candidates, and each candidate as it would be with the pod on it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.compiled import Ints, Longs, Singles, Table, kernel
-from podberth_model.placement import features
+from podberth_model.compiled import Ints, Longs, Singles, Table, inlined, kernel
 from podberth_model.placement.demand import STEP, STEPS, is_reserved
+from podberth_model.placement.features import PLACEMENT, describe
 from podberth_model.placement.node import (
     BROKEN,
     NOWHERE,
@@ -24,60 +25,77 @@ from podberth_model.placement.state import State, count_siblings, estimate, new_
 DEFAULT_SIZE = 16
 # The order in which the rankers take turns to add their best remaining candidate.
 TURNS = (FRAGMENTATION, BEST_FIT, SPARING, FRAGMENTATION, SPARING, ROOMY, SPARING, BEST_FIT)
-# Gains this close are a tie, so that rounding differences between runtimes do not change the winner.
-TIE = 1e-5
 # A card that is as full as one on the list costs this much more, or they would all be alike.
 REPEAT = 0.05
-_SEEN = 1024
 
 
 class Workspace(NamedTuple):
     """Scratch arrays for one decision at a time. The first rows hold the shortlist."""
 
+    size: int  # the longest shortlist
+    columns: Ints  # of the features that the network reads
     nodes: Ints
     slots: Ints
     cards: Ints  # for a fraction of a GPU, the hundredths already taken from the option's card
     costs: Singles  # ranker, option
     listed: Singles  # the handicap of each such card, for those like it on the list
     features: Singles  # two rows a candidate: before, then after
+    values: Singles  # of those rows
+    gains: Singles  # by candidate
     ahead: Table[Node]
-    seen: Longs  # signatures met in this decision; the last entry numbers the decisions
+    seen: Longs  # a hash table of node states: each one's mark, and the decision that met it
+    decisions: Longs  # one number
 
 
-def new_workspace(nodes: int, size: int, *, slots: int = SHARED_CARDS) -> Workspace:
+def new_workspace(nodes: int, size: int, features: Sequence[str], *, slots: int = SHARED_CARDS) -> Workspace:
     """Make room for `nodes` offered nodes of up to `slots` slots, and a shortlist of `size`."""
     options = max(nodes * slots, 1)
     return Workspace(
+        size=size,
+        columns=PLACEMENT.columns(features),
         nodes=np.zeros(options, np.int32),
         slots=np.zeros(options, np.int32),
         cards=np.zeros(options, np.int32),
         listed=np.zeros(STEPS, np.float32),
         costs=np.zeros((RANKERS, options), np.float32),
-        features=np.zeros((2 * min(size, options), features.COUNT), np.float32),
+        features=np.zeros((2 * min(size, options), len(features)), np.float32),
+        values=np.zeros(2 * min(size, options), np.float32),
+        gains=np.zeros(min(size, options), np.float32),
         ahead=new_nodes(1),
-        seen=np.zeros(_SEEN + 1, np.int64),
+        seen=np.zeros((4 << nodes.bit_length(), 2), np.int64),
+        decisions=np.zeros(1, np.int64),
     )
+
+
+@inlined
+def _met_before(seen: Longs, decision: int, mark: int) -> bool:
+    """Return whether this decision has met the mark, and note that it now has."""
+    at = mark & (len(seen) - 1)
+    while seen[at, 1] == decision:
+        if seen[at, 0] == mark:
+            return True
+        at = (at + 1) & (len(seen) - 1)
+    seen[at, 0], seen[at, 1] = mark, decision
+    return False
 
 
 @kernel
 def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
-    """List the distinct places that fit on the nodes of the best tier, with each ranker's cost."""
+    """List the places that fit in the best tier of nodes, with their costs. Identical nodes count once."""
     pod, demand = state.pods[row], state.demand[0]
     count, lowest = 0, 2 * BROKEN + 1
-    work.seen[_SEEN] += 1
+    work.decisions[0] += 1
     for index in offered:
         node = state.nodes[index]
         tier = 2 * node.strain + is_reserved(demand, node, index)
         if tier > lowest:
             continue
         siblings = state.siblings[index]
-        mark = node.signature + (work.seen[_SEEN] << 32) + (siblings << 16) + tier
-        if work.seen[mark & (_SEEN - 1)] == mark:
+        if _met_before(work.seen, work.decisions[0], node.signature + 8 * siblings + tier):
             continue
         slot = first_slot(node, pod)
         if slot == NOWHERE:
             continue
-        work.seen[mark & (_SEEN - 1)] = mark
         if tier < lowest:
             count, lowest = 0, tier
         while slot != NOWHERE:
@@ -120,16 +138,16 @@ def _look_ahead(state: State, row: int, work: Workspace, count: int) -> None:
     pod, demand, ahead = state.pods[row], state.demand[0], work.ahead[0]
     for place in range(count):
         index = work.nodes[place]
-        features.describe(state.nodes[index], demand, work.features[2 * place])
+        describe(state.nodes[index], demand, work.columns, work.features[2 * place])
         work.ahead[0] = state.nodes[index]
         add_requests(ahead, pod, work.slots[place], 1)
         add_load(ahead, pod, state.siblings[index], 1)
-        features.describe(ahead, demand, work.features[2 * place + 1])
+        describe(ahead, demand, work.columns, work.features[2 * place + 1])
 
 
 @kernel
-def shortlist(state: State, row: int, offered: Ints, size: int, work: Workspace) -> int:
-    """Shortlist up to `size` places for the pod, with their features. Return how many; 0 if none fits.
+def shortlist(state: State, row: int, offered: Ints, work: Workspace) -> int:
+    """Shortlist places for the pod, with their features. Return how many; 0 if none fits.
 
     A node that is measured hot is listed only when no other fits, and a broken one after that. The
     network cannot be trusted with them: at the edge of a bounded feature, one more pod looks free.
@@ -140,34 +158,8 @@ def shortlist(state: State, row: int, offered: Ints, size: int, work: Workspace)
     metered = state.demand[0].metered
     if metered:
         count_siblings(state, pod.owner, 1)
-    count = _pick(work, _gather(state, row, offered, work), size)
+    count = _pick(work, _gather(state, row, offered, work), work.size)
     _look_ahead(state, row, work, count)
     if metered:
         count_siblings(state, pod.owner, -1)
     return count
-
-
-@kernel
-def winner(gains: Singles, count: int) -> int:
-    """Return the first candidate whose gain ties with the highest."""
-    highest = gains[0]
-    for place in range(count):
-        highest = max(highest, gains[place])
-    for place in range(count):
-        if gains[place] >= highest - TIE:
-            return place
-    return 0
-
-
-@kernel
-def score(gains: Singles, count: int, scores: Ints) -> None:
-    """Write the extender's scores: 10 for the winner, then 3 down to 1.
-
-    kube-scheduler adds its own resource scores, which would overturn a small lead.
-    """
-    for place in range(count):
-        better = 0
-        for other in range(count):
-            better += gains[other] > gains[place]
-        scores[place] = max(min(4 - better, 3), 1)
-    scores[winner(gains, count)] = 10

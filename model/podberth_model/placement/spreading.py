@@ -1,14 +1,11 @@
-"""kube-scheduler's default spreading of an owner's pods, so that a favourite is chosen where it can win."""
+"""kube-scheduler's PodTopologySpread score, so that a favourite is chosen where it can win."""
 
 import math
 
 import numpy as np
 
-from podberth_model.compiled import Floats, Ints, allocating_kernel
-from podberth_model.placement.node import NOWHERE
-from podberth_model.placement.state import State, count_siblings
+from podberth_model.compiled import Floats, Ints, Longs, allocating_kernel
 
-NO_ZONE = 0
 # The skews of the two constraints that kube-scheduler applies when a pod names none.
 HOST_SKEW = 3
 ZONE_SKEW = 5
@@ -17,44 +14,44 @@ AFFORDABLE = 2
 
 
 @allocating_kernel
-def spread_scores(state: State, owner: int, offered: Ints) -> Floats:
-    """Return the PodTopologySpread plugin's score, from 0 to 100, for each offered node."""
-    zones = 1
-    for index in offered:
-        zones = max(zones, state.nodes[index].zone + 1)
-    in_zone, present = np.zeros(zones), np.zeros(zones)
-    for index in offered:
-        present[state.nodes[index].zone] = 1
-    row = state.owners[owner].first_pod
-    while row != NOWHERE:
-        zone = state.nodes[state.pods[row].node].zone
-        if zone < zones:
-            in_zone[zone] += 1
-        row = state.pods[row].next_sibling
-
-    host_weight, zone_weight = math.log(len(offered) + 2), math.log(present.sum() + 2)
-    crowding = np.empty(len(offered))
-    count_siblings(state, owner, 1)
-    for place, index in enumerate(offered):
-        zone = state.nodes[index].zone
-        by_zone = 0.0 if zone == NO_ZONE else in_zone[zone] * zone_weight + ZONE_SKEW - 1
-        crowding[place] = round(state.siblings[index] * host_weight + HOST_SKEW - 1 + by_zone)
-    count_siblings(state, owner, -1)
-    most, least = crowding.max(), crowding.min()
-    for place in range(len(offered)):
-        crowding[place] = 100 * (most + least - crowding[place]) // most
-    return crowding
+def add_crowding(
+    crowding: Floats, rows: Ints, siblings: Ints, domains: Ints, by_host: bool, skew: int
+) -> None:
+    """Add one spread constraint's part. `siblings` has each one's row, and `domains` is by row."""
+    highest = 0
+    for row in rows:
+        highest = max(highest, row if by_host else domains[row])
+    counts, seen, size = np.zeros(highest + 1, np.int32), np.zeros(highest + 1, np.bool_), 0
+    for row in siblings:
+        domain = row if by_host else domains[row]
+        if domain <= highest:
+            counts[domain] += 1
+    for row in rows:
+        domain = row if by_host else domains[row]
+        size += not seen[domain]
+        seen[domain] = True
+    weight = math.log(size + 2)
+    for place, row in enumerate(rows):
+        if domains[row] > 0:
+            crowding[place] += counts[row if by_host else domains[row]] * weight + (skew - 1)
 
 
 @allocating_kernel
-def least_crowded(state: State, owner: int, offered: Ints) -> Ints:
-    """Return the offered nodes that spreading likes best."""
-    if len(offered) == 0:
-        return offered
-    scores = spread_scores(state, owner, offered)
-    kept, count, enough = np.empty_like(offered), 0, scores.max() - AFFORDABLE
-    for place, index in enumerate(offered):
-        if scores[place] >= enough:
-            kept[count] = index
-            count += 1
+def spread_scores(crowding: Floats) -> Longs:
+    scores, least, most = np.empty(len(crowding), np.int64), 2**62, 0
+    for place in range(len(scores)):
+        scores[place] = int(crowding[place] + 0.5)
+        least, most = min(least, scores[place]), max(most, scores[place])
+    for place in range(len(scores)):
+        scores[place] = 100 * (most + least - scores[place]) // most if most else 100
+    return scores
+
+
+@allocating_kernel
+def near_best(rows: Ints, totals: Longs, margin: int) -> Ints:
+    """Return the rows whose totals are within the margin of the highest."""
+    kept, count, enough = np.empty(len(rows), np.int32), 0, totals.max() - margin
+    for place, row in enumerate(rows):
+        kept[count] = row
+        count += totals[place] >= enough
     return kept[:count]

@@ -1,60 +1,51 @@
 """What the network sees of a choice. Times are relative to the ageing limit, and sizes to the cluster."""
 
 import math
+from typing import NamedTuple
 
-from podberth_model.compiled import Longs, Singles, kernel
-from podberth_model.network.folder import Schema
+from podberth_model.compiled import Longs, Singles, inlined, kernel
+from podberth_model.network.schema import Feature, Schema
 from podberth_model.queue.room import IN_USE, UNKEPT, foresee
-from podberth_model.queue.state import CPU, GPU, MEMORY, NOBODY, Queue
+from podberth_model.queue.state import CPU, GPU, MEMORY, NOBODY, Job, Queue, Status
 
 HOLD, WAIT = -1, -2  # in place of a card
 
-FEATURES = (
-    # The cluster, the same for every choice.
-    "gpus_free",
-    "queue_length",
-    "backlog",
-    "oldest_age",
-    "room_is_kept",
-    # The job, whether it starts or is held for.
-    "extra_work",  # over that of the smallest job that fits
-    "runtime",
-    "size",
-    "large",
-    "age",
-    "age_among_waiting",
-    "log_age",
-    "age_over_worst",  # against the longest wait so far
-    "age_over_backlog",
-    # A start.
-    "slowness",  # of this card, against the job's best
-    "card_appeal",  # to the other jobs
-    "card_free",
-    "cpu_bound",  # how far its share of CPU or memory exceeds its share of GPUs
-    "opens_a_node",
-    "borrows_kept_room",
-    # A hold.
-    "hold",
-    "hold_time",
-    "hold_ready",
-    "hold_age",
-    "hold_age_among_waiting",
-    "hold_queue_length",
-    "hold_size",
-    "hold_running",
-    "hold_log_age",
-    "hold_age_over_worst",
-    "hold_age_over_backlog",
-    # Waiting.
-    "wait",
-    "wait_gpus_free",
-    "wait_work",
-    "wait_slowness",
-    "wait_queue_length",
-)
-COUNT = len(FEATURES)
-SCHEMA = Schema("queue", 1, COUNT)
-_JOB, _START, _HOLD, _WAIT = map(FEATURES.index, ("extra_work", "slowness", "hold", "wait"))
+
+class Ages(NamedTuple):
+    """A job's wait, against various yardsticks."""
+
+    to_limit: float
+    among_waiting: float
+    logarithm: float
+    to_worst: float
+    to_backlog: float
+
+
+class Start(NamedTuple):
+    slowness: float
+    card_appeal: float
+    card_free: float
+    cpu_bound: float
+    opens_a_node: bool
+    borrows_kept_room: bool
+
+
+class Choice(NamedTuple):
+    """To start a job, to hold room for one, or to wait. Ages and the start are 0 where they do not apply."""
+
+    status: Status
+    job: Job  # for a wait, the smallest that fits
+    holds: bool
+    waits: bool
+    gpus_free: float
+    length: float  # of the queue, by `_log`
+    backlog: float
+    longest_wait: float
+    least_work: float  # of the jobs that fit
+    least_slowness: float
+    fits_in: float  # seconds
+    ages: Ages
+    start: Start
 
 
 @kernel
@@ -72,17 +63,102 @@ def _free_share(queue: Queue, card: int) -> float:
     return float(free / max(queue.totals[card, GPU], 1.0))
 
 
-@kernel
-def _describe_start(queue: Queue, job: int, card: int, out: Singles) -> None:
+_VERSION_1: tuple[Feature[Choice], ...] = (
+    # The cluster, the same for every choice.
+    Feature("gpus_free", "the share of GPUs that is free", lambda c: c.gpus_free),
+    Feature("queue_length", "how many jobs wait", lambda c: c.length),
+    Feature("backlog", "how much work waits", lambda c: _log(10 * c.backlog / c.status.ageing)),
+    Feature("oldest_age", "the longest wait now", lambda c: min(c.longest_wait / c.status.ageing, 1.0)),
+    Feature("room_is_kept", "room is kept for a job", lambda c: c.status.holder != NOBODY),
+    # The job, whether it starts or is held for.
+    Feature(
+        "extra_work",
+        "its work over the least that fits",
+        lambda c: _log(c.job.size * c.job.shortest / c.least_work),
+    ),
+    Feature(
+        "runtime", "its run time", lambda c: 0.0 if c.waits else _log(100 * c.job.shortest / c.status.ageing)
+    ),
+    Feature("size", "its size", lambda c: 0.0 if c.waits else _log(20 * c.job.size)),
+    Feature("large", "its share of the cluster", lambda c: 0.0 if c.waits else c.job.size),
+    Feature("age", "its wait, against the ageing limit", lambda c: c.ages.to_limit),
+    Feature("age_among_waiting", "its wait, against the longest now", lambda c: c.ages.among_waiting),
+    Feature("log_age", "the logarithm of its wait", lambda c: c.ages.logarithm),
+    Feature("age_over_worst", "its wait, against the longest so far", lambda c: c.ages.to_worst),
+    Feature("age_over_backlog", "its wait, against the work that waits", lambda c: c.ages.to_backlog),
+    # A start.
+    Feature("slowness", "this card, against the job's best", lambda c: c.start.slowness),
+    Feature("card_appeal", "how little other jobs want this card", lambda c: c.start.card_appeal),
+    Feature("card_free", "the share of such cards that is free", lambda c: c.start.card_free),
+    Feature("cpu_bound", "its share of CPU or memory exceeds that of GPUs", lambda c: c.start.cpu_bound),
+    Feature("opens_a_node", "it needs an idle node", lambda c: c.start.opens_a_node),
+    Feature("borrows_kept_room", "it needs room that is kept", lambda c: c.start.borrows_kept_room),
+    # A hold.
+    Feature("hold", "room is held", lambda c: c.holds),
+    Feature(
+        "hold_time",
+        "the time until it fits",
+        lambda c: _log(0.1 + 100 * c.fits_in / c.status.ageing) if c.holds else 0.0,
+    ),
+    Feature(
+        "hold_ready", "how much of its room is free", lambda c: c.holds * min(c.gpus_free / c.job.size, 1.0)
+    ),
+    Feature("hold_age", "`age`, for a hold", lambda c: c.holds * c.ages.to_limit),
+    Feature(
+        "hold_age_among_waiting", "`age_among_waiting`, for a hold", lambda c: c.holds * c.ages.among_waiting
+    ),
+    Feature("hold_queue_length", "`queue_length`, for a hold", lambda c: c.holds * c.length),
+    Feature("hold_size", "`large`, for a hold", lambda c: c.holds * c.job.size),
+    Feature(
+        "hold_running",
+        "how many jobs run",
+        lambda c: _log(1.0 * c.status.present - c.status.waiting) if c.holds else 0.0,
+    ),
+    Feature("hold_log_age", "`log_age`, for a hold", lambda c: c.holds * c.ages.logarithm),
+    Feature("hold_age_over_worst", "`age_over_worst`, for a hold", lambda c: c.holds * c.ages.to_worst),
+    Feature("hold_age_over_backlog", "`age_over_backlog`, for a hold", lambda c: c.holds * c.ages.to_backlog),
+    # Waiting.
+    Feature("wait", "nothing starts", lambda c: c.waits),
+    Feature("wait_gpus_free", "GPUs stay free", lambda c: c.waits * math.sqrt(c.gpus_free)),
+    Feature(
+        "wait_work",
+        "the least work that fits",
+        lambda c: _log(1000 * c.least_work / c.status.ageing) if c.waits else 0.0,
+    ),
+    Feature("wait_slowness", "the least `slowness` of any start", lambda c: c.waits * c.least_slowness),
+    Feature("wait_queue_length", "`queue_length`, for a wait", lambda c: c.waits * c.length),
+)
+SCHEMA = Schema("queue", _VERSION_1)
+COUNT = len(SCHEMA.names)
+_write, _COLUMNS = SCHEMA.write, SCHEMA.columns(SCHEMA.names)
+_NO_AGES, _NO_START = Ages(0.0, 0.0, 0.0, 0.0, 0.0), Start(0.0, 0.0, 0.0, 0.0, False, False)
+
+
+@inlined
+def _ages(status: Status, job: Job, longest: float, backlog: float) -> Ages:
+    waited, limit = max(status.now - job.submitted, 0.0), status.ageing
+    return Ages(
+        to_limit=min(waited / limit, 1.0),
+        among_waiting=waited / (longest + 0.01 * limit),  # Waits of under a hundredth of the limit are alike.
+        logarithm=_log(1 + 300 * waited / limit),
+        to_worst=min(waited / (status.worst_wait + 0.02 * limit), 1.0) ** 2,
+        to_backlog=waited / (waited + 2 * backlog + 0.02 * limit),
+    )
+
+
+@inlined
+def _start(queue: Queue, job: int, card: int) -> Start:
     row, totals = queue.jobs[job], queue.totals[card]
     demand, pods = queue.demand[row.shape], queue.pods[row.shape]
     other = max(demand[CPU] / max(totals[CPU], 1e-9), demand[MEMORY] / max(totals[MEMORY], 1e-9))
-    out[0] = 1 - row.shortest / queue.runtime[job, card]
-    out[1] = 1 - queue.appeal[card] / queue.status[0].present
-    out[2] = _free_share(queue, card) if len(queue.appeal) > 2 else 0.0
-    out[3] = max(1 - demand[GPU] / max(totals[GPU], 1.0) / max(other, 1e-12), 0.0)
-    out[4] = queue.slots[row.shape, IN_USE, card] < pods
-    out[5] = queue.slots[row.shape, UNKEPT, card] < pods
+    return Start(
+        slowness=1 - row.shortest / queue.runtime[job, card],
+        card_appeal=1 - queue.appeal[card] / queue.status[0].present,
+        card_free=_free_share(queue, card) if len(queue.appeal) > 2 else 0.0,
+        cpu_bound=max(1 - demand[GPU] / max(totals[GPU], 1.0) / max(other, 1e-12), 0.0),
+        opens_a_node=queue.slots[row.shape, IN_USE, card] < pods,
+        borrows_kept_room=queue.slots[row.shape, UNKEPT, card] < pods,
+    )
 
 
 @kernel
@@ -92,33 +168,15 @@ def describe(queue: Queue, jobs: Longs, cards: Longs, count: int, backlog: float
     free, length = _free_share(queue, len(queue.appeal) - 1), _log(float(status.waiting))
     longest = max(status.now - queue.jobs[queue.waiting[0]].submitted, 0.0)
     least, slowness = first.size * first.shortest, 1.0
-    for choice in range(count):
-        job, card, values = jobs[choice], cards[choice], out[choice]
-        values[:] = 0.0
-        values[0], values[1], values[2] = free, length, _log(10 * backlog / status.ageing)
-        values[3], values[4] = min(longest / status.ageing, 1.0), status.holder != NOBODY
-        if card == WAIT:
-            values[_WAIT], values[_WAIT + 1] = 1.0, math.sqrt(free)
-            values[_WAIT + 2], values[_WAIT + 3] = _log(1000 * least / status.ageing), slowness
-            values[_WAIT + 4] = length
-            continue
-        row = queue.jobs[job]
-        waited = max(status.now - row.submitted, 0.0)
-        # Waits of under a hundredth of the limit are all alike.
-        age, among = min(waited / status.ageing, 1.0), waited / (longest + 0.01 * status.ageing)
-        values[_JOB] = _log(row.size * row.shortest / least)
-        values[_JOB + 1], values[_JOB + 2] = _log(100 * row.shortest / status.ageing), _log(20 * row.size)
-        values[_JOB + 3], values[_JOB + 4], values[_JOB + 5] = row.size, age, among
-        values[_JOB + 6] = _log(1 + 300 * waited / status.ageing)
-        values[_JOB + 7] = min(waited / (status.worst_wait + 0.02 * status.ageing), 1.0) ** 2
-        values[_JOB + 8] = waited / (waited + 2 * backlog + 0.02 * status.ageing)
-        if card == HOLD:
-            values[_HOLD + 7] = _log(float(status.present - status.waiting))
-            for place in range(3):
-                values[_HOLD + 8 + place] = values[_JOB + 6 + place]
-            values[_HOLD], values[_HOLD + 1] = 1.0, _log(0.1 + 100 * foresee(queue, job)[0] / status.ageing)
-            values[_HOLD + 2], values[_HOLD + 3], values[_HOLD + 4] = min(free / row.size, 1.0), age, among
-            values[_HOLD + 5], values[_HOLD + 6] = length, row.size
-        else:
-            _describe_start(queue, job, card, values[_START:])
-            slowness = min(slowness, float(values[_START]))
+    for place in range(count):
+        job, holds, waits = jobs[place], cards[place] == HOLD, cards[place] == WAIT
+        row, start = first if waits else queue.jobs[job], _NO_START
+        ages = _NO_AGES if waits else _ages(status, row, longest, backlog)
+        fits_in = foresee(queue, job)[0] if holds else 0.0
+        if not (holds or waits):
+            start = _start(queue, job, cards[place])
+            slowness = min(slowness, start.slowness)
+        choice = Choice(
+            status, row, holds, waits, free, length, backlog, longest, least, slowness, fits_in, ages, start
+        )
+        _write(choice, _COLUMNS, out[place])

@@ -7,11 +7,9 @@ table by card stands for "any node", which is for jobs that need no GPU or fit n
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from podberth_model.compiled import Floats, Longs, Table, kernel, new_table
+from podberth_model.compiled import Flags, Floats, Longs, Table, kernel, new_table
 
-Flags = NDArray[np.bool_]
 GPU, CPU, MEMORY = range(3)  # the first resources; a caller may add more
 NOBODY = -1
 DAY = 86_400.0

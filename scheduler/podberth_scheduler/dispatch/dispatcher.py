@@ -60,7 +60,7 @@ class Dispatcher:
         self, settings: Settings, control: ControlSettings, *, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._settings, self._clock, self._started = settings, clock, clock()
-        self._weights = load_model(settings.model, schemas=[SCHEMA]).weights
+        self._weights = load_model(settings.model, SCHEMA).weights_for(SCHEMA.names)
         self.runtime = runtime = Runtime("dispatch", ApiServer(settings.kubeconfig), control)
         self.members = {own.name: Member(own, settings, runtime, clock) for own in settings.members}
         self._hub = Hub(runtime)

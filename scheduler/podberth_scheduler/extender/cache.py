@@ -240,7 +240,6 @@ class Cache:
                 allocatable=shape.allocatable,
                 pod_slots=shape.pod_slots,
                 card_model=shape.card.model,
-                zone=zone,
             )
             self._pod_index.move_node(name, self.cluster.row(name))
             self.names.put(name, self.cluster.row(name))

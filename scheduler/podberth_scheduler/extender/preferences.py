@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.placement import spreading
-from podberth_scheduler.extender import scoring
 from podberth_scheduler.extender.scheduler_config import PREFERENCE_WEIGHTS
 from podberth_scheduler.kube.objects import Expression, Pod, SpreadConstraint, WeightedNodeTerm
 from podberth_scheduler.kube.selectors import (
@@ -69,7 +68,7 @@ class Preferences:
         if not scores:
             return rows
         first, *others = (PREFERENCE_WEIGHTS[plugin] * score for plugin, score in scores.items())
-        return scoring.near_best(rows, sum(others, first), _AFFORDABLE)
+        return spreading.near_best(rows, sum(others, first), _AFFORDABLE)
 
     def scores(self, pod: Pod, rows: Rows) -> dict[str, Scores]:
         """Each plugin's score from 0 to 100 for each row. Plugins with nothing to say are left out."""
@@ -151,8 +150,8 @@ class Preferences:
                     siblings = siblings[self._has_every_key(constraints, siblings)]
                 siblings = self._on_included_nodes(pod, constraint, siblings)
             skew = min(max(constraint.max_skew, 1), _MOST)
-            scoring.add_crowding(crowding, rows, siblings, self.nodes.domains(key), key == HOSTNAME, skew)
-        return scoring.spread_scores(crowding)
+            spreading.add_crowding(crowding, rows, siblings, self.nodes.domains(key), key == HOSTNAME, skew)
+        return spreading.spread_scores(crowding)
 
     def _has_every_key(
         self, constraints: list[tuple[SpreadConstraint, Selector]], rows: Rows

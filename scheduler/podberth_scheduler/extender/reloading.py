@@ -7,6 +7,7 @@ from pathlib import Path
 
 from podberth_model.errors import InputError
 from podberth_model.network import folder
+from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
 from podberth_scheduler.extender.metrics import Telemetry
 from podberth_scheduler.extender.settings import TlsFiles
@@ -46,7 +47,7 @@ class Models:
 
     def load(self) -> Placer:
         """The folder's model, checked and warm. Raises ModelError."""
-        model = folder.load_model(self._source)
+        model = folder.load_model(self._source, PLACEMENT)
         placer = Placer(model)
         placer.warm_up()
         self._telemetry.model.info(

@@ -20,6 +20,7 @@ from starlette.types import ASGIApp
 
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
+from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
 from podberth_scheduler.extender.app import extender_app, status_app
 from podberth_scheduler.extender.cache import Cache
@@ -63,7 +64,7 @@ class _Server:
         self._certificates = Certificates(settings.tls) if settings.tls.cert else None
         api = ApiServer(settings.kubeconfig)
         source = DEFAULT_MODEL if settings.model is None else settings.model
-        load_model(source)  # Most bad folders are refused here, before the slow part.
+        load_model(source, PLACEMENT)  # Most bad folders are refused here, before the slow part.
         self._telemetry = telemetry = Telemetry()
         self._models = Models(source, telemetry)
         self._cache = Cache(telemetry=telemetry, decision_log_size=settings.decision_log_size)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from podberth_scheduler.extender import scoring
+from podberth_model.placement import spreading
 from podberth_scheduler.extender.names import NameTable, hash_names
 
 
@@ -10,5 +10,5 @@ def warm_up() -> None:
     table, crowding = NameTable(), np.zeros(1)
     table.put("node", 0)
     rows = table.rows(hash_names(["node"]))
-    scoring.add_crowding(crowding, rows, rows, rows, True, 1)
-    scoring.near_best(rows, scoring.spread_scores(crowding), 0)
+    spreading.add_crowding(crowding, rows, rows, rows, True, 1)
+    spreading.near_best(rows, spreading.spread_scores(crowding), 0)

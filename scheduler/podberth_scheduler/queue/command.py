@@ -73,7 +73,7 @@ def run_queue(kubeconfig: Path | None, model: Path | None, limits: Limits, setti
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     runtime = Runtime("queue", ApiServer(kubeconfig), settings)
-    chooser = Chooser(load_model(model or QUEUE_MODEL, schemas=[SCHEMA]).network())
+    chooser = Chooser(load_model(model or QUEUE_MODEL, SCHEMA).network(SCHEMA.names))
     if limits.deadline <= limits.ageing:
         logging.warning("--deadline is not above --ageing, so no job ever gets an overdue job's reservation")
     runtime.run(Controller(runtime, chooser, limits).step)

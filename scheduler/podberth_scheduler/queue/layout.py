@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from podberth_model.compiled import Floats, Longs
-from podberth_model.queue.state import CPU, GPU, Flags, pods_that_fit
+from podberth_model.compiled import Flags, Floats, Longs
+from podberth_model.queue.state import CPU, GPU, pods_that_fit
 from podberth_scheduler.kube.objects import Taint
 from podberth_scheduler.kube.requests import amounts, pod_requests
 from podberth_scheduler.kube.selectors import node_matches, tolerated

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
+from podberth_model.placement.features import PLACEMENT
 from podberth_sim.lab.controlplane import ControlPlaneError
 from podberth_sim.lab.demo import report
 from podberth_sim.lab.demo.generated import generate
@@ -35,7 +36,7 @@ def demo(
     """Send one workload through kube-scheduler, MostAllocated and Podberth, on a local control plane."""
     if trace is None and (nodes or sample):
         raise InputError(f"{'--nodes' if nodes else '--sample'} needs --trace")
-    load_model(model)  # Refuse a bad one now, and not after the baselines have run.
+    load_model(model, PLACEMENT)  # Refuse a bad one now, and not after the baselines have run.
     out = Console(highlight=False)
     if trace is None:
         contests = [_show(generate(seed), seed, model=model, out=out) for seed in range(seeds)]

@@ -12,8 +12,8 @@ from podberth_sim.catalogue import SCENARIOS, open_scenarios
 from podberth_sim.commands.options import Dask, Workers, with_scenario_options
 from podberth_sim.evaluation import compare
 from podberth_sim.executors import open_executor
+from podberth_sim.report.learning import learning_curves
 from podberth_sim.report.page import check_destination, write_page
-from podberth_sim.report.plots import learning_curves
 from podberth_sim.report.tables import print_sections, table_sections
 
 
@@ -49,6 +49,6 @@ def evaluate(
     else:
         print_sections(sections)
     if report:
-        sections += [*opened.charts(comparison), *learning_curves(comparison, opened.shipped_model)]
+        sections += [*opened.charts(comparison), *learning_curves(comparison)]
         command = shlex.join(["podberth-sim", *sys.argv[1:]])
         write_page(report, title=f"Podberth: {scenario}", command=command, sections=sections)

@@ -106,7 +106,7 @@ def train(
             raise InputError("--keep needs es, and names some of the scenarios to train, but not all")
         method = replace(method, kept=tuple(keep))
     source = start_from or plan.start_from or ""
-    current = load_model(source, schemas=[plan.schema]) if source else None
+    current = load_model(source, plan.schema) if source else None
     if hidden and current:
         raise InputError(f"--hidden: training goes on from {source}, whose layers cannot change")
     if len(hidden or ()) > MAX_LAYERS:
@@ -114,7 +114,7 @@ def train(
     if plan.judge and locate(source).resolve() == out.resolve():
         raise InputError(f"--out {out}: holds the current model, which is needed to roll back")
     start = (
-        current.weights
+        current.weights_for(plan.schema.names)
         if current
         else first_weights(plan.task, tuple(hidden or method.hidden), generator(Purpose.SEARCH, seed))
     )
@@ -134,7 +134,7 @@ def train(
 
     manifest = Manifest(
         kind=plan.schema.kind,
-        feature_schema_version=plan.schema.version,
+        features=plan.schema.names,
         objective=plan.objective,
         hidden=weights.hidden,
         shortlist_size=plan.shortlist_size,

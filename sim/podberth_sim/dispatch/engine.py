@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.compiled import Floats, Longs, Singles, allocating_kernel, kernel
-from podberth_model.dispatch.decision import COUNT, Flags, best_option, load, look_ahead, share
+from podberth_model.compiled import Flags, Floats, Longs, Singles, allocating_kernel, kernel
+from podberth_model.dispatch.decision import COUNT, best_option, load, look_ahead, share
 from podberth_model.dispatch.fit import fits, spread
-from podberth_model.network.forward import forward
+from podberth_model.network.forward import Layers, forward
 from podberth_sim.dispatch.workload import Episode
 
 RANDOM, ROUND_ROBIN, FIRST_FIT, LEAST_LOAD, GREEDY, GREEDY_DEFER, LEARNED = range(7)
@@ -22,8 +22,7 @@ class Rules(NamedTuple):
 
 class Player(NamedTuple):
     kind: int
-    vector: Singles
-    sizes: Longs
+    layers: Layers
     explore: float  # the chance of a random choice
     seed: int
 
@@ -99,6 +98,7 @@ def run(episode: Episode, capacity: Floats, rules: Rules, player: Player, log: L
     waiting, running = np.empty(jobs, np.int64), np.empty(jobs, np.int64)
     request, loads, gains = np.empty(2), np.empty(count), np.empty(count + 1)
     allowed, features = np.empty(count + 1, np.bool_), np.empty((count + 1, 2, COUNT), np.float32)
+    values = np.empty(2 * count + 2, np.float32)
     arrived = queued = active = logged = 0
     last = -1
     for step in range(len(out.shares)):
@@ -136,7 +136,7 @@ def run(episode: Episode, capacity: Floats, rules: Rules, player: Player, log: L
                     for option in range(count + 1):
                         gains[option] = np.random.random()
                 elif player.kind == LEARNED:
-                    values = forward(player.vector, player.sizes, features.reshape(-1, COUNT))
+                    forward(player.layers, features.reshape(-1, COUNT), values)
                     for option in range(count + 1):
                         gains[option] = values[2 * option + 1] - values[2 * option]
                 else:

@@ -1,18 +1,20 @@
 """Policies by name, and what an episode scores under one."""
 
-from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from podberth_model.compiled import Floats
 from podberth_model.dispatch.decision import COUNT, SCHEMA, SHIPPED_MODEL
 from podberth_model.errors import InputError
-from podberth_model.network.folder import load_model, locate
-from podberth_model.network.forward import layer_sizes
+from podberth_model.network.folder import locate
+from podberth_model.network.forward import Layers
 from podberth_model.network.weights import Weights
 from podberth_sim.dispatch import engine
 from podberth_sim.dispatch.engine import Log, Played, Player, Rules
 from podberth_sim.dispatch.workload import Episode
+from podberth_sim.policies import SHIPPED_POLICY, Rule, read_policy
 
 BASELINES = {
     "random": engine.RANDOM,
@@ -24,22 +26,19 @@ BASELINES = {
 }
 
 
-@dataclass(frozen=True)
-class Network:
-    weights: Weights
+class Policy(NamedTuple):
+    kind: int
+    weights: Weights = Weights.zeros(1, ())
     explore: float = 0.0
-
-
-Policy = int | Network
+    folder: Path | None = None
 
 
 def parse_policy(text: str) -> Policy:
-    if text in BASELINES:
-        return BASELINES[text]
-    folder = locate(SHIPPED_MODEL if text == "podberth" else text)
-    if not folder.is_dir():
-        raise InputError(f"policy {text}: not a model folder, nor one of {', '.join(BASELINES)}, podberth")
-    return Network(load_model(folder, schemas=[SCHEMA]).weights)
+    baselines = {name: (kind, None) for name, kind in BASELINES.items()}
+    shipped = {SHIPPED_POLICY: locate(SHIPPED_MODEL)}
+    if isinstance(found := read_policy(text, baselines, shipped, SCHEMA), Rule):
+        return Policy(found.kind)
+    return Policy(engine.LEARNED, found.weights_for(SCHEMA.names), folder=found.folder)
 
 
 def new_log(episode: Episode, rows: int) -> Log:
@@ -49,12 +48,7 @@ def new_log(episode: Episode, rows: int) -> Log:
 
 
 def play(episode: Episode, policy: Policy, rules: Rules, *, seed: int = 0, log: Log | None = None) -> Played:
-    if isinstance(policy, Network):
-        player = Player(
-            engine.LEARNED, policy.weights.vector, layer_sizes(policy.weights), policy.explore, seed
-        )
-    else:
-        player = Player(policy, np.zeros(0, np.float32), np.zeros(0, np.int64), 0.0, seed)
+    player = Player(policy.kind, Layers.of(policy.weights), policy.explore, seed)
     capacity, jobs = np.add.reduceat(episode.nodes, episode.first_node[:-1]), len(episode.arrival)
     most = episode.steps + int(episode.duration.sum()) + 1  # as if they ran one at a time
     out = Played(np.full(jobs, -1), np.full(jobs, -1), np.empty((most, len(capacity), 2)))

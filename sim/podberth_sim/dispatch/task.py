@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from podberth_model.compiled import Floats, Singles
-from podberth_model.dispatch.decision import FEATURES
+from podberth_model.dispatch.decision import SCHEMA
 from podberth_model.network.weights import Weights
-from podberth_sim.dispatch.engine import Log, Played, Rules
-from podberth_sim.dispatch.policies import Network, measure, new_log, play, reward_terms
+from podberth_sim.dispatch.engine import LEARNED, Log, Played, Rules
+from podberth_sim.dispatch.policies import Policy, measure, new_log, play, reward_terms
 from podberth_sim.dispatch.workload import LONGEST, Episode, draw_episode
 from podberth_sim.training.task import Trajectory
 
@@ -33,16 +33,19 @@ class FederationTask:
     def prior(self) -> Singles:
         """These weights make the gain the immediate reward, so training starts as `greedy-defer`."""
         named = {"load": self.rules.alpha, "apart": -2 * self.rules.beta, "lopsided": -self.rules.gamma}
-        return np.array([named.get(name, 0.0) for name in FEATURES], np.float32)
+        return SCHEMA.vector(named)
 
     def scales(self) -> Singles:
-        return np.array(
-            [_SCALES.get(name) or _SCALES.get(name.partition("_")[0], 1.0) for name in FEATURES], np.float32
+        return SCHEMA.vector(
+            {name: _SCALES.get(name) or _SCALES.get(name.partition("_")[0], 1.0) for name in SCHEMA.names}
         )
 
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
         episode = draw_episode(rng, self.fleets[family], TRAINING_STEPS)
-        scores = (measure(episode, play(episode, Network(each), self.rules), self.rules) for each in networks)
+        scores = (
+            measure(episode, play(episode, Policy(LEARNED, each), self.rules), self.rules)
+            for each in networks
+        )
         return np.array(
             [
                 score["reward"]
@@ -53,7 +56,7 @@ class FederationTask:
         )
 
     def close_calls(self, family: int, rng: np.random.Generator, weights: Weights) -> Singles:
-        _, _, log = self._logged(family, rng, Network(weights))
+        _, _, log = self._logged(family, rng, Policy(LEARNED, weights))
         rows = np.flatnonzero((log.step >= 0) & (np.isfinite(log.gains).sum(axis=1) > 1))
         calls: Singles = log.features[rows[:, None], np.argsort(-log.gains[rows], axis=1)[:, :2]]
         return calls
@@ -62,7 +65,7 @@ class FederationTask:
         self, weights: Weights, explore: float, snapshots: int, family: int, rng: np.random.Generator
     ) -> Trajectory | None:
         """Play epsilon-greedily. A snapshot is a step's last decision, whose result is scored."""
-        episode, played, log = self._logged(family, rng, Network(weights, explore))
+        episode, played, log = self._logged(family, rng, Policy(LEARNED, weights, explore))
         rows = np.flatnonzero(np.diff(log.step) > 0)[:snapshots]
         if len(rows) < 2:
             return None
@@ -76,7 +79,7 @@ class FederationTask:
         price = WAIT_PRICE / 100 * loads.shape[1] * episode.steps / len(episode.arrival)
         # A deferred job is not lost, so the queue earns what the job will earn once it is sent.
         worth = _STEPS_AHEAD * earned.sum() / loads[: steps[-1]].sum()
-        held = log.features[rows, -1, 1, FEATURES.index("held")]
+        held = log.features[rows, -1, 1, SCHEMA.names.index("held")]
         widest = max(count or 2 for count in self.fleets) + 1  # A batch mixes the families.
         options, action = np.resize(np.arange(log.gains.shape[1]), widest), log.action[rows]
         candidates = np.where(np.isfinite(log.gains[rows][:, options]), options, action[:, None])
@@ -90,7 +93,7 @@ class FederationTask:
             discount=np.append(DISCOUNT ** np.diff(steps), np.nan).astype(np.float32),
         )
 
-    def _logged(self, family: int, rng: np.random.Generator, network: Network) -> tuple[Episode, Played, Log]:
+    def _logged(self, family: int, rng: np.random.Generator, network: Policy) -> tuple[Episode, Played, Log]:
         episode = draw_episode(rng, self.fleets[family], TRAINING_STEPS)
         log = new_log(episode, 2 * len(episode.arrival))
         return episode, play(episode, network, self.rules, seed=int(rng.integers(2**31)), log=log), log

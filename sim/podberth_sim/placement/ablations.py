@@ -5,17 +5,16 @@ server refuses.
 """
 
 from enum import StrEnum
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from podberth_model.compiled import Longs, Singles, allocating_kernel, kernel
-from podberth_model.network.folder import PLACEMENT, Schema
-from podberth_model.placement import features
+from podberth_model.compiled import Ints, Longs, Singles, kernel
+from podberth_model.network.forward import Layers, forward
+from podberth_model.network.schema import Feature, Schema
+from podberth_model.placement.features import PLACEMENT, describe
+from podberth_model.placement.measures import gpu_scale, share
 from podberth_model.placement.node import CARD, Node, PodRow, is_fraction
 from podberth_model.placement.shortlist import Workspace
 from podberth_model.placement.state import State
-
-_POD_FEATURES = 8
 
 
 class Ablation(StrEnum):
@@ -24,48 +23,80 @@ class Ablation(StrEnum):
     NO_USAGE = "no-usage"  # no samples from nodes or pods
 
 
-def schema_of(ablation: Ablation | None) -> Schema:
-    if ablation is None:
-        return PLACEMENT
-    inputs = PLACEMENT.inputs + (_POD_FEATURES if ablation is Ablation.NO_LOOK_AHEAD else 0)
-    return Schema(f"{PLACEMENT.kind}/{ablation}", PLACEMENT.version, inputs)
+class _Place(NamedTuple):
+    pod: PodRow
+    node: Node
+    slot: int
+
+
+_POD_FEATURES: tuple[Feature[_Place], ...] = (
+    Feature("pod_cpu", "its CPU request", lambda p: share(p.pod.cpu, p.node.cpu)),
+    Feature("pod_memory", "its memory request", lambda p: share(p.pod.memory, p.node.memory)),
+    Feature("pod_gpus", "its GPUs", lambda p: p.pod.gpu * gpu_scale(p.node)),
+    Feature("pod_card", "its part of one card", lambda p: min(p.pod.gpu / CARD, 1.0)),
+    Feature(
+        "pod_slot",
+        "its card or cell",
+        lambda p: p.node.shared[p.slot] / CARD if is_fraction(p.pod) else p.slot,
+    ),
+    Feature("pod_cpu_now", "its CPU use", lambda p: share(p.pod.cpu_now, p.node.cpu)),
+    Feature("pod_memory_now", "its memory use", lambda p: share(p.pod.memory_now, p.node.memory)),
+    Feature("pod_cpu_swing", "how that swings", lambda p: share(p.pod.cpu_variance**0.5, p.node.cpu)),
+)
+POD = Schema("pod", _POD_FEATURES)
+_describe_pod = POD.write
+
+
+def schema_of(ablation: Ablation | None) -> Schema[Any]:
+    more: tuple[Any, ...] = _POD_FEATURES if ablation is Ablation.NO_LOOK_AHEAD else ()
+    kind = f"{PLACEMENT.kind}/{ablation}"
+    return Schema(kind, (*PLACEMENT.version_1, *more), PLACEMENT.added) if ablation else PLACEMENT
+
+
+class AblatedNetwork(NamedTuple):
+    """A forward pass that first rewrites the candidates' features."""
+
+    layers: Layers
+    pooled: bool  # or else with no look-ahead
+    pod_columns: Ints
+    described: Singles  # each node's features, and then their sum
+    stamps: Longs  # the state of each node when it was described
+
+    def evaluate(self, state: State, row: int, work: Workspace, count: int) -> None:
+        if self.pooled:
+            _pool_features(state, work, count, self.described, self.stamps)
+        else:
+            _replace_look_ahead(state, row, work, count, self.pod_columns)
+        forward(self.layers, work.features[: 2 * count], work.values)
+        for place in range(2 * count if self.pooled else 0):
+            work.values[place] *= len(state.nodes)
 
 
 @kernel
-def _describe_pod(pod: PodRow, node: Node, slot: int, out: Singles) -> None:
-    out[0], out[1] = features.share(pod.cpu, node.cpu), features.share(pod.memory, node.memory)
-    out[2], out[3] = pod.gpu * features.gpu_scale(node), min(pod.gpu / CARD, 1.0)
-    out[4] = node.shared[slot] / CARD if is_fraction(pod) else slot
-    out[5], out[6] = features.share(pod.cpu_now, node.cpu), features.share(pod.memory_now, node.memory)
-    out[7] = features.share(pod.cpu_variance**0.5, node.cpu)
-
-
-@allocating_kernel
-def beside_the_pod(state: State, row: int, work: Workspace, count: int) -> Singles:
-    """Return inputs with no look-ahead: zeros, then each candidate as it is with the pod's own features."""
-    inputs = np.zeros((2 * count, features.COUNT + _POD_FEATURES), np.float32)
+def _replace_look_ahead(state: State, row: int, work: Workspace, count: int, pod_columns: Ints) -> None:
+    """Each candidate gets zeros for "before", and for "after" the node as it is with the pod's features."""
     for place in range(count):
-        for at in range(features.COUNT):
-            inputs[2 * place + 1, at] = work.features[2 * place, at]
-        node, out = state.nodes[work.nodes[place]], inputs[2 * place + 1, features.COUNT :]
-        _describe_pod(state.pods[row], node, work.slots[place], out)
-    return inputs
+        before, after = work.features[2 * place], work.features[2 * place + 1]
+        for at in range(len(before)):
+            before[at], after[at] = 0.0, before[at]
+        _describe_pod(
+            _Place(state.pods[row], state.nodes[work.nodes[place]], work.slots[place]), pod_columns, after
+        )
 
 
 @kernel
-def pool_features(state: State, work: Workspace, count: int, described: Singles, stamps: Longs) -> None:
-    """Replace each candidate's features by the mean of all nodes. The last described row is their sum."""
+def _pool_features(state: State, work: Workspace, count: int, described: Singles, stamps: Longs) -> None:
+    """Replace each candidate's features by the mean of all nodes."""
     nodes, total = len(state.nodes), described[-1]
+    total[:] = 0.0
     for index in range(nodes):
         stamp = state.nodes[index].signature + state.demand[0].summarised_at
         if stamps[index] != stamp:
             stamps[index] = stamp
-            features.describe(state.nodes[index], state.demand[0], described[index])
-    total[:] = 0.0
-    for index in range(nodes):
-        for at in range(features.COUNT):
+            describe(state.nodes[index], state.demand[0], work.columns, described[index])
+        for at in range(len(total)):
             total[at] += described[index, at]
     for place in range(count):
         before, after = work.features[2 * place], work.features[2 * place + 1]
-        for at in range(features.COUNT):
+        for at in range(len(total)):
             before[at], after[at] = total[at] / nodes, (total[at] + after[at] - before[at]) / nodes

@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from podberth_model.compiled import Floats, Ints, allocating_kernel, kernel
+from podberth_model.compiled import Ints, kernel, subkernel
 from podberth_model.placement.node import (
     CARD,
     NOWHERE,
@@ -15,11 +13,11 @@ from podberth_model.placement.node import (
     is_fraction,
     next_slot,
 )
-from podberth_model.placement.spreading import spread_scores
 from podberth_model.placement.state import estimate
 from podberth_sim.placement import kube
-from podberth_sim.placement.engine import Clock, NodeTally, World, commit, next_arrival, uniform
+from podberth_sim.placement.engine import bind, next_pod
 from podberth_sim.placement.fgd import Fgd, fgd_score
+from podberth_sim.placement.world import Clock, NodeTotals, World, uniform
 
 RANDOM, KUBE_DEFAULT, MOST_ALLOCATED, TRIMARAN, LOAD_AWARE, CEILING, BEST_FIT, FGD, FIRST_FIT, WORST_FIT = (
     range(10)
@@ -41,7 +39,7 @@ BASELINES: dict[str, tuple[int, float | None]] = {
 _AVOID = 10_000.0
 
 
-@kernel
+@subkernel
 def _slot_room(node: Node, pod: PodRow, slot: int) -> float:
     if is_fraction(pod):
         return float(CARD - node.shared[slot])
@@ -49,14 +47,14 @@ def _slot_room(node: Node, pod: PodRow, slot: int) -> float:
     return second if slot else first
 
 
-@kernel
-def _choose_slot(world: World, kind: int, node: Node, pod: PodRow) -> int:
+@subkernel
+def _choose_slot(clock: Clock, kind: int, node: Node, pod: PodRow) -> int:
     """The fullest card or cell that fits, unless the policy's name says otherwise."""
     best, lowest, slot = NOWHERE, math.inf, first_slot(node, pod)
     while slot != NOWHERE:
         cost = _slot_room(node, pod, slot)
         if kind == RANDOM:
-            cost = uniform(world.clock[0])
+            cost = uniform(clock)
         elif kind == FIRST_FIT:
             cost = float(slot)
         elif kind == WORST_FIT:
@@ -67,45 +65,54 @@ def _choose_slot(world: World, kind: int, node: Node, pod: PodRow) -> int:
     return best
 
 
-@kernel
+@subkernel
 def _room_after(node: Node, pod: PodRow) -> float:
     cpu = node.cpu - node.cpu_requested - pod.cpu
     return 50 * (cpu / 128_000 + (node.gpu_free - pod.gpu) / (8 * CARD))
 
 
-@kernel
-def _trimaran(node: Node, tally: NodeTally, pod: PodRow, target: float) -> float:
-    use = 100 * (max(node.cpu_sample, 0.0) + 1.5 * (tally.new_cpu + pod.cpu)) / node.cpu
+@subkernel
+def _unmeasured(node: Node, totals: NodeTotals) -> tuple[float, float]:
+    """Return the requests of the pods that the node's sample, if it has one, does not include."""
+    if node.cpu_sample < 0:
+        return node.cpu_requested, node.memory_requested
+    return totals.new_cpu, totals.new_memory
+
+
+@subkernel
+def _trimaran(node: Node, totals: NodeTotals, pod: PodRow, target: float) -> float:
+    use = 100 * (max(node.cpu_sample, 0.0) + 1.5 * (_unmeasured(node, totals)[0] + pod.cpu)) / node.cpu
     if use <= target:
         return round(target + (100 - target) * use / target)
     return round(max(target * (100 - use) / (100 - target), 0.0))
 
 
-@kernel
-def _load_aware(node: Node, tally: NodeTally, pod: PodRow, limit: float, limit_ratio: float) -> float:
+@subkernel
+def _load_aware(node: Node, totals: NodeTotals, pod: PodRow, limit: float, limit_ratio: float) -> float:
     cpu, memory = max(node.cpu_sample, 0.0), max(node.memory_sample, 0.0)
     avoided = 100 * cpu > limit * node.cpu or memory > 0.95 * node.memory
-    cpu += 0.85 * limit_ratio * (tally.new_cpu + pod.cpu)
-    memory += 0.70 * limit_ratio * (tally.new_memory + pod.memory)
+    new_cpu, new_memory = _unmeasured(node, totals)
+    cpu += 0.85 * limit_ratio * (new_cpu + pod.cpu)
+    memory += 0.70 * limit_ratio * (new_memory + pod.memory)
     return int(50 * (max(1 - cpu / node.cpu, 0.0) + max(1 - memory / node.memory, 0.0))) - _AVOID * avoided
 
 
-@kernel
+@subkernel
 def _ceiling(node: Node, pod: PodRow, ceiling: float) -> float:
     use = 100 * (node.cpu_now + pod.cpu_now) / node.cpu
     return float(kube.most_allocated(node, pod)) if use < ceiling else -_AVOID - use
 
 
-@kernel
-def _rate(clock: Clock, kind: int, parameter: float, node: Node, tally: NodeTally, pod: PodRow) -> float:
+@subkernel
+def _rate(clock: Clock, kind: int, parameter: float, node: Node, totals: NodeTotals, pod: PodRow) -> float:
     if kind == KUBE_DEFAULT:
         return kube.least_allocated(node, pod) + kube.balanced_allocation(node, pod)
     if kind == MOST_ALLOCATED:
         return kube.most_allocated(node, pod) + kube.balanced_allocation(node, pod)
     if kind == TRIMARAN:
-        return _trimaran(node, tally, pod, parameter)
+        return _trimaran(node, totals, pod, parameter)
     if kind == LOAD_AWARE:
-        return _load_aware(node, tally, pod, parameter, clock.limit_ratio)
+        return _load_aware(node, totals, pod, parameter, clock.limit_ratio)
     if kind == CEILING:
         return _ceiling(node, pod, parameter)
     if kind == BEST_FIT:
@@ -113,18 +120,16 @@ def _rate(clock: Clock, kind: int, parameter: float, node: Node, tally: NodeTall
     return _room_after(node, pod) if kind == WORST_FIT else 0.0
 
 
-@kernel
-def best_node(
-    world: World, kind: int, parameter: float, fgd: Fgd, pod: PodRow, offered: Ints, spread: Floats
-) -> int:
+@subkernel
+def _best_node(world: World, kind: int, parameter: float, fgd: Fgd, offered: Ints) -> int:
     """Ties are random where kube-scheduler would break them; otherwise the first node wins."""
-    best, highest, ties = 0, -math.inf, 0
+    pod, best, highest, ties = world.state.pods[world.clock[0].pod], 0, -math.inf, 0
     for place, index in enumerate(offered):
-        total = kube.STOCK_SPREAD_WEIGHT * spread[place]
+        total = float(kube.STOCK_SPREAD_WEIGHT * world.offers.spread[place])
         if kind == FGD:
             total += fgd_score(fgd, world.state.nodes[index], pod)[0]
         else:
-            total += _rate(world.clock[0], kind, parameter, world.state.nodes[index], world.tally[index], pod)
+            total += _rate(world.clock[0], kind, parameter, world.state.nodes[index], world.nodes[index], pod)
         if total > highest:
             best, highest, ties = place, total, 1
         elif total == highest:
@@ -134,23 +139,18 @@ def best_node(
     return int(offered[best])
 
 
-@allocating_kernel
+@kernel
 def run_baseline(world: World, kind: int, parameter: float, fgd: Fgd) -> None:
-    """Play the episode."""
+    """Play to the end, or to a pause."""
     state = world.state
-    buffer, spread = np.empty_like(world.every_node), np.zeros(len(world.every_node))
-    while next_arrival(world):
-        row = world.clock[0].pod
-        pod = state.pods[row]
-        estimate(pod, state.owners[pod.owner])
-        offered = kube.feasible_nodes(world, pod, buffer)
-        if len(offered) == 0:
-            commit(world, NOWHERE, NOWHERE)
-            continue
-        if world.clock[0].spread:
-            spread = spread_scores(state, pod.owner, offered)
-        best = best_node(world, kind, parameter, fgd, pod, offered, spread)
-        if kind == FGD:
-            commit(world, best, fgd_score(fgd, state.nodes[best], pod)[1])
-        else:
-            commit(world, best, _choose_slot(world, kind, state.nodes[best], pod))
+    while next_pod(world):
+        pod, offered = state.pods[world.clock[0].pod], world.offers.nodes[: kube.offer(world)[0]]
+        best, slot = NOWHERE, NOWHERE
+        if len(offered):
+            estimate(pod, state.owners[pod.owner])
+            best = _best_node(world, kind, parameter, fgd, offered)
+            node = state.nodes[best]
+            slot = (
+                fgd_score(fgd, node, pod)[1] if kind == FGD else _choose_slot(world.clock[0], kind, node, pod)
+            )
+        bind(world, best, slot)

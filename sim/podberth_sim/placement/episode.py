@@ -1,48 +1,140 @@
-"""An episode: the nodes, the pods in order of arrival, and what they will use. It holds no policy."""
+"""An episode: nodes, pods, what the pods use, and the events that the engine plays. It holds no policy.
 
-from dataclasses import dataclass
+Traces and generated workloads become episodes here, and recordings in `replay.window`. Times are in seconds.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from podberth_model.compiled import Floats, Ints, Singles, Table
-from podberth_model.placement.node import ANY_CARD, Node, PodRow
+from podberth_model.compiled import Floats, Ints, Singles, Table, new_table
+from podberth_model.placement.constraints import Lists, Profiles
+from podberth_model.placement.node import ANY_CARD, CARD, EXTENDED, NOWHERE, Node, PodRow
 from podberth_model.placement.state import new_nodes, new_pods, open_nodes
-from podberth_sim.workloads.lists import POD_SLOTS, TICK_SECONDS, NodeList, PodList
+from podberth_sim.workloads.lists import POD_SLOTS, TICK_SECONDS, NodeList, PodList, Usage
+
+# Kinds of event. A policy places a pod after ARRIVE. PIN puts it where it really ran under any policy, and
+# BIND only when the recorded placements are played. EVICT takes all running pods off, and RETRY places them.
+END, NODE, PIN, FIRST_POLL, EVICT, POLL, RETRY, SCALE, ARRIVE, BIND, CHECK = range(11)
+# What becomes of a pod that fits nowhere.
+WAIT, DROP, STOP = range(3)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Usage:
-    """What pods use. Policies see it one tick late."""
+class Event:
+    time: float
+    kind: int
+    subject: int  # a pod, a node change, a poll or a check
+    scored: float  # the seconds that count, up to this event
+    lasts: float  # for a poll, the seconds that count until the next
 
-    series: Singles  # series; tick (repeats when short); CPU or memory
-    of_pod: Ints
-    limit_ratio: float = 1.0  # limits over requests, which one baseline reads
+
+class Lifecycle:
+    """A pod's times, where it really ran, and what limits its placement."""
+
+    arrival: float
+    bound: float  # infinite if it never was
+    end: float
+    node: int
+    slot: int
+    pinned: bool  # no scheduler chose its node
+    movable: bool  # an autoscaler may evict it
+    workload: int  # owners share rows of the state over time, and this tells them apart
+    pool: int
+    profile: int
+    size: float  # its share of the cluster
 
 
-@dataclass(frozen=True, kw_only=True)
-class Growth:
-    """The cluster starts with `start` nodes, and gains `step` whenever its CPU is `threshold` allocated."""
+class NodeChange:
+    """A node's new capacity."""
 
-    start: int
-    step: int
-    threshold: float
+    time: float
+    node: int
+    pools: int  # its row in `Episode.pools`
+    cpu: float
+    memory: float
+    gpus: int
+    pod_slots: int  # 0 when the node is gone
+    card_model: int
+    extended: Annotated[Floats, EXTENDED]
+
+
+class Samples(NamedTuple):
+    start: Ints  # by poll
+    rows: Ints
+    use: Singles  # CPU and memory
+
+
+class RecordedUsage(NamedTuple):
+    nodes: Samples
+    pods: Samples
+    first_use: Singles  # what each pod is taken to use until its first sample
+    limit_ratio: float
+
+
+class Growth(NamedTuple):
+    """Apply the episode's next `step` node changes whenever the cluster's CPU is `threshold` allocated."""
+
+    step: int = 0
+    threshold: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Episode:
-    nodes: Table[Node]
+    nodes: Table[Node]  # at the start; one with no pod slots is not there yet
     pods: Table[PodRow]
-    arrival: Floats  # in ticks, rising
-    departure: Floats
-    ticks: int = 0  # at the end of each, usage is measured and the cluster is scored
-    unscored_ticks: int = 0
-    usage: Usage | None = None
-    spread: bool = False  # kube-scheduler spreads each owner's pods
-    ends_at_refusal: bool = False
-    preplaced: Ints | None = None  # node and slot of the first pods, for a warm start
-    growth: Growth | None = None
+    lifecycles: Table[Lifecycle]
+    events: Table[Event]
+    refusal: int
+    scored_from: float = 0.0
+    end: float = 0.0
+    usage: Usage | RecordedUsage | None = None
+    node_sizes: Floats | float = 1.0
+    changes: Table[NodeChange] = field(default_factory=lambda: new_table(NodeChange, 0))
+    pools: Lists = field(default_factory=lambda: Lists.of([[0]]))  # those that a changed node is in
+    domains: Ints | None = None  # topology key, node
+    profiles: Profiles = field(default_factory=Profiles.none)
+    growth: Growth = field(default_factory=Growth)
+    shuffled: bool = False  # kube-scheduler goes round the nodes in an order that the seed decides
     mix: Table[PodRow] | None = None  # the list that the pods were drawn from, which `fgd` is told
+
+    def with_spreading(self) -> "Episode":
+        """Return it with each owner's pods spread, as kube-scheduler spreads a ReplicaSet's."""
+        lifecycles = self.lifecycles.copy()
+        lifecycles["profile"] = owners = self.pods["owner"]
+        return replace(
+            self, lifecycles=lifecycles, profiles=Profiles.spread_over_hosts(owners.max(initial=0) + 1)
+        )
+
+    def starting_with(self, places: Ints) -> "Episode":
+        """Return it with its first pods pinned to these nodes and slots."""
+        lifecycles, events = self.lifecycles.copy(), self.events.copy()
+        given = lifecycles[: len(places)]
+        given["node"], given["slot"], given["pinned"] = places[:, 0], places[:, 1], True
+        events["kind"][(events["kind"] == ARRIVE) & (events["subject"] < len(places))] = PIN
+        return replace(self, lifecycles=lifecycles, events=events)
+
+
+def list_events(times: dict[int, Floats]) -> Table[Event]:
+    """Return, unsorted, an event at each time of each kind. Subjects count from 0 within a kind."""
+    events = new_table(Event, sum(map(len, times.values())))
+    events["time"] = np.concatenate(list(times.values()))
+    events["kind"] = np.repeat(list(times), [len(column) for column in times.values()])
+    events["subject"] = np.concatenate([np.arange(len(column)) for column in times.values()])
+    return events
+
+
+def set_scored(events: Table[Event], scored: Floats) -> None:
+    events["scored"] = scored
+    polls = np.flatnonzero((events["kind"] == POLL) | (events["kind"] == FIRST_POLL))
+    events["lasts"][polls] = np.diff(scored[polls], append=scored[-1])
+
+
+def cluster_shares(pods: Table[PodRow], *, cpu: float, gpus: float) -> Floats:
+    """Return each pod's share of a cluster of this size."""
+    shares: Floats = np.maximum(pods["cpu"] / max(cpu, 1), pods["gpu"] / CARD / max(gpus, 1))
+    return np.minimum(shares, 1)
 
 
 def node_table(nodes: NodeList, *, cells: int = 1, pod_slots: int = POD_SLOTS) -> Table[Node]:
@@ -75,36 +167,59 @@ def _card_masks(accepted: NDArray[np.str_], nodes: NodeList) -> NDArray[np.int64
     return np.array(masks, np.int64)[of_pod]
 
 
+def listed_episode(
+    nodes: Table[Node],
+    pods: Table[PodRow],
+    arrival: Floats,
+    end: Floats,
+    *,
+    ticks: int = 0,
+    unscored_ticks: int = 0,
+    scales: bool = False,
+) -> Episode:
+    """The pods, which are in order of arrival, are dropped if they fit nowhere. Each tick ends with a poll.
+
+    The cluster is scored only as the polls find it: the clock that counts jumps by a tick after each.
+    With `scales`, the scaler acts before each arrival.
+    """
+    lifecycles = new_table(Lifecycle, len(pods))
+    lifecycles["arrival"], lifecycles["end"], lifecycles["workload"] = arrival, end, pods["owner"]
+    lifecycles["bound"], lifecycles["node"] = np.inf, NOWHERE
+    lifecycles["size"] = cluster_shares(pods, cpu=nodes["cpu"].sum(), gpus=nodes["gpus"].sum())
+    last = ticks * TICK_SECONDS
+    polls = np.linspace(0, last, ticks + bool(ticks))
+    events = list_events({POLL: polls, SCALE: arrival[: scales * len(pods)], ARRIVE: arrival, END: end})
+    # At one instant the poll goes first, and then the pods in order, so that none ends before it arrives.
+    order = np.lexsort((np.where(events["kind"] == POLL, -1, events["subject"]), events["time"]))
+    needed = np.flatnonzero((events["time"][order] <= last) | (events["kind"][order] == ARRIVE))
+    events = events[order[np.append(np.arange(needed.max(initial=0) + 1), needed.max(initial=0))]]
+    events["kind"][-1], events["subject"][-1] = CHECK, 0
+    counted = (events["kind"] == POLL) & (events["subject"] > unscored_ticks)
+    set_scored(events, (np.cumsum(counted) - counted) * TICK_SECONDS)
+    return Episode(
+        nodes=nodes,
+        pods=pods,
+        lifecycles=lifecycles,
+        events=events,
+        refusal=DROP,
+        scored_from=unscored_ticks * TICK_SECONDS,
+        end=last,
+    )
+
+
 def fill_episode(nodes: NodeList, pods: PodList, *, mix: PodList | None = None) -> Episode:
     """The pods arrive in order, and none leaves."""
-    return Episode(
-        nodes=node_table(nodes),
-        pods=pod_table(pods, nodes),
-        arrival=np.zeros(len(pods)),
-        departure=np.full(len(pods), np.inf),
-        mix=None if mix is None else pod_table(mix, nodes),
+    episode = listed_episode(
+        node_table(nodes), pod_table(pods, nodes), np.zeros(len(pods)), np.full(len(pods), np.inf)
     )
+    return replace(episode, mix=None if mix is None else pod_table(mix, nodes))
 
 
 def timed_episode(
-    nodes: NodeList,
-    pods: PodList,
-    *,
-    ticks: int,
-    unscored_ticks: int = 0,
-    usage: Usage | None = None,
-    spread: bool = False,
+    nodes: NodeList, pods: PodList, ticks: int, unscored_ticks: int = 0, usage: Usage | None = None
 ) -> Episode:
-    """The pods, which are in order of arrival, come and go at their own times."""
+    """The pods come and go at their own times."""
     assert pods.arrival is not None
     assert pods.duration is not None
-    return Episode(
-        nodes=node_table(nodes),
-        pods=pod_table(pods, nodes),
-        arrival=pods.arrival / TICK_SECONDS,
-        departure=(pods.arrival + pods.duration) / TICK_SECONDS,
-        ticks=ticks,
-        unscored_ticks=unscored_ticks,
-        usage=usage,
-        spread=spread,
-    )
+    tables, times = (node_table(nodes), pod_table(pods, nodes)), (pods.arrival, pods.arrival + pods.duration)
+    return replace(listed_episode(*tables, *times, ticks=ticks, unscored_ticks=unscored_ticks), usage=usage)

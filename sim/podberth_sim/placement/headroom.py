@@ -5,10 +5,10 @@ Whether a large VM came at the worst moment is mostly luck. How many would have 
 
 import numpy as np
 
-from podberth_model.compiled import Floats, Longs, Table, allocating_kernel, kernel
+from podberth_model.compiled import Floats, Ints, Longs, Table, allocating_kernel, kernel
 from podberth_model.placement.node import NOWHERE, Node, PodRow, add_requests, cell_room
-from podberth_sim.placement.engine import World
-from podberth_sim.placement.episode import Episode
+from podberth_sim.placement.episode import ARRIVE, END, PIN, Episode, Event
+from podberth_sim.placement.world import World
 
 # VMs come in batches of one shape. This is the chance that a batch goes on after each.
 GOES_ON = 0.7
@@ -24,17 +24,19 @@ def _copies(node: Node, pod: PodRow) -> float:
     return float(np.floor(2 * min(first, second)) if pod.split else np.floor(first) + np.floor(second))
 
 
-@allocating_kernel
-def _expected_length(world: World, nodes: Table[Node], shapes: Longs, rates: Floats) -> float:
-    pods, homes = world.state.pods, world.chosen
-    gone, length, alive, risk = 0, 0.0, 1.0, 0.0
-    for row in range(len(pods)):
+@kernel
+def _expected_length(
+    events: Table[Event], pods: Table[PodRow], homes: Ints, nodes: Table[Node], shapes: Longs, rates: Floats
+) -> float:
+    length, alive, risk = 0.0, 1.0, 0.0
+    for number in range(len(events)):
+        kind, row = events[number].kind, events[number].subject
+        if kind == END:
+            add_requests(nodes[homes[row, 0]], pods[row], homes[row, 1], -1)
+        if kind not in (ARRIVE, PIN):
+            continue
         if homes[row, 0] == NOWHERE:
             break
-        while world.leaving[gone] < row and world.departure[world.leaving[gone]] <= world.arrival[row]:
-            left = world.leaving[gone]
-            add_requests(nodes[homes[left, 0]], pods[left], homes[left, 1], -1)
-            gone += 1
         if row % LOOK_EVERY == 0:
             risk = 0.0
             for shape in range(len(shapes)):
@@ -49,8 +51,7 @@ def _expected_length(world: World, nodes: Table[Node], shapes: Longs, rates: Flo
 
 
 @allocating_kernel
-def _unusable_cpu(world: World, shapes: Longs, shares: Floats) -> Floats:
-    nodes, pods = world.state.nodes, world.state.pods
+def _unusable_cpu(nodes: Table[Node], pods: Table[PodRow], shapes: Longs, shares: Floats) -> Floats:
     unusable = np.zeros(len(nodes))
     for index in range(len(nodes)):
         node = nodes[index]
@@ -76,8 +77,10 @@ class Batches:
 
     def expected_length(self, world: World) -> float:
         """Return how many of the placed VMs could expect a place, if batches came at random times."""
-        return _expected_length(world, self._nodes.copy(), self._shapes, self._rates)
+        return _expected_length(
+            world.events, world.state.pods, world.chosen, self._nodes.copy(), self._shapes, self._rates
+        )
 
     def unusable_cpu(self, world: World) -> Floats:
         """Return the share of each machine that is free, but that these shapes would leave over."""
-        return _unusable_cpu(world, self._shapes, self._shares)
+        return _unusable_cpu(world.state.nodes, world.state.pods, self._shapes, self._shares)

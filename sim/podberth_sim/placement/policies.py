@@ -1,5 +1,7 @@
-"""Policies by name, and playing an episode with one."""
+"""Placement policies by name, and playing an episode with one."""
 
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -8,18 +10,23 @@ import numpy as np
 
 from podberth_model.compiled import Singles
 from podberth_model.errors import InputError
-from podberth_model.network.folder import DEFAULT_MODEL, load_model, locate, shipped_names
-from podberth_model.network.forward import layer_sizes
+from podberth_model.network.folder import DEFAULT_MODEL, locate, shipped_names
+from podberth_model.network.forward import Layers
 from podberth_model.network.weights import Weights
+from podberth_model.placement.decide import Decision
+from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.shortlist import new_workspace
-from podberth_sim.placement import kube, learned
-from podberth_sim.placement.ablations import Ablation, schema_of
+from podberth_sim.placement import learned
+from podberth_sim.placement.ablations import POD, AblatedNetwork, Ablation, schema_of
 from podberth_sim.placement.baselines import BASELINES, FGD, run_baseline
-from podberth_sim.placement.engine import World, new_world
+from podberth_sim.placement.engine import bind, next_pod
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.fgd import new_fgd
+from podberth_sim.placement.payments import Pricing
+from podberth_sim.placement.world import EVERY_NODE, World, new_world
+from podberth_sim.policies import SHIPPED_POLICY, Rule, read_policy
 
-SHIPPED_POLICY = "podberth"
+Player = Callable[[], object]  # Plays a world to its end, or to a pause.
 
 
 class ServingPath(StrEnum):
@@ -29,108 +36,109 @@ class ServingPath(StrEnum):
     PRIORITIZE = "prioritize"  # always as integer scores, added to the stock ones, with random ties
 
 
-_PATHS = {
-    None: learned.DIRECT,
-    ServingPath.FILTER: learned.THROUGH_FILTER,
-    ServingPath.PRIORITIZE: learned.THROUGH_PRIORITIZE,
-}
-_VIEWS: dict[Ablation | None, int] = {
-    Ablation.NO_DECOMPOSITION: learned.POOLED,
-    Ablation.NO_LOOK_AHEAD: learned.AS_IT_IS,
-}
+_SCORES = {None: learned.NEVER, ServingPath.FILTER: learned.IF_SPREAD, ServingPath.PRIORITIZE: learned.ALWAYS}
 
 
-def _sample_size(episode: Episode, path: ServingPath | None, percentage: int) -> int | None:
-    return kube.sample_size(len(episode.nodes), percentage) if path else None
+class Policy:
+    """Itself, it plays the placements that a recording holds."""
+
+    def play(
+        self,
+        episode: Episode,
+        *,
+        seed: int = 0,
+        path: ServingPath | None = None,
+        percentage: int = EVERY_NODE,
+        check: Callable[[World], None] | None = None,
+    ) -> World:
+        """`percentage` is kube-scheduler's percentageOfNodesToScore. `check` is called at CHECK events."""
+        world = new_world(episode, seed=seed, percentage=percentage)
+        world.clock["pauses"] = check is not None
+        player = self._player(episode, world, path)
+        player()
+        while check and world.clock["event"][0] < len(world.events):
+            check(world)
+            player()
+        return world
+
+    def _player(self, episode: Episode, world: World, path: ServingPath | None) -> Player:
+        world.clock["decides"] = False
+        return lambda: next_pod(world)
 
 
 @dataclass(frozen=True)
-class Baseline:
+class Baseline(Policy):
     kind: int
     parameter: float = 0.0
 
-    def play(
-        self, episode: Episode, *, seed: int = 0, path: ServingPath | None = None, percentage: int = 0
-    ) -> World:
-        world = new_world(episode, seed=seed, sample_size=_sample_size(episode, path, percentage))
+    def _player(self, episode: Episode, world: World, path: ServingPath | None) -> Player:
         told = episode.pods if episode.mix is None else episode.mix
-        run_baseline(world, self.kind, self.parameter, new_fgd(told if self.kind == FGD else told[:0]))
-        return world
+        fgd = new_fgd(told if self.kind == FGD else told[:0])
+        return lambda: run_baseline(world, self.kind, self.parameter, fgd)
 
 
 @dataclass(frozen=True)
-class Network:
+class Network(Policy):
     weights: Weights
     shortlist_size: int
+    features: tuple[str, ...] = PLACEMENT.names
     ablation: Ablation | None = None
+    folder: Path | None = None
 
-    def compiled(self, episode: Episode, path: ServingPath | None = None) -> learned.Learned:
-        return learned.Learned(
-            vector=self.weights.vector,
-            sizes=layer_sizes(self.weights),
-            shortlist_size=self.shortlist_size,
-            path=_PATHS[path],
-            work=new_workspace(len(episode.nodes), self.shortlist_size),
-            offered=np.empty(len(episode.nodes), np.int32),
-            sees=_VIEWS.get(self.ablation, learned.LOOK_AHEAD),
-            close_calls=np.zeros((0, 2, 2, 0), np.float32),
-        )
-
-    def play(
-        self, episode: Episode, *, seed: int = 0, path: ServingPath | None = None, percentage: int = 0
-    ) -> World:
-        return self._run(episode, self.compiled(episode, path), seed, _sample_size(episode, path, percentage))
-
-    def close_calls(self, episode: Episode) -> Singles:
+    def close_calls(self, episode: Episode, percentage: int = EVERY_NODE) -> Singles:
         """Play, and return the inputs of the winner and a runner-up in each decision that had both."""
+        rollout = Rollout(self, new_world(episode, percentage=percentage))
         calls = np.zeros((len(episode.pods), 2, 2, self.weights.inputs), np.float32)
-        self._run(episode, self.compiled(episode)._replace(close_calls=calls), 0, None)
+        rollout.notes = rollout.notes._replace(close_calls=calls)
+        rollout.run()
         contested: Singles = calls[calls[:, 1].any(axis=(1, 2))]
         return contested
 
-    def _run(self, episode: Episode, policy: learned.Learned, seed: int, sample_size: int | None) -> World:
-        world = new_world(
-            episode, seed=seed, sees_usage=self.ablation is not Ablation.NO_USAGE, sample_size=sample_size
+    def _player(self, episode: Episode, world: World, path: ServingPath | None) -> Player:
+        return Rollout(self, world, path).run
+
+
+class Rollout:
+    """A network playing a world. A trainer may stop at a decision and make the choice itself."""
+
+    def __init__(self, network: Network, world: World, path: ServingPath | None = None) -> None:
+        nodes, layers, ablation = len(world.order), Layers.of(network.weights), network.ablation
+        self.world, self._scores = world, _SCORES[path]
+        self.work = new_workspace(nodes, network.shortlist_size, network.features)
+        self.notes = learned.Notes(np.zeros((0, 2, 2, 0), np.float32), Pricing(np.zeros(0)), np.zeros(0))
+        self._network: learned.CompiledNetwork | AblatedNetwork = learned.CompiledNetwork(layers)
+        if ablation is Ablation.NO_USAGE:
+            world.clock["sees_usage"] = False
+        elif ablation:
+            described, stamps = (
+                np.zeros((nodes + 1, network.weights.inputs), np.float32),
+                np.zeros(nodes, np.int64),
+            )
+            pooled = ablation is Ablation.NO_DECOMPOSITION
+            self._network = AblatedNetwork(layers, pooled, POD.columns(network.features), described, stamps)
+
+    def run(self, until: int = sys.maxsize) -> Decision:
+        """Return the decision for the next pod from this row on that fits. At the end it is empty."""
+        return learned.run_network(self.world, self._network, self.work, self._scores, self.notes, until)
+
+    def features(self, decision: Decision) -> Singles:
+        """Return a copy of the network's input: candidate; before or after; feature."""
+        return (
+            self.work.features[: 2 * decision.candidates].reshape(-1, 2, self.work.features.shape[1]).copy()
         )
-        learned.run_learned(world, policy)
-        return world
 
-
-Policy = Baseline | Network
+    def choose(self, place: int) -> None:
+        bind(self.world, int(self.work.nodes[place]), int(self.work.slots[place]))
 
 
 def parse_policy(text: str) -> Policy:
-    """Read a baseline's name with an optional `:parameter`, a shipped model's name, or a model folder."""
-    name, colon, parameter = text.partition(":")
-    if name in BASELINES:
-        kind, default = BASELINES[name]
-        if default is None and colon:
-            raise InputError(f"policy {text}: {name} takes no parameter")
-        return Baseline(kind, _percentage(text, parameter) if colon else float(default or 0))
-    folder = model_folder(text)
-    if folder is None:
-        known = ", ".join([*BASELINES, SHIPPED_POLICY, *shipped_names()])
-        raise InputError(f"policy {text}: not a model folder, nor one of {known}")
-    return load_network(folder)
-
-
-def model_folder(policy: str, shipped_model: str = DEFAULT_MODEL) -> Path | None:
-    """Return the folder of a learned policy; None for any other name."""
-    folder = locate(shipped_model if policy == SHIPPED_POLICY else policy)
-    return folder if policy.partition(":")[0] not in BASELINES and folder.is_dir() else None
-
-
-def load_network(folder: Path) -> Network:
-    schemas = {schema_of(ablation): ablation for ablation in (None, *Ablation)}
-    model = load_model(folder, schemas=tuple(schemas))
-    ablation = next(ablation for schema, ablation in schemas.items() if schema.kind == model.manifest.kind)
-    return Network(model.weights, model.manifest.shortlist_size, ablation)
-
-
-def _percentage(policy: str, text: str) -> float:
-    try:
-        if 0 < float(text) < 100:
-            return float(text)
-    except ValueError:
-        pass
-    raise InputError(f"policy {policy}: the parameter must be a percentage above 0 and below 100")
+    shipped = {SHIPPED_POLICY: locate(DEFAULT_MODEL)} | {name: locate(name) for name in shipped_names()}
+    schemas = {ablation: schema_of(ablation) for ablation in (None, *Ablation)}
+    found = read_policy(text, BASELINES, shipped, *schemas.values())
+    if isinstance(found, Rule):
+        if ":" in text and not 0 < found.parameter < 100:
+            raise InputError(f"policy {text}: the parameter must be a percentage above 0 and below 100")
+        return Baseline(*found)
+    manifest = found.manifest
+    ablation = next(ablation for ablation, schema in schemas.items() if schema.kind == manifest.kind)
+    return Network(found.weights, manifest.shortlist_size, manifest.features, ablation, found.folder)

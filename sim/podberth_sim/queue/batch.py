@@ -5,22 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.compiled import Floats, Longs, Singles, allocating_kernel, kernel
-from podberth_model.network.folder import Schema
+from podberth_model.compiled import Floats, Longs, Singles, allocating_kernel, inlined, kernel
+from podberth_model.network.schema import Feature, Schema
 from podberth_sim.queue.player import Player, pick
 
 UNITS, VISIBLE, ARRIVAL_STEPS, LONGEST = 10, 5, 50, 15
 LEARNED, FIFO, SJF, PACKER, TETRIS = range(5)
 MOST_IDLE_STEPS = 4  # a policy may leave an empty cluster idle for this long
-FEATURES = (
-    *("queue_length", "backlog", "quiet_for", "arrival_rate", "free", "long_jobs_visible"),
-    *("urgency", "duration", "long", "larger_demand", "smaller_demand", "alignment", "blocks", "blocks_soon"),
-    *("shuts_out", "leaves_room", "uncovers", "shuts_out_arrivals", "overlaps", "pairs"),
-    *("wait", "wait_long_jobs", "wait_quiet_for", "wait_arrival_rate", "wait_backlog", "wait_idle"),
-)
-INPUTS = len(FEATURES)
-SCHEMA = Schema("batch", 1, INPUTS)
-_JOB, _WAIT = FEATURES.index("urgency"), FEATURES.index("wait")
 
 
 class Jobs(NamedTuple):
@@ -40,14 +31,77 @@ def draw_jobs(rng: np.random.Generator, rate: float) -> Jobs:
     return Jobs(arrival, duration, demand)
 
 
-@kernel
-def _describe_job(jobs: Jobs, job: int, visible: Longs, free: Longs, out: Singles) -> None:
+class Start(NamedTuple):
+    """What starting a job would do. All is 0 for the choice to wait."""
+
+    duration: int
+    first: int  # its demand for each resource
+    second: int
+    alignment: float
+    blocks: float
+    blocks_soon: float
+    shuts_out: float
+    leaves_room: float
+    overlaps: float
+    pairs: float
+
+
+class Choice(NamedTuple):
+    waiting: int
+    backlog: float
+    quiet: float
+    rate: float
+    free: float
+    long_jobs: float
+    waits: bool
+    job: Start
+
+
+_VERSION_1: tuple[Feature[Choice], ...] = (
+    Feature("queue_length", "visible jobs", lambda c: min(c.waiting, VISIBLE) / VISIBLE),
+    Feature("backlog", "jobs behind those", lambda c: c.backlog),
+    Feature("quiet_for", "the time since the last arrival", lambda c: c.quiet),
+    Feature("arrival_rate", "arrivals in a step so far", lambda c: c.rate),
+    Feature("free", "free resources", lambda c: c.free),
+    Feature("long_jobs_visible", "visible jobs that are long", lambda c: c.long_jobs),
+    Feature("urgency", "how short the job is", lambda c: 0.0 if c.waits else 1 / c.job.duration),
+    Feature("duration", "how long it is", lambda c: c.job.duration / LONGEST),
+    Feature("long", "it is long", lambda c: c.job.duration > 3),
+    Feature("larger_demand", "its larger demand", lambda c: max(c.job.first, c.job.second) / UNITS),
+    Feature("smaller_demand", "its smaller demand", lambda c: max(min(c.job.first, c.job.second) - 1, 0)),
+    Feature("alignment", "its demands match what is free", lambda c: c.job.alignment),
+    Feature("blocks", "the slowdown that it causes visible jobs", lambda c: c.job.blocks),
+    Feature("blocks_soon", "the same, in the next three steps", lambda c: c.job.blocks_soon),
+    Feature("shuts_out", "how many possible arrivals it would keep out", lambda c: c.job.shuts_out),
+    Feature("leaves_room", "how many would fit beside it", lambda c: c.job.leaves_room),
+    Feature("uncovers", "it is long, and there is a backlog", lambda c: c.backlog * c.job.duration / LONGEST),
+    Feature(
+        "shuts_out_arrivals",
+        "`shuts_out` while jobs arrive",
+        lambda c: c.job.shuts_out * c.rate * (1 - c.quiet),
+    ),
+    Feature("overlaps", "how much of its time it runs beside others", lambda c: c.job.overlaps),
+    Feature("pairs", "a short job fits beside it", lambda c: c.job.pairs),
+    Feature("wait", "nothing starts", lambda c: c.waits),
+    Feature("wait_long_jobs", "`long_jobs_visible`, for a wait", lambda c: c.waits * c.long_jobs),
+    Feature("wait_quiet_for", "`quiet_for`, for a wait", lambda c: c.waits * c.quiet),
+    Feature("wait_arrival_rate", "`arrival_rate`, for a wait", lambda c: c.waits * c.rate),
+    Feature(
+        "wait_backlog", "no slot is visible", lambda c: c.waits * min(max(c.waiting - VISIBLE + 1, 0), 2) / 2
+    ),
+    Feature("wait_idle", "the cluster stays idle", lambda c: c.waits and c.free == 1),
+)
+SCHEMA = Schema("batch", _VERSION_1)
+INPUTS = len(SCHEMA.names)
+_write, _COLUMNS = SCHEMA.write, SCHEMA.columns(SCHEMA.names)
+_NO_START = Start(0, 0, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+
+
+@inlined
+def _start(jobs: Jobs, job: int, visible: Longs, free: Longs) -> Start:
     """`free` is the room in each coming step, given the jobs that run."""
     duration, first, second = jobs.duration[job], jobs.demand[job, 0], jobs.demand[job, 1]
-    left_first, left_second = free[0, 0] - first, free[0, 1] - second
-    out[0], out[1], out[2] = 1 / duration, duration / LONGEST, duration > 3
-    out[3], out[4] = max(first, second) / UNITS, min(first, second) - 1
-    out[5] = (first * free[0, 0] + second * free[0, 1]) / UNITS**2
+    blocks = blocks_soon = shuts_out = overlaps = pairs = 0.0
     for other in visible:
         if other == job:
             continue
@@ -61,18 +115,18 @@ def _describe_job(jobs: Jobs, job: int, visible: Longs, free: Longs, out: Single
                 if spare_first >= first and spare_second >= second:
                     beside = min(beside, step)
         delay = max(beside - alone, 0)
-        out[6] += delay / jobs.duration[other] / 10
-        out[7] += min(delay, 3) / jobs.duration[other] / 3
+        blocks += delay / jobs.duration[other] / 10
+        blocks_soon += min(delay, 3) / jobs.duration[other] / 3
         if beside == 0:
-            out[13] = max(out[13], 1 / math.sqrt(jobs.duration[other]))
+            pairs = max(pairs, 1 / math.sqrt(jobs.duration[other]))
     # How much of what may yet arrive would find no room, step by step.
     for step in range(duration):
-        out[8] += (
-            _share_fitting(free[step, 0], free[step, 1])
-            - _share_fitting(free[step, 0] - first, free[step, 1] - second)
-        ) / 5
-        out[12] += (free[step, 0] < UNITS) / duration
-    out[9] = _share_fitting(left_first, left_second)
+        before = _share_fitting(free[step, 0], free[step, 1])
+        shuts_out += (before - _share_fitting(free[step, 0] - first, free[step, 1] - second)) / 5
+        overlaps += (free[step, 0] < UNITS) / duration
+    alignment = (first * free[0, 0] + second * free[0, 1]) / UNITS**2
+    room = _share_fitting(free[0, 0] - first, free[0, 1] - second)
+    return Start(duration, first, second, alignment, blocks, blocks_soon, shuts_out, room, overlaps, pairs)
 
 
 @kernel
@@ -84,24 +138,16 @@ def _share_fitting(first: int, second: int) -> float:
 def _describe(
     jobs: Jobs, queue: Longs, arrived: int, now: int, free: Longs, fitting: Longs, out: Singles
 ) -> None:
-    visible = queue[:VISIBLE]
-    length, backlog = len(visible) / VISIBLE, min(max(len(queue) - VISIBLE, 0) / 5, 1.0)
+    visible, backlog = queue[:VISIBLE], min(max(len(queue) - VISIBLE, 0) / 5, 1.0)
     quiet, rate = min((now - jobs.arrival[arrived - 1]) / 8, 1.0), (arrived + 2) / (now + 5)
     long_jobs = 0.0
     for job in visible:
         long_jobs += (jobs.duration[job] > 3) / VISIBLE
-    for choice in range(len(fitting) + 1):
-        row = out[choice]
-        row[:] = 0.0
-        row[0], row[1], row[2], row[3] = length, backlog, quiet, rate
-        row[4], row[5] = (free[0, 0] + free[0, 1]) / (2 * UNITS), long_jobs
-        if choice < len(fitting):
-            _describe_job(jobs, fitting[choice], visible, free, row[_JOB:])
-            row[_JOB + 10] = backlog * row[_JOB + 1]
-            row[_JOB + 11] = row[_JOB + 8] * rate * (1 - quiet)
-        else:
-            row[_WAIT], row[_WAIT + 1], row[_WAIT + 2], row[_WAIT + 3] = 1.0, long_jobs, quiet, rate
-            row[_WAIT + 4], row[_WAIT + 5] = min(len(queue) - VISIBLE + 1, 2) / 2 * (length == 1), row[4] == 1
+    room = (free[0, 0] + free[0, 1]) / (2 * UNITS)
+    for place in range(len(fitting) + 1):
+        waits = place == len(fitting)
+        start = _NO_START if waits else _start(jobs, fitting[place], visible, free)
+        _write(Choice(len(queue), backlog, quiet, rate, room, long_jobs, waits, start), _COLUMNS, out[place])
 
 
 @kernel

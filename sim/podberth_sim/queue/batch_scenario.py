@@ -11,8 +11,8 @@ from podberth_model.errors import InputError
 from podberth_model.queue.models import SHIPPED
 from podberth_sim.evaluation import Outcome
 from podberth_sim.queue import batch
-from podberth_sim.queue.player import Player
-from podberth_sim.queue.policies import Learned, Rule, objective_of, parse_policy
+from podberth_sim.queue.player import Player, new_player
+from podberth_sim.queue.policies import Policy, objective_of, parse_policy
 from podberth_sim.queue.task import Episode, Played, QueueTask
 from podberth_sim.scenario import Options, Scenario
 from podberth_sim.seeds import Purpose, generator
@@ -52,15 +52,17 @@ class Batch(Scenario):
         if options.rate == 0:
             raise InputError("--rate must be above 0")
 
-    def policy(self, text: str) -> Rule | Learned:
+    def policy(self, text: str) -> Policy:
         policy = parse_policy(text, _RULES, _MODELS, batch.SCHEMA)
         if policy.parameter > 1:
             raise InputError(f"policy {text}: the weight of shortness must be from 0 to 1")
         return policy
 
-    def run(self, policy: Rule | Learned, seed: int) -> Outcome:
+    def run(self, policy: Policy, seed: int) -> Outcome:
         jobs = batch.draw_jobs(generator(Purpose.EVALUATION, seed), self.options.rate or DEFAULT_RATE)
-        starts = batch.play(jobs, policy.kind, policy.parameter, policy.player(), np.zeros(len(jobs.arrival)))
+        starts = batch.play(
+            jobs, policy.kind, policy.parameter, new_player(policy.weights), np.zeros(len(jobs.arrival))
+        )
         taken = starts + jobs.duration - jobs.arrival
         return Outcome({"slowdown": float((taken / jobs.duration).mean()), "completion_time": taken.mean()})
 
@@ -81,7 +83,7 @@ class Batch(Scenario):
 class BatchTask(QueueTask):
     rates: tuple[float, ...]
     by_slowdown: bool
-    names = batch.FEATURES
+    schema = batch.SCHEMA
     most_choices, tape_length, stride = batch.VISIBLE + 1, 160, 1
 
     @property

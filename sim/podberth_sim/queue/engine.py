@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.compiled import Floats, Longs, allocating_kernel, kernel
+from podberth_model.compiled import Flags, Floats, Longs, allocating_kernel, kernel
 from podberth_model.queue.choices import Choices, new_choices, offer, take
 from podberth_model.queue.state import (
     GPU,
-    Flags,
     Nodes,
     Queue,
     Shapes,

@@ -19,7 +19,8 @@ from podberth_sim.queue import metrics, sections, workloads
 from podberth_sim.queue.baselines import BASELINES
 from podberth_sim.queue.engine import Workload, replay
 from podberth_sim.queue.gpu_task import GpuQueueTask
-from podberth_sim.queue.policies import Learned, Rule, objective_of, parse_policy
+from podberth_sim.queue.player import new_player
+from podberth_sim.queue.policies import Policy, objective_of, parse_policy
 from podberth_sim.report.page import Section
 from podberth_sim.scenario import Options, Scenario
 from podberth_sim.seeds import Purpose, generator
@@ -103,10 +104,10 @@ class GpuQueue(Scenario):
                 )
         return clusters
 
-    def policy(self, text: str) -> Rule | Learned:
+    def policy(self, text: str) -> Policy:
         return parse_policy(text, BASELINES, {"podberth": QUEUE_MODEL}, SCHEMA)
 
-    def run(self, policy: Rule | Learned, seed: int) -> Outcome:
+    def run(self, policy: Policy, seed: int) -> Outcome:
         rng, found, details = generator(Purpose.EVALUATION, seed), [], {}
         for cluster in self.clusters or [next(iter(self.generators.values()))(rng)]:
             schedule = replay(
@@ -114,7 +115,7 @@ class GpuQueue(Scenario):
                 cluster.guesses(self.options.noise, rng),
                 kind=policy.kind,
                 parameter=policy.parameter,
-                player=policy.player(),
+                player=new_player(policy.weights),
                 ageing=self.options.ageing_days * DAY,
             )
             found.append(metrics.metrics(cluster, schedule))

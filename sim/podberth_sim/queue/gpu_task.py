@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from podberth_model.queue.choices import MOST_CHOICES
-from podberth_model.queue.features import FEATURES
+from podberth_model.queue.features import SCHEMA
 from podberth_sim.queue.baselines import LEARNED
 from podberth_sim.queue.engine import Workload, replay
 from podberth_sim.queue.metrics import metrics
@@ -23,7 +23,7 @@ class GpuQueueTask(QueueTask):
     families: dict[str, tuple[float, Callable[[np.random.Generator], Workload]]]  # a share, and a source
     noise: float
     ageing: float
-    names = FEATURES
+    schema = SCHEMA
     most_choices, tape_length, stride = MOST_CHOICES, 400, 13
 
     @property

@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.compiled import Floats, Longs, Singles, allocating_kernel
-from podberth_model.network.forward import forward, layer_sizes
+from podberth_model.network.forward import Layers, forward
 from podberth_model.network.weights import Weights
 
 
 class Player(NamedTuple):
-    vector: Singles
-    sizes: Longs
+    layers: Layers
     # One in `stride` decisions is taped until the tape is full, and only those explore.
     stride: int
     counters: Longs  # decisions made, and taped
@@ -28,8 +27,7 @@ def new_player(weights: Weights, noise: Singles | None = None, stride: int = 1) 
     noise = np.zeros((0, 0), np.float32) if noise is None else noise
     length = len(noise)
     return Player(
-        vector=weights.vector,
-        sizes=layer_sizes(weights),
+        layers=Layers.of(weights),
         stride=stride,
         counters=np.zeros(2, np.int64),
         noise=noise,
@@ -45,7 +43,8 @@ def new_player(weights: Weights, noise: Singles | None = None, stride: int = 1) 
 def pick(player: Player, rows: Singles, count: int, now: float, cost: float) -> int:
     if count == 1:
         return 0
-    scores, taped = forward(player.vector, player.sizes, rows[:count]), player.counters[1]
+    scores, taped = np.empty(count, np.float32), player.counters[1]
+    forward(player.layers, rows[:count], scores)
     player.counters[0] += 1
     taping = taped < len(player.noise) and player.counters[0] % player.stride == 0
     best = 0

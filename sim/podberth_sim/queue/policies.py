@@ -2,54 +2,33 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from podberth_model.errors import InputError
-from podberth_model.network.folder import Schema, load_model
+from podberth_model.network.schema import Schema
 from podberth_model.network.weights import Weights
-from podberth_sim.queue.player import Player, new_player
+from podberth_sim.policies import Baselines, Rule, read_policy
+from podberth_sim.queue.baselines import LEARNED
 from podberth_sim.training.task import Request
 
 
-@dataclass(frozen=True)
-class Rule:
+class Policy(NamedTuple):
+    """The engines take a network whether or not they ask it, so that they compile once."""
+
     kind: int
-    parameter: float = 0.0
-
-    def player(self) -> Player:
-        """The engines take a network whether or not they ask it, so that they compile once."""
-        return new_player(Weights.zeros(1, ()))
+    parameter: float
+    weights: Weights = Weights.zeros(1, ())
+    folder: Path | None = None
 
 
-@dataclass(frozen=True)
-class Learned:
-    weights: Weights
-    kind: int = 0
-    parameter: float = 0.0
-
-    def player(self) -> Player:
-        return new_player(self.weights)
-
-
-def parse_policy(
-    text: str, rules: Mapping[str, tuple[int, float | None]], shipped: Mapping[str, Path], schema: Schema
-) -> Rule | Learned:
-    name, colon, setting = text.partition(":")
-    if name not in rules:
-        if text not in shipped and not Path(text).is_dir():
-            raise InputError(f"policy {text}: not a model folder, nor one of {', '.join([*rules, *shipped])}")
-        return Learned(load_model(shipped.get(text, Path(text)), schemas=[schema]).weights)
-    kind, default = rules[name]
-    if default is None and colon:
-        raise InputError(f"policy {text}: {name} takes no parameter")
-    try:
-        parameter = float(setting) if colon else default or 0.0
-    except ValueError:
-        parameter = math.nan
-    if not 0 <= parameter < math.inf:
+def parse_policy(text: str, baselines: Baselines, shipped: Mapping[str, Path], schema: Schema[Any]) -> Policy:
+    found = read_policy(text, baselines, shipped, schema)
+    if not isinstance(found, Rule):
+        return Policy(LEARNED, 0.0, found.weights_for(schema.names), found.folder)
+    if not 0 <= found.parameter < math.inf:
         raise InputError(f"policy {text}: the parameter must be a number that is not negative")
-    return Rule(kind, parameter)
+    return Policy(found.kind, found.parameter)
 
 
 def objective_of(request: Request, scenario: str, objectives: tuple[str, ...]) -> str:

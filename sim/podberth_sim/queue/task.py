@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from podberth_model.compiled import Floats, Singles
 from podberth_model.network.forward import forward
+from podberth_model.network.schema import Schema
 from podberth_model.network.weights import Weights
 from podberth_sim.queue.player import Player, new_player
 from podberth_sim.training.ppo import Experience
@@ -24,7 +25,7 @@ Episode = Callable[[Player], Played]
 
 
 class QueueTask(ABC):
-    names: ClassVar[tuple[str, ...]]  # of the features
+    schema: ClassVar[Schema[Any]]
     most_choices: ClassVar[int]
     tape_length: ClassVar[int]
     stride: ClassVar[int]
@@ -41,13 +42,10 @@ class QueueTask(ABC):
     def episode(self, family: int, rng: np.random.Generator) -> Episode: ...
 
     def prior(self) -> Singles:
-        weights = np.zeros(len(self.names), np.float32)
-        for name, weight in self.rule().items():
-            weights[self.names.index(name)] = weight
-        return weights
+        return self.schema.vector(self.rule())
 
     def scales(self) -> Singles:
-        return np.full(len(self.names), 2, np.float32)
+        return self.schema.vector({}, 2)
 
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
         episode = self.episode(family, rng)
@@ -57,8 +55,9 @@ class QueueTask(ABC):
         """A score has no "before", so that half is zeros."""
         tape, _ = self._tape(self.episode(family, rng), weights, np.zeros(self._shape))
         each = np.arange(len(tape.counts))
-        flat = forward(tape.vector, tape.sizes, tape.rows.reshape(-1, weights.inputs))
-        scores = flat.reshape(tape.rows.shape[:2]) + rng.gumbel(size=tape.rows.shape[:2])
+        scores = np.empty(tape.rows.shape[:2], np.float32)
+        forward(tape.layers, tape.rows.reshape(-1, weights.inputs), scores.ravel())
+        scores += rng.gumbel(size=scores.shape)
         scores[np.arange(self.most_choices) >= tape.counts[:, None]] = -np.inf
         scores[each, tape.actions] = -np.inf
         calls = np.zeros((len(each), 2, 2, weights.inputs), np.float32)

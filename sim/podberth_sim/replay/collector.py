@@ -33,7 +33,7 @@ class SeenPod:
 
 
 @dataclass(slots=True)
-class NodeChange:
+class SeenChange:
     time: float
     node: int
     record: records.Node | None  # None when it is gone
@@ -48,11 +48,11 @@ class Collector:
         self.gaps: list[tuple[float, float]] = []
         self.warnings: list[str] = []
         self.node_rows: dict[str, int] = {}
-        self.changes: list[NodeChange] = []
+        self.changes: list[SeenChange] = []
         self.pods: list[SeenPod] = []
         self.polls: list[Poll] = []
         self._header = Header("", 0, 0, 0)
-        self._present: dict[int, NodeChange] = {}
+        self._present: dict[int, SeenChange] = {}
         self._running: dict[str, int] = {}  # by UID
         self._numbers: dict[int, int] = {}  # in this segment
         self._listed_nodes: set[int] = set()
@@ -115,7 +115,7 @@ class Collector:
         return self.node_rows.setdefault(name, len(self.node_rows))
 
     def _change(self, row: int, record: records.Node | None) -> None:
-        self.changes.append(NodeChange(self.now, row, record, list(record.pools) if record else []))
+        self.changes.append(SeenChange(self.now, row, record, list(record.pools) if record else []))
         self._present.pop(row, None)
         if record:
             self._present[row] = self.changes[-1]

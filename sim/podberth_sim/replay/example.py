@@ -3,7 +3,6 @@
 python -m podberth_sim.replay.example --trace rnd-2013-7.tar.gz --out recording
 """
 
-import sys
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -19,24 +18,31 @@ from podberth_model.recording import records
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, HOST, MIB, VERSION, AnyRecord, Demand, Header, Room, Rule
 from podberth_model.recording.writer import Writer
-from podberth_sim.placement.episode import Episode
+from podberth_sim.launcher import launch
+from podberth_sim.placement.episode import timed_episode
 from podberth_sim.placement.policies import parse_policy
+from podberth_sim.placement.scenarios.base import PlacementOptions
 from podberth_sim.placement.scenarios.usage import NODE_CPU, NODE_MEMORY, NODES, UsageScenario
 from podberth_sim.progress import counting
-from podberth_sim.scenario import Options
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.workloads.draws import TICKS_A_DAY
-from podberth_sim.workloads.lists import TICK_SECONDS, NodeList
+from podberth_sim.workloads.lists import TICK_SECONDS, NodeList, TimedWorkload
 
 START = 1_767_225_600.0  # 1 January 2026
 MAX_DAYS = 27
 
 
-def recording_of(episode: Episode, *, polls_a_tick: int = 1) -> Iterator[Header | AnyRecord]:
-    """Yield what the recorder would have written, from the episode's first scored tick on."""
-    assert episode.usage is not None
-    usage, pods, first = episode.usage, episode.pods, episode.unscored_ticks
-    chosen = parse_policy("kube-default").play(episode).chosen[:, 0]
+def recording_of(
+    workload: TimedWorkload, *, spread: bool = False, polls_a_tick: int = 1
+) -> Iterator[Header | AnyRecord]:
+    """Yield what the recorder would have written, from the workload's first scored tick on."""
+    episode, usage, first = timed_episode(*workload), workload.usage, workload.unscored_ticks
+    assert usage is not None
+    chosen = parse_policy("kube-default").play(episode.with_spreading() if spread else episode).chosen[:, 0]
+    pods, (arrival, departure) = (
+        episode.pods,
+        (episode.lifecycles[name] / TICK_SECONDS for name in ("arrival", "end")),
+    )
     names = [f"node-{row:03}" for row in range(len(episode.nodes))]
     interval = TICK_SECONDS / polls_a_tick
 
@@ -44,7 +50,7 @@ def recording_of(episode: Episode, *, polls_a_tick: int = 1) -> Iterator[Header 
         return round(START + max(float(tick) - first, 0) * TICK_SECONDS, 3)
 
     def arrive(row: int) -> Iterator[AnyRecord]:
-        time, owner = at(episode.arrival[row]), f"default/ReplicaSet/app-{pods['owner'][row]}"
+        time, owner = at(arrival[row]), f"default/ReplicaSet/app-{pods['owner'][row]}"
         requests = Room(int(pods["cpu"][row]), int(pods["memory"][row]))
         yield records.Pod(
             time,
@@ -53,8 +59,8 @@ def recording_of(episode: Episode, *, polls_a_tick: int = 1) -> Iterator[Header 
             requests=requests,
             owner=owner,
             cpu_limit=int(requests.cpu * usage.limit_ratio),
-            groups=(owner,) if episode.spread else (),
-            rules=(Rule(Demand.SPREAD, owner, HOST, HOST_SKEW),) if episode.spread else (),
+            groups=(owner,) if spread else (),
+            rules=(Rule(Demand.SPREAD, owner, HOST, HOST_SKEW),) if spread else (),
         )
         yield records.Bound(time, row, names[chosen[row]])
 
@@ -64,14 +70,14 @@ def recording_of(episode: Episode, *, polls_a_tick: int = 1) -> Iterator[Header 
         yield records.Node(START, name, Room(cpu, memory), slots)
     yield records.Synced(START)
     running, before = np.zeros(0, np.int64), -np.inf
-    for poll in range(first * polls_a_tick, episode.ticks * polls_a_tick):
+    for poll in range(first * polls_a_tick, workload.ticks * polls_a_tick):
         now = poll / polls_a_tick
-        new = np.arange(*np.searchsorted(episode.arrival, [before, now], side="right"))
-        new = new[(chosen[new] != NOWHERE) & (episode.departure[new] > first)]
+        new = np.arange(*np.searchsorted(arrival, [before, now], side="right"))
+        new = new[(chosen[new] != NOWHERE) & (departure[new] > first)]
         running, before = np.concatenate([running, new]), now
-        over = episode.departure[running] <= now
+        over = departure[running] <= now
         lines = [line for row in new.tolist() for line in arrive(row)]
-        lines += [records.Ended(at(episode.departure[row]), row) for row in running[over].tolist()]
+        lines += [records.Ended(at(departure[row]), row) for row in running[over].tolist()]
         yield from sorted(lines, key=lambda line: line.time)
         running, tick = running[~over], poll // polls_a_tick % usage.series.shape[1]
         of_pods = np.rint(usage.series[usage.of_pod[running], tick] / [1, MIB]).astype(np.int64).T
@@ -81,16 +87,7 @@ def recording_of(episode: Episode, *, polls_a_tick: int = 1) -> Iterator[Header 
         yield records.Usage(
             at(now) + 0.001, names, node_cpu, node_memory, running.tolist(), *of_pods.tolist()
         )
-    yield records.Pulse(at(episode.ticks))
-
-
-class _Bitbrains(UsageScenario):
-    def days(self, days: int, machines: int, seed: int) -> Episode:
-        if not self.machines:
-            raise InputError(f"{self.options.trace}: not the Bitbrains trace")
-        nodes = NodeList.identical(machines, cpu=NODE_CPU, memory=NODE_MEMORY)
-        rng = generator(Purpose.EVALUATION, seed)
-        return self._copy_machines(rng, nodes, days * TICKS_A_DAY + 100, self.options.spread)
+    yield records.Pulse(at(workload.ticks))
 
 
 def main(
@@ -107,8 +104,12 @@ def main(
     """Write a recording of pods that use what Bitbrains' VMs did. Their arrivals and ends are modelled."""
     if segments(out):
         raise InputError(f"{out}: already holds a recording; choose another --out")
-    episode = _Bitbrains(Options(trace=trace, spread=spread)).days(days, machines, seed)
-    lines = counting(recording_of(episode, polls_a_tick=polls_a_tick), "Writing records")
+    scenario = UsageScenario(PlacementOptions(trace=trace))
+    if not scenario.machines:
+        raise InputError(f"{trace}: not the Bitbrains trace")
+    nodes = NodeList.identical(machines, cpu=NODE_CPU, memory=NODE_MEMORY)
+    workload = scenario.copy_machines(generator(Purpose.EVALUATION, seed), nodes, days * TICKS_A_DAY + 100)
+    lines = counting(recording_of(workload, spread=spread, polls_a_tick=polls_a_tick), "Writing records")
     header = next(lines)
     assert isinstance(header, Header)
     with Writer(out) as writer:
@@ -118,8 +119,4 @@ def main(
 
 
 if __name__ == "__main__":
-    try:
-        typer.run(main)
-    except InputError as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
+    launch(lambda: typer.run(main))

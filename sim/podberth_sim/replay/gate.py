@@ -12,8 +12,8 @@ from podberth_model.network.folder import MANIFEST, MODULE, WEIGHTS, Model, loca
 from podberth_model.network.weights import Weights
 from podberth_sim.evaluation import Estimate
 from podberth_sim.placement.policies import Network
+from podberth_sim.placement.world import Total
 from podberth_sim.progress import counting
-from podberth_sim.replay import stage
 from podberth_sim.replay.history import History
 from podberth_sim.replay.play import Played, figures, loss, play
 from podberth_sim.replay.shared import SharedHistory
@@ -40,17 +40,17 @@ def shortage(history: History) -> str:
 def period_losses(runs: list[Played], hot_price: float) -> Floats:
     """Return the loss in each of a few equal periods, as the mean of the runs."""
     timeline = np.mean([run.timeline for run in runs], axis=0)
-    seconds = timeline[:, stage.SECONDS]
+    seconds = timeline[:, Total.SECONDS]
     edges = np.linspace(0, seconds[-1], PERIODS + 1)
-    sums = np.stack([np.interp(edges, seconds, column) for column in timeline.T], axis=1)
-    return loss(np.diff(sums, axis=0), hot_price)
+    totals = np.stack([np.interp(edges, seconds, column) for column in timeline.T], axis=1)
+    return loss(np.diff(totals, axis=0), hot_price)
 
 
 def objection(current: list[Played], trained: list[Played], hot_price: float) -> tuple[Estimate, str]:
     """Return the trained model's gain, and what speaks against shipping it, if anything."""
     # Seeds only break ties. It is the periods that show whether a gain holds as the workload moves on.
     gain = Estimate.of(period_losses(current, hot_price) - period_losses(trained, hot_price))
-    before, after = (np.mean([run.total[stage.WAITING] for run in runs]) for runs in (current, trained))
+    before, after = (np.mean([run.total[Total.WAITING_PODS] for run in runs]) for runs in (current, trained))
     if gain.mean <= 0:
         return gain, "it is no better than the current model"
     if gain.mean <= gain.ci95:
@@ -73,7 +73,7 @@ class Gate:
         if reason := shortage(self.recording.history):
             return Verdict({"fit_to_ship": False, "reason": reason}, f"NOT fit to ship: {reason}.")
         networks = [
-            Network(current.weights, current.manifest.shortlist_size),
+            Network(current.weights, current.manifest.shortlist_size, current.manifest.features),
             Network(weights, self.shortlist_size),
         ]
         each = [network for network in networks for _ in range(SEEDS)]
@@ -99,7 +99,7 @@ class Gate:
     def _play(self, network: Network, seed: int) -> Played:
         history = self.recording.history
         return play(
-            self.recording.script(scored_from=history.middle, end=history.seconds), network, seed=seed
+            self.recording.episode(scored_from=history.middle, end=history.seconds), network, seed=seed
         )
 
     def _means(self, runs: list[Played]) -> dict[str, float]:

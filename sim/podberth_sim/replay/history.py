@@ -6,27 +6,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, Singles, Table
-from podberth_model.placement.node import EXTENDED, PodRow
+from podberth_model.placement.constraints import Lists, Profiles
+from podberth_model.placement.node import PodRow
+from podberth_sim.placement.episode import Lifecycle, NodeChange
 
-APART, EVEN, SPREAD = range(3)
 # Nodes are priced by size, and this is how a GPU counts.
 CORES_PER_GPU = 24
 _FIRST_POLL_SECONDS = 30.0
-
-
-class Lists(NamedTuple):
-    """A list of numbers for each row."""
-
-    start: Ints
-    values: Ints
-
-    @classmethod
-    def of(cls, lists: list[list[int]]) -> "Lists":
-        start = np.cumsum([0, *map(len, lists)], dtype=np.int32)
-        return cls(start, np.fromiter((value for row in lists for value in row), np.int32, start[-1]))
 
 
 class Poll(NamedTuple):
@@ -52,35 +40,6 @@ def thinned(polls: list[Poll], stride: int) -> list[Poll]:
     ]
 
 
-class Story:
-    """What really happened to a pod, and what limits its placement."""
-
-    arrival: float
-    bound: float  # infinite if it never was
-    end: float
-    node: int
-    pinned: bool
-    movable: bool  # an autoscaler may evict it
-    workload: int  # owners share rows of the state over time, and this tells them apart
-    pool: int
-    profile: int  # pods with the same rules and groups share one
-
-
-NODE_CHANGE = np.dtype(
-    [
-        ("time", np.float64),
-        ("node", np.int64),
-        ("number", np.int64),  # its row in `History.pools`
-        ("cpu", np.float64),
-        ("memory", np.float64),
-        ("gpus", np.int64),
-        ("pod_slots", np.int64),  # 0 when the node is gone
-        ("card_model", np.int64),
-        ("extended", np.float64, EXTENDED),
-    ]
-)
-
-
 @dataclass(frozen=True, kw_only=True)
 class History:
     name: str
@@ -92,15 +51,13 @@ class History:
 
     node_names: list[str]
     node_sizes: Floats  # the mean is 1
-    changes: NDArray[np.void]  # NODE_CHANGE, in order of time
+    changes: Table[NodeChange]  # in order of time
     pools: Lists  # by change; pool 0 is any node
-    pool_count: int
-    domains: Ints  # topology key, node; 0 where the node lacks the key
+    domains: Ints  # topology key other than the host, node; 0 where the node lacks the key
 
     pods: Table[PodRow]
-    stories: Table[Story]
-    rules: Lists  # by profile, four numbers a rule: demand, group, key, skew
-    groups: Lists  # by profile
+    lifecycles: Table[Lifecycle]
+    profiles: Profiles
     limit_ratio: float
     polls: list[Poll]
 
@@ -111,7 +68,7 @@ class History:
     @property
     def placeable(self) -> int:
         """How many pods a scheduler had to place."""
-        return int(np.count_nonzero(~self.stories["pinned"]))
+        return int(np.count_nonzero(~self.lifecycles["pinned"]))
 
     @cached_property
     def middle(self) -> float:
@@ -127,8 +84,8 @@ class History:
         return late + [[p.time, end] for p, end in zip(self.polls, ends, strict=True) if not p.samples]
 
     def arrivals(self, start: float, end: float) -> int:
-        arrival = self.stories["arrival"]
-        return int(np.count_nonzero((arrival > start) & (arrival <= end) & ~self.stories["pinned"]))
+        arrival = self.lifecycles["arrival"]
+        return int(np.count_nonzero((arrival > start) & (arrival <= end) & ~self.lifecycles["pinned"]))
 
     def recorded_seconds(self, times: Floats) -> Floats:
         """Return how much time was recorded before each of these times."""

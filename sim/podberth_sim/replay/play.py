@@ -1,89 +1,60 @@
-"""Plays a script with a policy, and turns the sums into figures."""
+"""Plays a recording's episode with a policy, and turns the totals into figures."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from podberth_model.compiled import Floats, Ints, Singles
-from podberth_model.network.weights import Weights
-from podberth_model.placement import features
-from podberth_sim.placement.baselines import FGD
+from podberth_model.compiled import Floats, Ints
 from podberth_sim.placement.episode import Episode
-from podberth_sim.placement.fgd import new_fgd
-from podberth_sim.placement.policies import Baseline, Network, Policy
+from podberth_sim.placement.policies import Policy
 from podberth_sim.placement.scenarios.usage import REFUSAL_PRICE
-from podberth_sim.replay import engine, stage
-from podberth_sim.replay.rules import new_rules
-from podberth_sim.replay.script import Script
-from podberth_sim.replay.stage import SIZE, new_stage
-
-_NO_NETWORK = Network(Weights.zeros(features.COUNT, (1,)), shortlist_size=1)
+from podberth_sim.placement.world import ADAPTIVE, Total, percent
+from podberth_sim.replay.scale_down import ScaleDown
 
 
 @dataclass(frozen=True)
 class Played:
-    timeline: Floats  # check; sum. Each row holds the sums so far.
+    timeline: Floats  # the totals at each check
     hot_seconds: Floats  # by node
     displaced: int
     final_nodes: Ints  # by pod
 
     @property
     def total(self) -> Floats:
-        sums: Floats = self.timeline[-1]
-        return sums
+        totals: Floats = self.timeline[-1]
+        return totals
 
 
-def play(
-    script: Script,
-    policy: Policy | None,
-    *,
-    seed: int = 0,
-    checked: bool = True,
-    calls: Singles | None = None,
-) -> Played:
-    """None is the placements that really happened. `calls` receives the close calls, for training."""
-    world, props = new_stage(script, seed, checked=checked)
-    network = policy if isinstance(policy, Network) else _NO_NETWORK
-    nodes = world.state.nodes
-    learned = network.compiled(
-        Episode(nodes=nodes, pods=script.pods, arrival=np.zeros(0), departure=np.zeros(0))
+def play(episode: Episode, policy: Policy, *, seed: int = 0, checked: bool = True) -> Played:
+    check = ScaleDown(episode) if checked else None
+    world = policy.play(episode, seed=seed, percentage=ADAPTIVE, check=check)
+    return Played(
+        world.timeline, world.nodes["hot"], int(world.clock["displaced"][0]), world.constraints.where
     )
-    learned = learned if calls is None else learned._replace(close_calls=calls)
-    kind, parameter = (engine.LEARNED if policy else engine.RECORDED), 0.0
-    if isinstance(policy, Baseline):
-        kind, parameter = policy.kind, policy.parameter
-    fgd = new_fgd(script.pods if kind == FGD else script.pods[:0])
-    rules, chooser = new_rules(script), engine.Chooser(kind, parameter, fgd, learned, np.zeros(len(nodes)))
-    engine.run(world, props, rules, chooser, script.node_samples, script.pod_samples)
-    return Played(props.timeline, props.nodes["hot_seconds"], int(props.books["displaced"][0]), rules.where)
 
 
-def percent(sums: Floats, part: int, whole: int) -> Floats:
-    """Return one sum as a percentage of another, for one row of sums or for many."""
-    return 100 * sums[..., part] / np.maximum(sums[..., whole], 1e-9)
-
-
-def loss(sums: Floats, hot_price: float, *, hot: int = stage.HOT_PODS) -> Floats:
+def loss(totals: Floats, hot_price: float, *, hot: Total = Total.HOT_PODS) -> Floats:
     """Return what training lowers and the gate compares, in percent of the cluster."""
     return (
-        percent(sums, stage.IN_USE + SIZE, stage.PRESENT + SIZE)
-        + hot_price * percent(sums, hot, stage.JUDGED_PODS)
-        + REFUSAL_PRICE * percent(sums, stage.WAITING_SIZE, stage.SECONDS)
+        percent(totals, Total.IN_USE_SIZE, Total.PRESENT_SIZE)
+        + hot_price * percent(totals, hot, Total.JUDGED_PODS)
+        + REFUSAL_PRICE * percent(totals, Total.WAITING_SIZE, Total.SECONDS)
     )
 
 
 def figures(played: Played, node_price: float | None) -> dict[str, float]:
     total = played.total
-    hours, seconds = total / 3600, max(total[stage.SECONDS], 1e-9)
+    hours, seconds = total / 3600, max(total[Total.SECONDS], 1e-9)
     metrics = {
-        "nodes_in_use": total[stage.IN_USE] / seconds,
-        "node_hours": hours[stage.IN_USE],
-        "node_hours_scaled_down": hours[stage.KEPT],
+        "nodes_in_use": total[Total.IN_USE] / seconds,
+        "node_hours": hours[Total.IN_USE],
+        "node_hours_scaled_down": hours[Total.KEPT],
     }
-    if total[stage.JUDGED_PODS] > 0:
-        metrics["hot_pod_time_pct"] = percent(total, stage.HOT_PODS, stage.JUDGED_PODS)
-    metrics |= {"stranded_gpus": total[stage.STRANDED] / seconds, "pending_pod_hours": hours[stage.WAITING]}
+    if total[Total.JUDGED_PODS] > 0:
+        metrics["hot_pod_time_pct"] = percent(total, Total.HOT_PODS, Total.JUDGED_PODS)
+    metrics |= {
+        "stranded_gpus": total[Total.STRANDED_GPUS] / seconds,
+        "pending_pod_hours": hours[Total.WAITING_PODS],
+    }
     if node_price:
-        metrics["cost"] = node_price * hours[stage.IN_USE + SIZE]
-        metrics["cost_scaled_down"] = node_price * hours[stage.KEPT + SIZE]
+        metrics["cost"] = node_price * hours[Total.IN_USE_SIZE]
+        metrics["cost_scaled_down"] = node_price * hours[Total.KEPT_SIZE]
     return {name: float(value) for name, value in metrics.items()}

@@ -6,17 +6,53 @@ can score the placements that really happened just as it scores any policy's.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.compiled import Ints, allocating_kernel, kernel
+from podberth_model.compiled import Ints, Table, allocating_kernel, kernel, new_table
+from podberth_model.placement.cluster import stranded_gpus
+from podberth_model.placement.constraints import Constraints, permit
 from podberth_model.placement.node import CARD, NOWHERE, Node, add_requests, first_slot
 from podberth_model.placement.state import State
-from podberth_sim.replay.rules import Rules, permit
-from podberth_sim.replay.stage import KEPT, SIZE, Stage
+from podberth_sim.placement.episode import Episode, Lifecycle
+from podberth_sim.placement.world import Total, World
 
 UNDERUSED = 0.5
 UNNEEDED_SECONDS = 600.0
+
+
+class _Candidate:
+    unneeded_since: float
+    first_pod: int
+    drained: bool
+    received: bool
+
+
+class _Trial(NamedTuple):
+    nodes: Table[Node]  # the copy
+    candidates: Table[_Candidate]  # by node
+    next_on_node: Ints  # by pod
+    lifecycles: Table[Lifecycle]
+
+
+class ScaleDown:
+    """At each check, it counts the nodes that are paid for and the GPUs that are stranded."""
+
+    def __init__(self, episode: Episode) -> None:
+        candidates = new_table(_Candidate, len(episode.nodes))
+        candidates["unneeded_since"] = -np.inf  # The start of a recording is no reason to keep a node.
+        self._trial = _Trial(
+            episode.nodes.copy(), candidates, np.zeros(len(episode.pods), np.int32), episode.lifecycles
+        )
+
+    def __call__(self, world: World) -> None:
+        now, rate = world.clock["time"][0], world.clock["rate"][0]
+        _find_unneeded(world.state, world.constraints, self._trial, now)
+        needed = now - self._trial.candidates["unneeded_since"] < UNNEEDED_SECONDS - 1e-3
+        kept = needed & (world.state.nodes["pod_slots"] > 0)
+        rate[Total.KEPT], rate[Total.KEPT_SIZE] = kept.sum(), world.nodes["size"] @ kept
+        rate[Total.STRANDED_GPUS] = stranded_gpus(world.state)
 
 
 @kernel
@@ -27,77 +63,74 @@ def _requested(node: Node) -> float:
 
 
 @kernel
-def _list_pods(state: State, stage: Stage) -> None:
+def _list_pods(state: State, trial: _Trial) -> None:
     for row in range(len(state.nodes)):
-        play = stage.nodes[row]
-        play.first_pod, play.drained, play.received = NOWHERE, False, False
-        stage.trial[row] = state.nodes[row]
+        candidate = trial.candidates[row]
+        candidate.first_pod, candidate.drained, candidate.received = NOWHERE, False, False
+        trial.nodes[row] = state.nodes[row]
     for owner in range(len(state.owners)):
         row = state.owners[owner].first_pod
         while row != NOWHERE:
             pod = state.pods[row]
             if not pod.daemon:
-                play = stage.nodes[pod.node]
-                stage.pods[row].next_on_node, play.first_pod = play.first_pod, row
+                candidate = trial.candidates[pod.node]
+                trial.next_on_node[row], candidate.first_pod = candidate.first_pod, row
             row = pod.next_sibling
 
 
 @kernel
-def _drain(state: State, stage: Stage, rules: Rules, node: int, fullest_first: Ints) -> bool:
+def _drain(state: State, constraints: Constraints, trial: _Trial, node: int, fullest_first: Ints) -> bool:
     """Move all the node's pods in the copy, or none."""
-    row, stuck = stage.nodes[node].first_pod, False
+    row, stuck, where = trial.candidates[node].first_pod, False, constraints.where
     while row != NOWHERE and not stuck:
-        pod, story, stuck = state.pods[row], stage.stories[row], True
-        if story.movable:
-            rules.where[row] = NOWHERE
-            permit(rules, story)
+        pod, stuck = state.pods[row], True
+        if trial.lifecycles[row].movable:
+            where[row] = NOWHERE
+            permit(constraints, row)
             for other in fullest_first:
-                usable = other != node and rules.free[other] and not stage.nodes[other].drained
-                if usable and stage.trial[other].work_pods > 0 and first_slot(stage.trial[other], pod) == 0:
-                    add_requests(stage.trial[other], pod, 0, 1)
-                    rules.where[row], stuck = other, False
+                usable = (
+                    other != node and constraints.permitted[other] and not trial.candidates[other].drained
+                )
+                if usable and trial.nodes[other].work_pods > 0 and first_slot(trial.nodes[other], pod) == 0:
+                    add_requests(trial.nodes[other], pod, 0, 1)
+                    where[row], stuck = other, False
                     break
-        row = stage.pods[row].next_on_node
-    row = stage.nodes[node].first_pod
+        row = trial.next_on_node[row]
+    row = trial.candidates[node].first_pod
     while row != NOWHERE:
-        moved_to = rules.where[row]
         if not stuck:
-            stage.nodes[moved_to].received = True
-        elif moved_to != node:
-            if moved_to != NOWHERE:
-                add_requests(stage.trial[moved_to], state.pods[row], 0, -1)
-            rules.where[row] = node
-        row = stage.pods[row].next_on_node
+            trial.candidates[where[row]].received = True
+        elif where[row] != node:
+            if where[row] != NOWHERE:
+                add_requests(trial.nodes[where[row]], state.pods[row], 0, -1)
+            where[row] = node
+        row = trial.next_on_node[row]
     return not stuck
 
 
 @allocating_kernel
-def check_scale_down(state: State, stage: Stage, rules: Rules, now: float) -> None:
-    """Set how many nodes are paid for until the next check."""
-    _list_pods(state, stage)
+def _find_unneeded(state: State, constraints: Constraints, trial: _Trial, now: float) -> None:
+    _list_pods(state, trial)
     # Nodes that were unneeded last time go first, so that equal nodes do not take turns and all stay.
     order, keys, count = np.empty(len(state.nodes), np.int32), np.empty(len(state.nodes)), 0
     for row in range(len(state.nodes)):
         if state.nodes[row].pod_slots > 0:
-            key, place = _requested(state.nodes[row]) - (stage.nodes[row].unneeded_since < math.inf), count
+            key, place = (
+                _requested(state.nodes[row]) - (trial.candidates[row].unneeded_since < math.inf),
+                count,
+            )
             while place > 0 and keys[place - 1] < key:
                 order[place], keys[place] = order[place - 1], keys[place - 1]
                 place -= 1
             order[place], keys[place], count = row, key, count + 1
         else:
-            stage.nodes[row].unneeded_since = math.inf
-    books = stage.books[0]
-    books.rate[KEPT] = books.rate[KEPT + SIZE] = 0.0
-    for place in range(count - 1, -1, -1):
-        row = order[place]
-        node, play = state.nodes[row], stage.nodes[row]
-        if node.work_pods == 0 or (_requested(node) < UNDERUSED and not play.received):
-            play.drained = _drain(state, stage, rules, row, order[:count])
-        play.unneeded_since = min(play.unneeded_since, now) if play.drained else math.inf
-        if now - play.unneeded_since < UNNEEDED_SECONDS - 1e-3:
-            books.rate[KEPT] += 1
-            books.rate[KEPT + SIZE] += play.size
+            trial.candidates[row].unneeded_since = math.inf
+    for row in order[:count][::-1]:
+        node, candidate = state.nodes[row], trial.candidates[row]
+        if node.work_pods == 0 or (_requested(node) < UNDERUSED and not candidate.received):
+            candidate.drained = _drain(state, constraints, trial, row, order[:count])
+        candidate.unneeded_since = min(candidate.unneeded_since, now) if candidate.drained else math.inf
     for node_row in order[:count]:
-        row = stage.nodes[node_row].first_pod
+        row = trial.candidates[node_row].first_pod
         while row != NOWHERE:
-            rules.where[row], row = node_row, stage.pods[row].next_on_node
+            constraints.where[row], row = node_row, trial.next_on_node[row]

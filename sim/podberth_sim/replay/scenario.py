@@ -9,7 +9,8 @@ from typer import Option
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL
 from podberth_sim.evaluation import Comparison, Outcome
-from podberth_sim.placement.policies import Network, Policy, model_folder, parse_policy
+from podberth_sim.placement.episode import CHECK, Episode
+from podberth_sim.placement.policies import Network, Policy, parse_policy
 from podberth_sim.placement.scenarios.base import Goal, PlacementScenario, PlacementTask
 from podberth_sim.placement.scenarios.usage import NODES, UsageScenario
 from podberth_sim.progress import console
@@ -18,7 +19,6 @@ from podberth_sim.replay.example import recording_of
 from podberth_sim.replay.gate import Gate, shortage
 from podberth_sim.replay.opening import history_from, open_history
 from podberth_sim.replay.play import figures, play
-from podberth_sim.replay.script import Script
 from podberth_sim.replay.shared import SharedHistory
 from podberth_sim.replay.task import ReplayTask
 from podberth_sim.report.page import Section
@@ -26,7 +26,7 @@ from podberth_sim.scenario import Options, Part, Scenario
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.task import Plan, Request
-from podberth_sim.workloads.usage import service_episode
+from podberth_sim.workloads.usage import service_workload
 
 RECORDED = "recorded"
 
@@ -55,8 +55,8 @@ class Replay(Scenario):
             history = open_history(options.trace)
         else:
             console.print("With no --trace, this replays a generated recording.")
-            episode = service_episode(generator(Purpose.EVALUATION), NODES)
-            history = history_from("generated", recording_of(episode))
+            workload = service_workload(generator(Purpose.EVALUATION), NODES)
+            history = history_from("generated", recording_of(workload))
         for warning in history.warnings:
             console.print(f"Warning: {warning}")
         if history.snapshot and (training or options.part):
@@ -66,22 +66,21 @@ class Replay(Scenario):
         self.recording = SharedHistory(history)
         self._recorded: list[Outcome] = []
 
-    def policy(self, text: str) -> Policy | None:
-        """None stands for the placements that really happened."""
-        policy = None if text == RECORDED else parse_policy(text)
+    def policy(self, text: str) -> Policy:
+        policy = Policy() if text == RECORDED else parse_policy(text)
         if isinstance(policy, Network) and policy.ablation:
             raise InputError(f"policy {text}: an ablation cannot be served, so it is not replayed")
         return policy
 
-    def run(self, policy: Policy | None, seed: int) -> Outcome:
+    def run(self, policy: Policy, seed: int) -> Outcome:
         """Seeds only order the nodes and break ties."""
-        played = play(self._script(), policy, seed=seed)
+        played = play(self._episode(), policy, seed=seed)
         return Outcome(figures(played, self.options.node_price), details={"played": played})
 
     def summary(self, comparison: Comparison) -> list[Section]:
         history, today, outcomes = self.recording.history, self._today(comparison), comparison.outcomes
         sections = [summary.caveats(history, today[0].details["played"], outcomes)]
-        if comparison.reference != RECORDED and model_folder(comparison.reference):
+        if comparison.reference in comparison.models:
             sections.insert(0, summary.answer(history, today, outcomes, comparison.reference))
         return sections
 
@@ -92,7 +91,10 @@ class Replay(Scenario):
 
     def charts(self, comparison: Comparison) -> list[Section]:
         history, today = self.recording.history, self._today(comparison)[0].details["played"]
-        lines = summary.timelines(history, self._script().checks, comparison.outcomes, comparison.reference)
+        events = self._episode().events
+        lines = summary.timelines(
+            history, events["time"][events["kind"] == CHECK], comparison.outcomes, comparison.reference
+        )
         return [*lines, *summary.hottest_nodes(history, today)]
 
     @classmethod
@@ -111,15 +113,15 @@ class Replay(Scenario):
             judge=Gate(recording, plan.task.objective.hot_price, plan.shortlist_size),
         )
 
-    def _script(self) -> Script:
+    def _episode(self) -> Episode:
         """The later half is also played from the start, so that a policy meets its own earlier choices."""
         history, part = self.recording.history, self.options.part
-        return self.recording.script(
+        return self.recording.episode(
             scored_from=history.middle if part is Part.SECOND else 0.0,
             end=history.middle if part is Part.FIRST else history.seconds,
         )
 
     def _today(self, comparison: Comparison) -> list[Outcome]:
         if RECORDED not in comparison.outcomes and not self._recorded:
-            self._recorded = [self.run(None, 0)]
+            self._recorded = [self.run(Policy(), 0)]
         return comparison.outcomes.get(RECORDED, self._recorded)

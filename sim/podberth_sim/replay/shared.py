@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from podberth_model.errors import InputError
+from podberth_sim.placement.episode import Episode
 from podberth_sim.replay.history import History
-from podberth_sim.replay.script import Script, Window, script_of
+from podberth_sim.replay.window import Window, episode_of
 
 
 class SharedHistory:
@@ -16,13 +17,13 @@ class SharedHistory:
 
     def __init__(self, history: History) -> None:
         self.history = history
-        self._last: tuple[Window, Script] | None = None
+        self._last: tuple[Window, Episode] | None = None
 
-    def script(self, *, scored_from: float, end: float) -> Script:
-        """Return the script that plays from the start. The last one is kept."""
+    def episode(self, *, scored_from: float, end: float) -> Episode:
+        """Return the episode that plays from the start. The last one is kept."""
         window = Window(scored_from=scored_from, end=end, afresh=self.history.snapshot)
         if self._last is None or self._last[0] != window:
-            self._last = window, script_of(self.history, window)
+            self._last = window, episode_of(self.history, window)
         return self._last[1]
 
     @cached_property

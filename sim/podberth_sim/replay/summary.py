@@ -9,10 +9,9 @@ import numpy as np
 from podberth_model.compiled import Floats
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
-from podberth_sim.replay import stage
+from podberth_sim.placement.world import Total, percent
 from podberth_sim.replay.history import History
-from podberth_sim.replay.play import Played, loss, percent
-from podberth_sim.replay.stage import SIZE
+from podberth_sim.replay.play import Played, loss
 from podberth_sim.report.charts import Series, chart
 from podberth_sim.report.page import Section
 
@@ -39,9 +38,9 @@ def _played(outcome: Outcome) -> Played:
     return played
 
 
-def _sums(outcomes: list[Outcome]) -> Floats:
-    sums: Floats = np.mean([_played(outcome).total for outcome in outcomes], axis=0)
-    return sums
+def _totals(outcomes: list[Outcome]) -> Floats:
+    totals: Floats = np.mean([_played(outcome).total for outcome in outcomes], axis=0)
+    return totals
 
 
 def _saving(today: Floats, other: Floats, entry: int) -> float:
@@ -49,10 +48,10 @@ def _saving(today: Floats, other: Floats, entry: int) -> float:
 
 
 def verdict(today: Floats, model: Floats) -> str:
-    in_use, kept = (_saving(today, model, entry + SIZE) for entry in (stage.IN_USE, stage.KEPT))
-    hot, hot_today = (float(percent(sums, stage.HOT_PODS, stage.JUDGED_PODS)) for sums in (model, today))
+    in_use, kept = (_saving(today, model, entry) for entry in (Total.IN_USE_SIZE, Total.KEPT_SIZE))
+    hot, hot_today = (float(percent(totals, Total.HOT_PODS, Total.JUDGED_PODS)) for totals in (model, today))
     # As a share of all pod time, since real pods always wait a moment and replayed ones do not.
-    waiting = 100 * (model[stage.WAITING] - today[stage.WAITING]) / max(today[stage.POD_TIME], 1e-9)
+    waiting = 100 * (model[Total.WAITING_PODS] - today[Total.WAITING_PODS]) / max(today[Total.PODS], 1e-9)
     changes = {"hot time": hot - hot_today, "pending time": waiting}
     worse = " and ".join(name for name, change in changes.items() if change >= 0.1)
     better = " and ".join(name for name, change in changes.items() if change <= -0.1)
@@ -72,8 +71,8 @@ def verdict(today: Floats, model: Floats) -> str:
 
 
 def answer(history: History, today: list[Outcome], outcomes: dict[str, list[Outcome]], model: str) -> Section:
-    text = verdict(_sums(today), _sums(outcomes[model]))
-    losses = {name: float(loss(_sums(each), DEFAULT_HOT_PRICE)) for name, each in outcomes.items()}
+    text = verdict(_totals(today), _totals(outcomes[model]))
+    losses = {name: float(loss(_totals(each), DEFAULT_HOT_PRICE)) for name, each in outcomes.items()}
     if (best := min(losses, key=losses.__getitem__)) != "recorded" and losses[best] < losses[model] - 0.1:
         text += f" Counting nodes, heat and waiting together, {best} did better than {model}."
     if history.snapshot:
@@ -93,12 +92,12 @@ def answer(history: History, today: list[Outcome], outcomes: dict[str, list[Outc
 def facts(history: History, today: Played) -> dict[str, Any]:
     total = today.total
     return {
-        "hours": float(total[stage.SECONDS] / 3600),
-        "node_hours_present": float(total[stage.PRESENT] / 3600),
+        "hours": float(total[Total.SECONDS] / 3600),
+        "node_hours_present": float(total[Total.PRESENT] / 3600),
         "pods": history.placeable,
         "unmodelled_pods_pct": 100 * history.unmodelled_pods / max(history.placeable, 1),
         "unmodelled": dict(history.unmodelled_kinds.most_common()),
-        "usage_coverage_pct": float(percent(total, stage.METERED_SECONDS, stage.SECONDS)),
+        "usage_coverage_pct": float(percent(total, Total.METERED, Total.SECONDS)),
         "usage_gaps": history.usage_gaps(),
         "recording_gaps": history.gaps.tolist(),
         "warnings": history.warnings,
@@ -108,7 +107,7 @@ def facts(history: History, today: Played) -> dict[str, Any]:
 def caveats(history: History, today: Played, outcomes: dict[str, list[Outcome]]) -> Section:
     found, total = facts(history, today), today.total
     source = "A snapshot" if history.snapshot else f"{found['hours']:,.3g} hours of a recording"
-    mean_nodes = total[stage.PRESENT] / max(total[stage.SECONDS], 1e-9)
+    mean_nodes = total[Total.PRESENT] / max(total[Total.SECONDS], 1e-9)
     text = [
         f"{source} from {_when(history, 0)} UTC,",
         f"with {mean_nodes:,.0f} nodes and {found['pods']:,} pods to place.",
@@ -118,8 +117,8 @@ def caveats(history: History, today: Played, outcomes: dict[str, list[Outcome]])
     if history.unmodelled_pods:
         text[-1] += f" ({_most(history.unmodelled_kinds)}), most of all in {_most(history.unmodelled_owners)}"
     text[-1] += "."
-    if total[stage.JUDGED_PODS] > 0:
-        sampled = percent(total, stage.SAMPLED_PODS, stage.JUDGED_PODS)
+    if total[Total.JUDGED_PODS] > 0:
+        sampled = percent(total, Total.SAMPLED_PODS, Total.JUDGED_PODS)
         text.append(
             f"Usage covers {found['usage_coverage_pct']:.0f}% of the time. In that time {sampled:.0f}% of "
             "the pods had a sample of their own, and any others are estimated."
@@ -146,13 +145,13 @@ def timelines(
     hours = (checks[marks[1:]] / 3600).tolist()
     sections = []
     for title, part, whole, scale in (
-        ("Nodes in use", stage.IN_USE, stage.SECONDS, 0.01),
-        ("Pod time on hot nodes (%)", stage.HOT_PODS, stage.JUDGED_PODS, 1.0),
+        ("Nodes in use", Total.IN_USE, Total.SECONDS, 0.01),
+        ("Pod time on hot nodes (%)", Total.HOT_PODS, Total.JUDGED_PODS, 1.0),
     ):
         series = []
         for name, runs in outcomes.items():
-            sums = np.diff(np.mean([_played(run).timeline[marks] for run in runs], axis=0), axis=0)
-            values = np.where(sums[:, whole] > 1e-6, scale * percent(sums, part, whole), np.nan)
+            totals = np.diff(np.mean([_played(run).timeline[marks] for run in runs], axis=0), axis=0)
+            values = np.where(totals[:, whole] > 1e-6, scale * percent(totals, part, whole), np.nan)
             series.append(Series(name, hours, values.tolist(), name == model))
         if not history.snapshot and np.isfinite(series[0].y).any():
             drawing = chart(series, x_label="Hours since the recording began", y_label=title)
@@ -161,7 +160,7 @@ def timelines(
 
 
 def hottest_nodes(history: History, today: Played) -> list[Section]:
-    hot = today.hot_seconds / max(today.total[stage.SECONDS], 1e-9)
+    hot = today.hot_seconds / max(today.total[Total.SECONDS], 1e-9)
     rows = [
         [_printable(history.node_names[row]), f"{hot[row]:.1%}"] for row in np.argsort(-hot)[:5] if hot[row]
     ]

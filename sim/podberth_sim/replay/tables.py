@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from podberth_model.compiled import Ints, Table, new_table
 from podberth_model.errors import InputError
+from podberth_model.placement.constraints import APART, EVEN, SPREAD, Lists, Profiles
 from podberth_model.placement.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, NOWHERE, PodRow
 from podberth_model.placement.state import new_pods
 from podberth_model.recording.records import HOST, Demand
+from podberth_sim.placement.episode import Lifecycle, NodeChange
 from podberth_sim.replay.collector import Collector, SeenPod
-from podberth_sim.replay.history import APART, CORES_PER_GPU, EVEN, NODE_CHANGE, SPREAD, History, Lists, Story
+from podberth_sim.replay.history import CORES_PER_GPU, History
 
 SNAPSHOT_SECONDS = 3600.0
 MAX_SECONDS = 366 * 86_400
@@ -44,11 +46,11 @@ def history_of(seen: Collector) -> History:
         raise InputError(f"{seen.name}: pools times nodes is over the limit of {MAX_CELLS:,}")
     changes = _changes(seen, kinds)
     members = [[0, *{pools.get(pool, 0) for pool in c.pools}] if c.record else [] for c in seen.changes]
-    stories = _stories(pods, pools)
-    stories["profile"], rules, groups = _profiles(pods, keys)
+    lifecycles = _lifecycles(pods, pools)
+    lifecycles["profile"], profiles = _profiles(pods, keys)
     table = _pod_table(pods, kinds)
-    table["owner"] = _owner_rows(stories)
-    table["card_models"] = _card_models(changes, members, len(pools))[stories["pool"]]
+    table["owner"] = _owner_rows(lifecycles)
+    table["card_models"] = _card_models(changes, members, len(pools))[lifecycles["pool"]]
     table["card_models"][table["gpu"] == 0] = ANY_CARD
     sizes = np.zeros(len(seen.node_rows))
     np.maximum.at(sizes, changes["node"], changes["cpu"] / 1000 + CORES_PER_GPU * changes["gpus"] + 1e-6)
@@ -65,12 +67,10 @@ def history_of(seen: Collector) -> History:
         node_sizes=sizes / sizes[sizes > 0].mean(),
         changes=changes,
         pools=Lists.of(members),
-        pool_count=len(pools),
         domains=_domains(seen, keys),
         pods=table,
-        stories=stories,
-        rules=rules,
-        groups=groups,
+        lifecycles=lifecycles,
+        profiles=profiles,
         limit_ratio=max(limits / max(table["cpu"].sum(), 1), 1.0),
         polls=seen.polls,
         unmodelled_pods=len(left_out),
@@ -103,9 +103,9 @@ def _extended(held: dict[str, int], kinds: dict[str, int]) -> list[int]:
     return amounts
 
 
-def _changes(seen: Collector, kinds: dict[str, int]) -> NDArray[np.void]:
+def _changes(seen: Collector, kinds: dict[str, int]) -> Table[NodeChange]:
     models = _numbered(["", *(change.record.card_model for change in seen.changes if change.record)])
-    changes = np.zeros(len(seen.changes), NODE_CHANGE)
+    changes = new_table(NodeChange, len(seen.changes))
     for number, change in enumerate(seen.changes):
         capacity: tuple[object, ...] = (0, 0, 0, 0, 0, 0)
         if node := change.record:
@@ -130,15 +130,16 @@ def _domains(seen: Collector, keys: dict[str, int]) -> Ints:
     for key, row in keys.items():
         values = [labels[node].get(key) for node in range(domains.shape[1])]
         numbers = _numbered([None, *values])
-        domains[row] = np.arange(1, len(values) + 1) if key == HOST else [numbers[value] for value in values]
-    return domains
+        domains[row] = [numbers[value] for value in values]
+    return domains[1:]  # The first key is the host's.
 
 
-def _card_models(changes: NDArray[np.void], members: list[list[int]], pools: int) -> NDArray[np.int64]:
+def _card_models(changes: Table[NodeChange], members: list[list[int]], pools: int) -> NDArray[np.int64]:
     """Return, for each pool, the card models in it. The pool decides what fits; these are for features."""
     masks = np.zeros(pools, np.int64)
-    for change in changes[changes["gpus"] > 0]:
-        masks[members[change["number"]]] |= 1 << int(change["card_model"])
+    with_gpus = changes[changes["gpus"] > 0]
+    for number, model in zip(with_gpus["pools"].tolist(), with_gpus["card_model"].tolist(), strict=True):
+        masks[members[number]] |= 1 << model
     return np.where(masks == masks[0], ANY_CARD, masks)
 
 
@@ -154,35 +155,37 @@ def _pod_table(pods: list[SeenPod], kinds: dict[str, int]) -> Table[PodRow]:
     return table
 
 
-def _stories(pods: list[SeenPod], pools: dict[str, int]) -> Table[Story]:
-    stories = new_table(Story, len(pods))
+def _lifecycles(pods: list[SeenPod], pools: dict[str, int]) -> Table[Lifecycle]:
+    lifecycles = new_table(Lifecycle, len(pods))
     for name in ("arrival", "bound", "end", "node"):
-        stories[name] = [getattr(pod, name) for pod in pods]
-    stories["pinned"] = [pod.record.pinned or pod.record.daemon for pod in pods]
-    stories["movable"] = [bool(pod.record.owner) for pod in pods] & ~stories["pinned"]
-    stories["pool"] = [pools[pod.record.pool] for pod in pods]
+        lifecycles[name] = [getattr(pod, name) for pod in pods]
+    lifecycles["pinned"] = [pod.record.pinned or pod.record.daemon for pod in pods]
+    lifecycles["movable"] = [bool(pod.record.owner) for pod in pods] & ~lifecycles["pinned"]
+    lifecycles["pool"] = [pools[pod.record.pool] for pod in pods]
     workloads: dict[str | int, int] = {}
-    stories["workload"] = [
+    lifecycles["workload"] = [
         workloads.setdefault(pod.record.owner or row, len(workloads)) for row, pod in enumerate(pods)
     ]
-    return stories
+    return lifecycles
 
 
-def _owner_rows(stories: Table[Story]) -> Ints:
+def _owner_rows(lifecycles: Table[Lifecycle]) -> Ints:
     """Owners that never run at the same time share a row, because every poll visits every row."""
-    workload = stories["workload"]
+    workload = lifecycles["workload"]
     _, first = np.unique(workload, return_index=True)
     last = np.zeros(len(first))
-    np.maximum.at(last, workload, stories["end"])
+    np.maximum.at(last, workload, lifecycles["end"])
     rows, taken = np.zeros(len(first), np.int32), [(-math.inf, 0)]
-    for owner, (start, end) in enumerate(zip(stories["arrival"][first].tolist(), last.tolist(), strict=True)):
+    for owner, (start, end) in enumerate(
+        zip(lifecycles["arrival"][first].tolist(), last.tolist(), strict=True)
+    ):
         row = heapq.heappop(taken)[1] if taken[0][0] < start else len(taken)
         heapq.heappush(taken, (end, row))
         rows[owner] = row
     return rows.take(workload)
 
 
-def _profiles(pods: list[SeenPod], keys: dict[str, int]) -> tuple[list[int], Lists, Lists]:
+def _profiles(pods: list[SeenPod], keys: dict[str, int]) -> tuple[list[int], Profiles]:
     """Return each pod's profile, and each profile's rules and groups."""
     profiles = _numbered((pod.record.rules, pod.groups) for pod in pods)
     numbers: dict[object, int] = {**_numbered(rule.group for rules, _ in profiles for rule in rules)}
@@ -197,4 +200,6 @@ def _profiles(pods: list[SeenPod], keys: dict[str, int]) -> tuple[list[int], Lis
         all_rules.append([min(number, 2**20 * 1000) for rule in own for number in rule])
         shuns = {shunning[rule.group][rule.key] for rule in rules if rule.demand is Demand.APART}
         all_groups.append([*(numbers[group] for group in groups if group in numbers), *sorted(shuns)])
-    return [profiles[pod.record.rules, pod.groups] for pod in pods], Lists.of(all_rules), Lists.of(all_groups)
+    return [profiles[pod.record.rules, pod.groups] for pod in pods], Profiles(
+        Lists.of(all_rules), Lists.of(all_groups)
+    )

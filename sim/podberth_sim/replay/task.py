@@ -7,12 +7,13 @@ import numpy as np
 
 from podberth_model.compiled import Floats, Singles
 from podberth_model.network.weights import Weights
+from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.scenarios.base import PlacementTask
-from podberth_sim.replay import stage
+from podberth_sim.placement.world import ADAPTIVE, Total
 from podberth_sim.replay.history import History
 from podberth_sim.replay.play import loss, play
-from podberth_sim.replay.script import Script, Window, script_of
 from podberth_sim.replay.shared import SharedHistory
+from podberth_sim.replay.window import Window, episode_of
 
 NODES, ARRIVALS, POLLS = 32, 2500, 300
 UNSCORED = 0.25  # of a window, while the policy's own placements and its knowledge of owners build up
@@ -59,16 +60,12 @@ class ReplayTask:
         return self.placement.scales()
 
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
-        script = self._draw(rng)
-        totals = [play(script, self.placement.network(weights), checked=False).total for weights in networks]
-        return -loss(np.array(totals), self.placement.objective.hot_price, hot=stage.NEARLY_HOT_PODS)
+        episode = self._draw(rng)
+        totals = [play(episode, self.placement.network(weights), checked=False).total for weights in networks]
+        return -loss(np.array(totals), self.placement.objective.hot_price, hot=Total.NEARLY_HOT_PODS)
 
     def close_calls(self, family: int, rng: np.random.Generator, weights: Weights) -> Singles:
-        script = self._draw(rng)
-        calls = np.zeros((len(script.pods), 2, 2, weights.inputs), np.float32)
-        play(script, self.placement.network(weights), checked=False, calls=calls)
-        contested: Singles = calls[calls[:, 1].any(axis=(1, 2))]
-        return contested
+        return self.placement.network(weights).close_calls(self._draw(rng), ADAPTIVE)
 
-    def _draw(self, rng: np.random.Generator) -> Script:
-        return script_of(self.recording.history, draw_window(self.recording.history, self.end, rng))
+    def _draw(self, rng: np.random.Generator) -> Episode:
+        return episode_of(self.recording.history, draw_window(self.recording.history, self.end, rng))

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from podberth_model.errors import InputError
-from podberth_model.network.folder import write_atomically
+from podberth_model.files import write_atomically
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from podberth_model.errors import InputError
-from podberth_model.network.folder import write_atomically
+from podberth_model.files import write_atomically
 from podberth_model.network.weights import Weights
 from podberth_sim.progress import console, progress
 from podberth_sim.seeds import Purpose, generator

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, Singles
-from podberth_model.network.folder import Model, Schema
+from podberth_model.network.folder import Model
+from podberth_model.network.schema import Schema
 from podberth_model.network.weights import Weights
 
 Arrays = dict[str, NDArray[Any]]
@@ -95,7 +96,7 @@ class Verdict(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     task: Task
-    schema: Schema
+    schema: Schema[Any]
     objective: str
     methods: dict[str, Settings]  # by algorithm; the first is the default
     shortlist_size: int = 1

@@ -4,12 +4,12 @@ CPU is in millicores, memory in bytes, a pod's GPU in thousandths of a card, and
 """
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from podberth_model.compiled import Floats, Longs, Singles
+from podberth_model.compiled import Floats, Ints, Longs, Singles
 from podberth_model.placement.node import CARD
 
 GIB = 2.0**30
@@ -73,6 +73,25 @@ class PodList(_Columns):
 
     def with_whole_gpus(self) -> Self:
         return replace(self, gpu=-(-self.gpu // CARD) * CARD)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What pods use. Policies see it one tick late."""
+
+    series: Singles  # series; tick (repeats when short); CPU or memory
+    of_pod: Ints
+    limit_ratio: float = 1.0  # limits over requests, which one baseline reads
+
+
+class TimedWorkload(NamedTuple):
+    """The arguments of `placement.episode.timed_episode`."""
+
+    nodes: NodeList
+    pods: PodList
+    ticks: int
+    unscored_ticks: int
+    usage: Usage | None
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,18 @@ from scipy.signal import lfilter
 
 from podberth_model.compiled import Floats, Longs
 from podberth_model.placement.node import CARD
-from podberth_sim.placement.episode import Episode, Usage, timed_episode
 from podberth_sim.workloads.draws import TICKS_A_DAY, arrivals_and_lifetimes, log_uniform, popularity
 from podberth_sim.workloads.gpu import gpu_nodes, gpu_pods
-from podberth_sim.workloads.lists import GIB, MIB, POD_SLOTS, TICK_SECONDS, NodeList, PodList
+from podberth_sim.workloads.lists import (
+    GIB,
+    MIB,
+    POD_SLOTS,
+    TICK_SECONDS,
+    NodeList,
+    PodList,
+    TimedWorkload,
+    Usage,
+)
 
 TICKS = 200
 UNSCORED_TICKS = 50
@@ -101,9 +109,9 @@ def _gpu_pool(rng: np.random.Generator, count: int, *, load: float) -> _Pool:
     return _Pool(nodes, owners, counts * load * nodes.gpus.sum() * CARD / pods.gpu.sum())
 
 
-def _episode(
-    rng: np.random.Generator, pool: _Pool, *, limit_ratio: float | None, spread: bool, filling: bool = False
-) -> Episode:
+def _workload(
+    rng: np.random.Generator, pool: _Pool, *, limit_ratio: float | None, filling: bool = False
+) -> TimedWorkload:
     """Draw the pods. When `filling`, they all arrive early, in a few waves, and stay."""
     running = float(pool.running.sum())
     if filling:
@@ -128,18 +136,16 @@ def _episode(
     pods = replace(pool.owners.take(of_pod), owner=of_pod, arrival=arrival, duration=duration)
     usage = _usage(rng, pool.owners, of_pod, limit_ratio) if limit_ratio else None
     ticks = UNSCORED_TICKS + 30 if filling else TICKS
-    return timed_episode(
-        pool.nodes, pods, ticks=ticks, unscored_ticks=UNSCORED_TICKS, usage=usage, spread=spread
-    )
+    return TimedWorkload(pool.nodes, pods, ticks, UNSCORED_TICKS, usage)
 
 
-def service_episode(rng: np.random.Generator, count: int, *, spread: bool = False) -> Episode:
+def service_workload(rng: np.random.Generator, count: int) -> TimedWorkload:
     """Draw CPU nodes, and owners whose pods come and go."""
     pool = _cpu_pool(rng, count, load=rng.uniform(0.45, 0.72), pods_a_node=log_uniform(rng, 10, 36))
-    return _episode(rng, pool, limit_ratio=log_uniform(rng, 2, 6), spread=spread)
+    return _workload(rng, pool, limit_ratio=log_uniform(rng, 2, 6))
 
 
-def churn_episode(rng: np.random.Generator, count: int, *, spread: bool = False) -> Episode:
+def churn_workload(rng: np.random.Generator, count: int) -> TimedWorkload:
     """Draw what a live cluster sees: CPU nodes, nodes with whole GPUs or both, with or without usage."""
     gpu_count = round(count * rng.choice([0, rng.uniform(0.3, 0.7), 1], p=[0.12, 0.63, 0.25]))
     pools = [_gpu_pool(rng, gpu_count, load=rng.uniform(0.7, 1.1))] if gpu_count else []
@@ -157,4 +163,4 @@ def churn_episode(rng: np.random.Generator, count: int, *, spread: bool = False)
             np.append(pool.running, other.running),
         )
     limit_ratio = log_uniform(rng, 1.2, 3) if rng.random() < 0.75 else None
-    return _episode(rng, pool, limit_ratio=limit_ratio, spread=spread, filling=rng.random() < 0.5)
+    return _workload(rng, pool, limit_ratio=limit_ratio, filling=rng.random() < 0.5)

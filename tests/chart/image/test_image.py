@@ -8,12 +8,12 @@ from contextlib import closing
 import pytest
 import yaml
 
-from podberth_model.network.folder import load_model
 from podberth_sim.controlplane import ControlPlane, Extender, free_port, node, pod
 from podberth_sim.lab.controlplane.api import answers
 from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
 from tests.chart.rendering import run
 from tests.e2e.live import ask
+from tests.model.builders import load_placement
 
 IMAGE = "localhost/podberth:test"
 
@@ -84,6 +84,6 @@ def test_it_answers_prioritize_with_the_shipped_model_and_compiles_nothing(insid
         assert favourite["Score"] == 10
         assert favourite["Host"] != "hot"
         assert extender.metric("podberth_decisions_total", outcome="network") == 1
-        assert extender.metric("podberth_model_info", digest=load_model().digest) == 1
+        assert extender.metric("podberth_model_info", digest=load_placement().digest) == 1
         assert "compiled a kernel" not in process.log()
         process.stop()

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from podberth_model.dispatch.chooser import choose
-from podberth_model.dispatch.decision import COUNT, FEATURES, look_ahead
+from podberth_model.dispatch.decision import COUNT, SCHEMA, look_ahead
 from podberth_model.dispatch.fit import fits, spread
 from podberth_model.network.weights import Weights
 
@@ -14,7 +14,7 @@ pairs = st.tuples(amounts, amounts)
 
 def linear(**named):
     weights = Weights.zeros(COUNT, (2,))
-    weights.vector[:COUNT] = [named.get(name, 0) for name in FEATURES]
+    weights.vector[:COUNT] = [named.get(name, 0) for name in SCHEMA.names]
     return weights
 
 

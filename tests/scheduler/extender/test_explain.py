@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from podberth_model.placement.features import FEATURES
+from podberth_model.placement.features import PLACEMENT
 from podberth_scheduler.extender.explain.schema import Explanation
 from podberth_scheduler.extender.explain.table import render
 from podberth_scheduler.extender.settings import Mode
@@ -15,7 +15,7 @@ from tests.scheduler.rig import GIB, Rig, node, node_sample, opted_out, pod
 def cluster(**settings):
     """Its network likes nothing but tightly packed CPU."""
     rig = Rig(*map(node, ("full", "empty", "hot")), pod("old", on="full", cpu=4, memory="1Gi"), **settings)
-    rig.placer.network = lambda rows: rows[:, list(FEATURES).index("cpu_packed")]
+    rig.placer.network = lambda rows: rows[:, PLACEMENT.names.index("cpu_packed")]
     rig.poll(nodes=[node_sample("full", cpu="5", memory="3Gi", age=40), node_sample("hot", cpu="7600m")])
     return rig
 
@@ -47,7 +47,10 @@ def test_the_reasons_are_the_features_that_the_network_acted_on():
     rig.filter(pod("p", cpu=2))
     [reason] = rig.explain("p")["reasons"]
     assert (reason["feature"], reason["lead"]) == ("cpu_packed", pytest.approx(0.25))
-    assert f"Why full and not empty:\n- {FEATURES['cpu_packed']}: 0.25 → 0.56 here" in shown(rig, "p")
+    assert (
+        f"Why full and not empty:\n- {PLACEMENT.features['cpu_packed'].meaning}: 0.25 → 0.56 here"
+        in shown(rig, "p")
+    )
 
 
 def test_a_bound_node_that_was_not_shortlisted_is_shown_too():

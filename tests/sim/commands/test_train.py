@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from podberth_model.network.folder import load_model
 from podberth_sim.controlplane import wait_for
 from podberth_sim.training.run import CHECKPOINT, read_curve
+from tests.model.builders import load_placement
 from tests.sim.builders import command, run_sim
 
 SMALL = ("gpu-fill", "usage", "--machines=6", "--validation-episodes=2", "--workers=1")
 
 
 def vector(folder):
-    return load_model(folder).weights.vector
+    return load_placement(folder).weights.vector
 
 
 @pytest.mark.parametrize(("algorithm", "steps", "layers"), [("es", 12, 2), ("dqn", 12, 6)])
@@ -37,7 +37,7 @@ def test_a_killed_run_resumes_to_the_same_model(tmp_path, algorithm, steps, laye
     assert np.array_equal(vector(killed), vector(whole))
     assert not (killed / CHECKPOINT).exists()
 
-    manifest, curve = load_model(whole).manifest, read_curve(whole)
+    manifest, curve = load_placement(whole).manifest, read_curve(whole)
     assert len(manifest.hidden) + 1 == layers
     assert len({point["reward"] for point in curve}) > 1
     assert manifest.evaluation["best_step"] == max(curve, key=lambda point: point["reward"])["step"]
@@ -47,7 +47,7 @@ def test_the_script_trains_for_a_time_from_a_shipped_model(tmp_path):
     script = Path(__file__).parents[3] / "sim" / "train.py"
     arguments = [*SMALL, "--minutes=0.001", "--start-from=pack", "--hot-price=9", f"--out={tmp_path}"]
     done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, check=True)
-    model = load_model(tmp_path)
+    model = load_placement(tmp_path)
     assert "validation: gpu-fill" in done.stderr
     assert model.manifest.training["hot_price"] == 9
     assert np.corrcoef(model.weights.vector, vector("pack"))[0, 1] > 0.99
@@ -64,4 +64,4 @@ def test_an_ablated_model_can_be_evaluated_but_not_served(tmp_path):
     )
     assert json.loads(judged.stdout)["results"][0]["metrics"]["allocated_pct_at_130"]["mean"] > 0
     with pytest.raises(Exception, match="kind is 'placement/no-look-ahead'"):
-        load_model(tmp_path)
+        load_placement(tmp_path)

@@ -7,8 +7,8 @@ import pytest
 from podberth_model.dispatch.chooser import choose
 from podberth_model.errors import InputError
 from podberth_sim.catalogue import open_scenarios
-from podberth_sim.dispatch.engine import Rules
-from podberth_sim.dispatch.policies import BASELINES, Network, measure, new_log, parse_policy, play
+from podberth_sim.dispatch.engine import LEARNED, Rules
+from podberth_sim.dispatch.policies import BASELINES, Policy, measure, new_log, parse_policy, play
 from podberth_sim.dispatch.task import FederationTask
 from podberth_sim.dispatch.workload import Episode, draw_episode
 from podberth_sim.evaluation import compare
@@ -74,7 +74,7 @@ def test_training_starts_from_the_best_immediate_reward():
     episode, rules = drawn(3), Rules(1.0, 0.7, 1.3)
     start = first_weights(FederationTask((3,), rules), (4,), np.random.default_rng(0))
     logs = [new_log(episode, 1) for _ in range(2)]
-    for policy, log in zip((Network(start), parse_policy("greedy-defer")), logs, strict=True):
+    for policy, log in zip((Policy(LEARNED, start), parse_policy("greedy-defer")), logs, strict=True):
         play(episode, policy, rules, log=log)
     assert logs[0].gains == pytest.approx(logs[1].gains, abs=1e-6)
 

@@ -5,11 +5,12 @@ import pytest
 
 from podberth_model.placement.node import CARD
 from podberth_sim.placement.baselines import BASELINES
-from podberth_sim.placement.episode import Usage, fill_episode, timed_episode
+from podberth_sim.placement.episode import WAIT, fill_episode, timed_episode
 from podberth_sim.placement.policies import ServingPath, parse_policy
+from podberth_sim.placement.scenarios.base import PlacementOptions
 from podberth_sim.placement.scenarios.gpu_fill import GpuFill
-from podberth_sim.scenario import Options
-from podberth_sim.workloads.lists import GIB
+from podberth_sim.placement.world import Total
+from podberth_sim.workloads.lists import GIB, TICK_SECONDS, Usage
 from tests.sim.builders import homes, nodes, pods
 
 
@@ -21,6 +22,14 @@ def steady(*cores):
 def test_a_departure_frees_room_for_a_pod_of_the_same_instant_and_not_before():
     timed = pods(*[(4, 1, 0)] * 4, arrival=[0, 1, 2, 2], duration=[2, 9, 0, 9])
     assert homes("first-fit", timed_episode(nodes((4, 8, 0)), timed, ticks=3)) == [0, -1, 0, 0]
+
+
+@pytest.mark.parametrize("policy", ["first-fit", "podberth"])
+def test_a_listed_pod_may_wait_for_room_as_a_recorded_one_does(policy):
+    timed = pods(*[(4, 1, 0)] * 3, arrival=[0, 0, 0], duration=[2, 1, 9])
+    world = parse_policy(policy).play(replace(timed_episode(nodes((4, 8, 0)), timed, ticks=4), refusal=WAIT))
+    assert world.chosen[:, 0].tolist() == [0, -1, 0]
+    assert world.total[Total.WAITING_PODS] == 3 * TICK_SECONDS
 
 
 def test_a_fraction_needs_one_card_with_room():
@@ -53,14 +62,15 @@ def test_hot_time_counts_the_pods_on_hot_nodes_after_the_unscored_ticks():
     timed = pods(*[(5, 1, 0)] * 3, arrival=[0, 0, 0], duration=[9, 3, 9])
     episode = timed_episode(nodes(*[(10, 8, 0)] * 2), timed, ticks=6, unscored_ticks=1, usage=steady(7, 2, 8))
     world = parse_policy("first-fit").play(episode)
-    assert (world.tally["hot_pods"].tolist(), world.clock["pod_ticks"][0]) == ([4, 0], 12)
+    assert (world.total[[Total.HOT_PODS, Total.JUDGED_PODS]] / TICK_SECONDS).tolist() == [4, 12]
+    assert (world.nodes["hot"] / TICK_SECONDS).tolist() == [2, 0]
 
 
 @pytest.mark.parametrize("path", [None, *ServingPath])
 @pytest.mark.parametrize("policy", [*BASELINES, "podberth"])
 def test_no_policy_overfills_a_node_or_refuses_a_pod_that_fits(policy, path):
-    episode = GpuFill(Options(machines=12)).episode(np.random.default_rng(3))
-    episode = replace(episode, spread=path is ServingPath.FILTER)
+    episode = GpuFill(PlacementOptions(machines=12)).episode(np.random.default_rng(3))
+    episode = episode.with_spreading() if path is ServingPath.FILTER else episode
     cpu, memory = episode.nodes["cpu"].copy(), episode.nodes["memory"].copy()
     idle, shared = episode.nodes["gpus"].copy(), np.zeros((len(cpu), 16), int)
     chosen = parse_policy(policy).play(episode, path=path).chosen

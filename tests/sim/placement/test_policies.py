@@ -1,22 +1,20 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from podberth_model.errors import InputError
-from podberth_model.network.forward import forward, layer_sizes
 from podberth_model.network.torchscript import ScriptedNetwork, script
 from podberth_model.network.weights import Weights
-from podberth_sim.placement.episode import Usage, fill_episode, timed_episode
+from podberth_sim.placement.episode import fill_episode, timed_episode
 from podberth_sim.placement.policies import ServingPath, parse_policy
-from tests.sim.builders import homes, nodes, pods
+from podberth_sim.workloads.lists import Usage
+from tests.sim.builders import compiled_values, homes, nodes, pods
 
 
 def after(policy, cluster, placed, last, **fields):
     """Where the policy puts the last pod, when pod i of the others is on node i."""
     episode = fill_episode(cluster, pods(*placed, last), **fields)
     preplaced = np.array([[node, 0] for node in range(len(placed))], np.int32)
-    return homes(policy, replace(episode, preplaced=preplaced))[-1]
+    return homes(policy, episode.starting_with(preplaced))[-1]
 
 
 @pytest.mark.parametrize(
@@ -58,21 +56,21 @@ def test_usage_baselines_follow_measured_use(policy, expected):
     usage = Usage(series=series, of_pod=np.arange(4, dtype=np.int32))
     episode = timed_episode(nodes(*[(20, 64, 0)] * 3), timed, ticks=2, usage=usage)
     preplaced = np.array([[0, 0], [1, 0], [2, 0]], np.int32)
-    assert homes(policy, replace(episode, preplaced=preplaced))[-1] == expected
+    assert homes(policy, episode.starting_with(preplaced))[-1] == expected
 
 
 @pytest.mark.parametrize("path", [None, ServingPath.PRIORITIZE])
 @pytest.mark.parametrize("policy", ["most-allocated", "podberth"])
 def test_spreading_puts_replicas_on_different_nodes(policy, path):
     episode = fill_episode(nodes(*[(16, 64, 0)] * 5), pods(*[(1, 4, 0)] * 3))
-    used = [len(set(homes(policy, replace(episode, spread=spread), path=path))) for spread in (False, True)]
+    used = [len(set(homes(policy, each, path=path))) for each in (episode, episode.with_spreading())]
     assert used == [1, 3]
 
 
 def test_the_serving_path_offers_a_rotating_sample():
     episode = fill_episode(nodes(*[(16, 64, 0)] * 1000), pods(*[(1, 1, 0)] * 2))
     assert homes("first-fit", episode) == [0, 0]
-    assert homes("first-fit", episode, path=ServingPath.FILTER) == [0, 420]
+    assert homes("first-fit", episode, path=ServingPath.FILTER, percentage=0) == [0, 420]
 
 
 @pytest.mark.parametrize("hidden", [(12,), (9, 7, 5, 6, 4)])
@@ -81,7 +79,7 @@ def test_the_compiled_network_computes_what_torchscript_does(hidden):
     weights.vector[:] = rng.normal(0, 0.7, len(weights.vector))
     rows = rng.random((20, 11), np.float32)
     expected = ScriptedNetwork(script(weights))(rows)
-    assert forward(weights.vector, layer_sizes(weights), rows) == pytest.approx(expected, rel=1e-4, abs=1e-4)
+    assert compiled_values(weights, rows) == pytest.approx(expected, rel=1e-4, abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ from podberth_model.errors import InputError
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.placement.episode import fill_episode
 from podberth_sim.placement.policies import parse_policy
+from podberth_sim.placement.scenarios.base import PlacementOptions
 from podberth_sim.placement.scenarios.gpu_fill import GpuFill, draw_pods
-from podberth_sim.scenario import Options, Part
+from podberth_sim.scenario import Part
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces import bitbrains
 from podberth_sim.workloads.lists import GIB
@@ -39,7 +40,7 @@ def test_gpu_fill_uses_each_pod_once_before_it_draws_again():
 
 def test_gpu_fill_reads_allocation_at_each_mark():
     episode = fill_episode(nodes((99, 99, 10)), pods(*((1, 1, gpus) for gpus in (4, 7, 2))))
-    outcome = GpuFill(Options()).outcome(episode, parse_policy("first-fit").play(episode))
+    outcome = GpuFill(PlacementOptions()).outcome(episode, parse_policy("first-fit").play(episode))
     assert list(outcome.metrics.values()) == pytest.approx([60, 40, 40])
 
 
@@ -70,7 +71,8 @@ def test_usage_copies_vms_at_a_quarter_of_their_size_to_fill_60_percent(tmp_path
     episode = opened.episode(np.random.default_rng(0))
     assert (set(episode.pods["cpu"]), set(episode.pods["memory"])) == ({1000}, {2 * GIB})
     assert episode.usage.series[0, 0].tolist() == [2000, 2**20]
-    running = [((episode.arrival <= at) & (at < episode.departure)).sum() for at in range(312, 600)]
+    arrival, end = (episode.lifecycles[name] / 300 for name in ("arrival", "end"))
+    running = [((arrival <= at) & (at < end)).sum() for at in range(312, 600)]
     assert np.mean(running) / (60 * 16) == pytest.approx(0.6, abs=0.04)
 
 

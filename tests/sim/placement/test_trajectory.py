@@ -2,18 +2,19 @@ import numpy as np
 import pytest
 
 from podberth_model.network.weights import Weights
-from podberth_model.placement import features
+from podberth_model.placement.features import PLACEMENT
 from podberth_sim.placement.episode import fill_episode
-from podberth_sim.placement.experience import Stepper
-from podberth_sim.placement.policies import Network
-from podberth_sim.placement.trajectory import Stakes, Terms, play_trajectory, run_paying
+from podberth_sim.placement.payments import Pricing
+from podberth_sim.placement.policies import Network, Rollout
+from podberth_sim.placement.trajectory import NodeRewards, play_trajectory
+from podberth_sim.placement.world import new_world
 from tests.sim.builders import nodes, pods
 
 
 def frugal():
     """A pod costs the share of its node's CPU that it takes."""
-    weights = Weights.zeros(features.COUNT, ())
-    weights.vector[list(features.FEATURES).index("cpu_requested")] = -1
+    weights = Weights.zeros(len(PLACEMENT.names), ())
+    weights.vector[PLACEMENT.names.index("cpu_requested")] = -1
     return Network(weights, 16)
 
 
@@ -30,17 +31,20 @@ def frugal():
     ids=["the next best place", "a twin", "the only place", "no surplus", "capped", "no place"],
 )
 def test_the_winner_is_paid_what_the_pod_would_cost_elsewhere(cores, terms, paid):
-    stepper = Stepper(fill_episode(nodes(*((each, 99, 0) for each in cores)), pods((2, 1, 0))), frugal())
+    rollout = Rollout(
+        frugal(), new_world(fill_episode(nodes(*((each, 99, 0) for each in cores)), pods((2, 1, 0))))
+    )
     found = np.zeros(len(cores))
-    run_paying(stepper.world, stepper.policy, 2, Terms(np.array([0.15]), **terms), found)
+    rollout.notes = rollout.notes._replace(pricing=Pricing(np.array([0.15]), **terms), paid=found)
+    rollout.run()
     assert found == pytest.approx(paid)
 
 
 def test_every_pod_is_paid_for_once_at_a_snapshot_or_between_two():
     episode = fill_episode(nodes((100, 999, 0), (50, 999, 0)), pods(*[(1, 1, 0)] * 40))
-    stakes, rng = Stakes(terms=Terms(np.zeros(40))), np.random.default_rng(0)
-    played = play_trajectory(episode, frugal(), stakes, explore=0, snapshots=5, rng=rng)
-    placed_before = round(100 * played.nodes[0, 0, list(features.FEATURES).index("cpu_requested")])
+    node_rewards, rng = NodeRewards(pricing=Pricing(np.zeros(40))), np.random.default_rng(0)
+    played = play_trajectory(episode, frugal(), node_rewards, explore=0, snapshots=5, rng=rng)
+    placed_before = round(100 * played.nodes[0, 0, PLACEMENT.names.index("cpu_requested")])
     assert played.reward.sum(axis=0) + np.array([played.price.sum(), 0]) == pytest.approx(
         [(40 - placed_before) / 50, 0]
     )

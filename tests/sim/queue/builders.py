@@ -4,21 +4,23 @@ import numpy as np
 from typer.testing import CliRunner
 
 from podberth_model.network.weights import Weights
-from podberth_model.queue.features import FEATURES
+from podberth_model.queue.features import SCHEMA
 from podberth_model.queue.state import Nodes
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.cli import app
+from podberth_sim.queue.baselines import LEARNED
 from podberth_sim.queue.engine import Workload, replay
-from podberth_sim.queue.policies import Learned
+from podberth_sim.queue.player import new_player
+from podberth_sim.queue.policies import Policy
 from podberth_sim.queue.workloads import distinct_shapes
 
 
 def linear(**named):
     """A network that weighs only these features."""
-    weights = Weights.zeros(len(FEATURES), ())
+    weights = Weights.zeros(len(SCHEMA.names), ())
     for name, weight in named.items():
-        weights.vector[FEATURES.index(name)] = weight
-    return Learned(weights)
+        weights.vector[SCHEMA.names.index(name)] = weight
+    return Policy(LEARNED, 0.0, weights)
 
 
 def workload(cards, *jobs, speeds=None, group=None):
@@ -39,7 +41,12 @@ def schedule(policy, jobs, *, guess=None, ageing=1e6):
         policy = open_scenarios(["gpu-queue"])[0].policy(policy)
     guess = jobs.duration if guess is None else np.array(guess, float)
     return replay(
-        jobs, guess, kind=policy.kind, parameter=policy.parameter, player=policy.player(), ageing=ageing
+        jobs,
+        guess,
+        kind=policy.kind,
+        parameter=policy.parameter,
+        player=new_player(policy.weights),
+        ageing=ageing,
     )
 
 

@@ -5,8 +5,10 @@ import pytest
 
 from podberth_model.network.weights import Weights
 from podberth_sim.queue import batch
+from podberth_sim.queue.baselines import LEARNED
 from podberth_sim.queue.batch_scenario import BatchTask
-from podberth_sim.queue.policies import Learned, Rule
+from podberth_sim.queue.player import new_player
+from podberth_sim.queue.policies import Policy
 from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.run import read_curve
 from podberth_sim.training.task import first_weights
@@ -17,7 +19,7 @@ JOBS = batch.Jobs(np.arange(4), np.array([4, 3, 1, 2]), np.array([[10, 2], [6, 1
 
 
 def starts(policy):
-    return batch.play(JOBS, policy.kind, policy.parameter, policy.player(), np.zeros(4)).tolist()
+    return batch.play(JOBS, policy.kind, policy.parameter, new_player(policy.weights), np.zeros(4)).tolist()
 
 
 @pytest.mark.parametrize(
@@ -25,13 +27,13 @@ def starts(policy):
     [(batch.FIFO, [0, 4, 7, 8]), (batch.SJF, [0, 7, 4, 5]), (batch.PACKER, [0, 6, 9, 4])],
 )
 def test_each_rule_starts_jobs_in_its_own_order(kind, expected):
-    assert starts(Rule(kind)) == expected
+    assert starts(Policy(kind, 0.0)) == expected
 
 
 def test_a_network_that_always_waits_still_ends():
     weights = Weights.zeros(batch.INPUTS, ())
-    weights.vector[batch.FEATURES.index("wait")] = 1
-    assert starts(Learned(weights)) == [4, 12, 19, 24]
+    weights.vector[batch.SCHEMA.names.index("wait")] = 1
+    assert starts(Policy(LEARNED, 0.0, weights)) == [4, 12, 19, 24]
 
 
 def test_ppo_goes_on_exactly_from_its_saved_state():

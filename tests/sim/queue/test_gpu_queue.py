@@ -10,10 +10,10 @@ from podberth_model.queue.features import COUNT, SCHEMA
 from podberth_model.queue.models import QUEUE_MODEL
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.queue import metrics, workloads
-from podberth_sim.queue.baselines import BASELINES
+from podberth_sim.queue.baselines import BASELINES, LEARNED
 from podberth_sim.queue.engine import replay
 from podberth_sim.queue.player import new_player
-from podberth_sim.queue.policies import Learned
+from podberth_sim.queue.policies import Policy
 from podberth_sim.training.run import read_curve
 from tests.sim.queue.builders import invoke, linear, means, schedule, workload
 
@@ -76,7 +76,7 @@ def test_no_policy_overfills_a_card_or_loses_a_job(seed, policy):
     jobs = workload([0, 0, 1], *rows, speeds=rng.uniform(0.5, 2, (40, 2)))
     weights = Weights.zeros(COUNT, (3,))
     weights.vector[:] = rng.normal(size=len(weights.vector))
-    played = schedule(policy or Learned(weights), jobs, guess=jobs.guesses(1, rng), ageing=60.0)
+    played = schedule(policy or Policy(LEARNED, 0.0, weights), jobs, guess=jobs.guesses(1, rng), ageing=60.0)
     assert (played.started >= jobs.submitted).all()
     assert played.ended == pytest.approx(
         played.started + jobs.duration / jobs.speed[np.arange(40), played.card]
@@ -103,7 +103,7 @@ def test_a_trace_gets_nodes_for_a_load_of_85_percent(gpus, nodes):
 
 
 def test_the_served_network_scores_real_choices_as_the_simulator_does():
-    model, rng = load_model(QUEUE_MODEL, schemas=[SCHEMA]), np.random.default_rng(0)
+    model, rng = load_model(QUEUE_MODEL, SCHEMA), np.random.default_rng(0)
     jobs, tape = (
         workloads.mixed_jobs(rng, workloads.PAI_LIKE, 8),
         new_player(model.weights, np.zeros((200, 16), np.float32)),

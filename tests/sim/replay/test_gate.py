@@ -8,23 +8,25 @@ import pytest
 from typer.testing import CliRunner
 
 from podberth_model.errors import InputError
-from podberth_model.network.folder import load_model, locate
-from podberth_model.placement.features import FEATURES
+from podberth_model.network.folder import locate
+from podberth_model.placement.features import PLACEMENT
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.cli import app
 from podberth_sim.executors import InProcess
-from podberth_sim.replay import gate, stage
+from podberth_sim.placement.world import Total
+from podberth_sim.replay import gate
 from podberth_sim.replay.play import Played
 from podberth_sim.replay.task import draw_window
 from podberth_sim.training.task import Request
+from tests.model.builders import load_placement
 
 RECORDING = Path(__file__).parent / "recording-v1"
 
 
 def valuing_tight_nodes(weight):
-    model = load_model()
+    model = load_placement()
     weights = replace(model.weights, vector=0 * model.weights.vector)
-    weights.vector[list(FEATURES).index("cpu_packed")] = weight
+    weights.vector[PLACEMENT.names.index("cpu_packed")] = weight
     return replace(model, weights=weights)
 
 
@@ -62,9 +64,9 @@ def test_any_other_is_refused_and_gets_none(judge, trained):
 
 def run_of(in_use, waiting=0):
     """One period for each percentage of nodes in use."""
-    rates = np.zeros((len(in_use) + 1, stage.SUMS))
-    rates[1:, [stage.SECONDS, stage.PRESENT + stage.SIZE]] = 100
-    rates[1:, stage.IN_USE + stage.SIZE], rates[1:, stage.WAITING] = in_use, waiting
+    rates = np.zeros((len(in_use) + 1, len(Total)))
+    rates[1:, [Total.SECONDS, Total.PRESENT_SIZE]] = 100
+    rates[1:, Total.IN_USE_SIZE], rates[1:, Total.WAITING_PODS] = in_use, waiting
     return [Played(rates.cumsum(axis=0), np.zeros(0), 0, np.zeros(0))]
 
 
@@ -112,7 +114,7 @@ def test_too_little_data_is_refused_before_and_after_training(tmp_path):
     done = train(f"--out={tmp_path}")
     assert "too little data" in done.stderr
     assert "NOT fit to ship: too little data" in done.stdout
-    assert load_model(tmp_path).manifest.evaluation["fit_to_ship"] is False
+    assert load_placement(tmp_path).manifest.evaluation["fit_to_ship"] is False
 
 
 def test_the_current_model_is_not_overwritten(tmp_path):

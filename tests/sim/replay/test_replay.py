@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from podberth_sim.controlplane import node, owned_by, pod
-from podberth_sim.placement.policies import parse_policy
+from podberth_sim.placement.policies import Policy, parse_policy
 from podberth_sim.replay import collector
 from podberth_sim.replay.opening import history_from
 from podberth_sim.replay.play import figures, play
-from podberth_sim.replay.script import Window, script_of
+from podberth_sim.replay.window import Window, episode_of
 from tests.scheduler.recorder.tape import HOSTNAME, ZONE, Tape, apart_from, spread_over
 
 HOUR = 3600
@@ -21,8 +21,8 @@ WEB = {"app": "web"}
 
 def played(tape, policy):
     history = history_from("tape", tape.lines)
-    script = script_of(history, Window(end=history.seconds))
-    return history, play(script, None if policy == "recorded" else parse_policy(policy))
+    episode = episode_of(history, Window(end=history.seconds))
+    return history, play(episode, Policy() if policy == "recorded" else parse_policy(policy))
 
 
 def places(tape, policy):
@@ -221,6 +221,6 @@ def test_a_long_recordings_polls_are_thinned_and_its_gaps_kept(monkeypatch):
 def test_a_window_holds_nothing_from_other_nodes_or_later_times():
     tape = busy_pair().wait(HOUR, {}, {"p": 1, "q": 2}).wait(1).run(job("late"), "b").wait(HOUR, {}, {"q": 7})
     window = Window(start=600, scored_from=600, end=HOUR, nodes=np.array([False, True]))
-    script = script_of(history_from("tape", tape.lines), window)
-    assert (len(script.pods), set(script.pod_samples.use[:, 0])) == (1, {2000})
-    assert figures(play(script, None), None)["node_hours"] == pytest.approx(50 / 60)
+    episode = episode_of(history_from("tape", tape.lines), window)
+    assert (len(episode.pods), set(episode.usage.pods.use[:, 0])) == (1, {2000})
+    assert figures(play(episode, Policy()), None)["node_hours"] == pytest.approx(50 / 60)

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from podberth_model.errors import InputError
 from podberth_sim.cli import app
 from podberth_sim.controlplane import node, owned_by, pod
-from podberth_sim.replay import stage
+from podberth_sim.placement.world import Total
 from podberth_sim.replay.summary import verdict
 from tests.scheduler.recorder.tape import Tape
 
@@ -108,10 +108,10 @@ def test_names_stay_text(tmp_path):
 
 
 def sums(*, in_use=80, kept=70, hot=1, waiting=0):
-    row = np.zeros(stage.SUMS)
-    row[[stage.PRESENT + stage.SIZE, stage.POD_TIME, stage.JUDGED_PODS, stage.SECONDS]] = 100
-    row[[stage.IN_USE + stage.SIZE, stage.KEPT + stage.SIZE, stage.HOT_PODS]] = in_use, kept, hot
-    row[[stage.WAITING, stage.WAITING_SIZE]] = waiting
+    row = np.zeros(len(Total))
+    row[[Total.PRESENT_SIZE, Total.PODS, Total.JUDGED_PODS, Total.SECONDS]] = 100
+    row[[Total.IN_USE_SIZE, Total.KEPT_SIZE, Total.HOT_PODS]] = in_use, kept, hot
+    row[[Total.WAITING_PODS, Total.WAITING_SIZE]] = waiting
     return row
 
 

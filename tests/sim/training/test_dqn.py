@@ -4,9 +4,8 @@ import pytest
 from podberth_model.network.torchscript import ValueNetwork
 from podberth_model.network.weights import Weights
 from podberth_sim.executors import InProcess
-from podberth_sim.placement.scenarios.base import Objective, PlacementTask
+from podberth_sim.placement.scenarios.base import Objective, PlacementOptions, PlacementTask
 from podberth_sim.placement.scenarios.gpu_fill import GpuFill
-from podberth_sim.scenario import Options
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.dqn_loop import lesson_of
 from podberth_sim.training.run import validate
@@ -53,7 +52,7 @@ def test_a_snapshot_that_is_cut_off_is_valued_but_not_learned_from():
 
 
 def test_training_improves_on_an_untrained_network():
-    task = PlacementTask((GpuFill(Options(machines=20)),), Objective(), shortlist_size=16)
+    task = PlacementTask((GpuFill(PlacementOptions(machines=20)),), Objective(), shortlist_size=16)
     rng = np.random.default_rng(0)
     untrained = first_weights(task, (8,), rng)
     untrained.tensors()["linear.weight"][:] = rng.normal(0, 0.1, untrained.inputs)

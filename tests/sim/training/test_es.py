@@ -4,21 +4,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from podberth_model.network.forward import forward, layer_sizes
 from podberth_model.network.weights import Weights
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.executors import InProcess
-from podberth_sim.placement.scenarios.base import Objective, PlacementTask
+from podberth_sim.placement.scenarios.base import Objective, PlacementOptions, PlacementTask
 from podberth_sim.placement.scenarios.gpu_fill import GpuFill
-from podberth_sim.scenario import Options
 from podberth_sim.training.directions import values_and_slopes
 from podberth_sim.training.es import EsSettings, EvolutionStrategies
 from podberth_sim.training.run import validate
 from podberth_sim.training.task import first_weights
+from tests.sim.builders import compiled_values
 
 
 def test_training_improves_on_an_untrained_network():
-    task = PlacementTask((GpuFill(Options(machines=20)),), Objective(), shortlist_size=16)
+    task = PlacementTask((GpuFill(PlacementOptions(machines=20)),), Objective(), shortlist_size=16)
     rng = np.random.default_rng(0)
     untrained = first_weights(task, (4,), rng)
     untrained.tensors()["linear.weight"][:] = rng.normal(0, 0.1, untrained.inputs)
@@ -38,9 +37,7 @@ def test_slopes_are_the_derivatives_of_the_value(hidden):
     rows, nudge = rng.random((7, 6), np.float32), rng.normal(0, 1e-3, len(weights.vector)).astype(np.float32)
     values, slopes = values_and_slopes(weights, rows)
     nudged = replace(weights, vector=weights.vector + nudge)
-    assert forward(nudged.vector, layer_sizes(nudged), rows) - values == pytest.approx(
-        slopes @ nudge, abs=3e-5
-    )
+    assert compiled_values(nudged, rows) - values == pytest.approx(slopes @ nudge, abs=3e-5)
 
 
 def noting(method, families):

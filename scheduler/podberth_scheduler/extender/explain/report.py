@@ -1,15 +1,15 @@
 """Turns a logged decision into its explanation. The work is done on request, so a pod never pays for it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 
 import numpy as np
 
 from podberth_model.compiled import Singles
 from podberth_model.placement.cluster import Outlook, Resources
-from podberth_model.placement.features import FEATURES
-from podberth_model.placement.shortlist import TIE
+from podberth_model.placement.decide import TIE
+from podberth_model.placement.features import PLACEMENT
 from podberth_scheduler.extender.decisions import Candidates, Decision
 from podberth_scheduler.extender.explain import schema
 from podberth_scheduler.extender.explain.schema import Amounts, Candidate, Reason, Use
@@ -29,7 +29,7 @@ def explanation(decision: Decision) -> schema.Explanation:
     network = decision.placer.network if decision.outcome is Outcome.NETWORK else None
     reasons = []
     if network and decision.choice and rivals:
-        reasons = _reasons(network, features[decision.choice], features[rivals[0]])
+        reasons = _reasons(network, decision.placer.features, features[decision.choice], features[rivals[0]])
     return schema.Explanation(
         version=schema.VERSION,
         namespace=decision.namespace,
@@ -79,13 +79,15 @@ def _candidates(group: Candidates, decision: Decision) -> Iterator[Candidate]:
         )
 
 
-def _reasons(network: Callable[[Singles], Singles], first: Singles, rival: Singles) -> list[Reason]:
+def _reasons(
+    network: Callable[[Singles], Singles], names: Sequence[str], first: Singles, rival: Singles
+) -> list[Reason]:
     """The features whose change does most for the first choice, beside the rival."""
     leads = _parts_of_gain(network, first) - _parts_of_gain(network, rival)
     reasons: dict[str, Reason] = {}  # By meaning, which two features may share.
     for index in np.argsort(-leads).tolist():
         if leads[index] > max(TIE, _MINOR * leads.max()):
-            name, meaning = list(FEATURES.items())[index]
+            name, meaning, _ = PLACEMENT.features[names[index]]
             text = f"{meaning}: {_change(first[:, index])} here, against {_change(rival[:, index])}"
             reasons.setdefault(meaning, Reason(name, 0.0, text)).lead += float(leads[index])
     return sorted(reasons.values(), key=lambda reason: -reason.lead)[:_REASONS]

@@ -12,8 +12,8 @@ from podberth_model.placement.node import ANY_CARD, CARD, CARD_MODELS, NOWHERE
 from podberth_sim.lab.demo.outcome import Outcome, Scheduler
 from podberth_sim.lab.demo.workload import Node, Pod, Workload
 from podberth_sim.placement.policies import parse_policy
+from podberth_sim.placement.scenarios.base import PlacementOptions
 from podberth_sim.placement.scenarios.gpu_fill import GpuFill
-from podberth_sim.scenario import Options
 from podberth_sim.seeds import Purpose, generator
 
 DEMAND = 1.1
@@ -47,7 +47,7 @@ class Sample:
 
 
 def draw_samples(trace: Path, nodes: Path | None, *, size: int, seeds: range) -> list[Sample]:
-    scenario = GpuFill(Options(trace=trace, nodes=nodes, machines=size, whole_gpus=True))
+    scenario = GpuFill(PlacementOptions(trace=trace, nodes=nodes, machines=size, whole_gpus=True))
     return [Sample(scenario, seed) for seed in seeds]
 
 

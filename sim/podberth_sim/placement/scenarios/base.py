@@ -2,32 +2,36 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import ClassVar, Self
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
+from typer import Option
 
 from podberth_model.compiled import Floats, Singles
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL
 from podberth_model.network.weights import Weights
-from podberth_model.placement import features
+from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.shortlist import DEFAULT_SIZE
 from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.placement.ablations import Ablation, schema_of
-from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode
-from podberth_sim.placement.policies import Network, Policy, parse_policy
+from podberth_sim.placement.policies import Network, Policy, ServingPath, parse_policy
 from podberth_sim.placement.scenarios import priors
-from podberth_sim.placement.trajectory import Stakes, play_trajectory
+from podberth_sim.placement.scenarios.charts import placement_charts
+from podberth_sim.placement.trajectory import NodeRewards, play_trajectory
+from podberth_sim.placement.world import EVERY_NODE, World
 from podberth_sim.report.page import Section
-from podberth_sim.report.plots import placement_charts
-from podberth_sim.scenario import Scenario
+from podberth_sim.scenario import Options, Part, Scenario
 from podberth_sim.seeds import Purpose, generator
+from podberth_sim.traces.lists import MAX_NODES
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.task import Plan, Request, Trajectory
+from podberth_sim.workloads.lists import PodList
 
 DEFAULT_HOT_PRICE = 5.0
 SERVING = frozenset({"serving_path", "percentage_of_nodes"})
@@ -49,7 +53,30 @@ class Objective:
     hot_price: float = DEFAULT_HOT_PRICE
 
 
+@dataclass(frozen=True, kw_only=True)
+class PlacementOptions(Options):
+    whole_gpus: Annotated[bool, Option("--whole-gpus", help="gpu-fill: round fractions of a GPU up.")] = False
+    spread: Annotated[
+        bool, Option("--spread", help="usage, churn: kube-scheduler spreads each owner's pods.")
+    ] = False
+    no_deletions: Annotated[bool, Option("--no-deletions", help="vm-fill: no VM leaves.")] = False
+    warm_start: Annotated[
+        float | None, Option(min=0, max=1, help="vm-fill: best-fit first fills this share of the CPU.")
+    ] = None
+    expand_to: Annotated[
+        int | None, Option(min=1, max=MAX_NODES, help="vm-fill: add machines, up to this many.")
+    ] = None
+    serving_path: Annotated[
+        ServingPath | None, Option(help="Model kube-scheduler's node sample, and the webhook that decides.")
+    ] = None
+    percentage_of_nodes: Annotated[
+        int, Option(min=0, max=100, help="With --serving-path: percentageOfNodesToScore; 0 is adaptive.")
+    ] = 0
+
+
 class PlacementScenario(Scenario):
+    options_class = PlacementOptions
+    options: PlacementOptions
     shipped_model = DEFAULT_MODEL
     training_share: ClassVar[float] = 1.0
     q_learning: ClassVar[DqnSettings] = DqnSettings()
@@ -70,7 +97,7 @@ class PlacementScenario(Scenario):
         return priors.ALWAYS | (priors.PACKING if goal is Goal.PACK else priors.BALANCING)
 
     @abstractmethod
-    def stakes(self, episode: Episode, objective: Objective) -> Stakes:
+    def node_rewards(self, episode: Episode, objective: Objective) -> NodeRewards:
         """Return the reward in the form that Q-learning needs: node by node."""
 
     def policy(self, text: str) -> Policy | None:
@@ -81,7 +108,8 @@ class PlacementScenario(Scenario):
         """Play the evaluation episode of this seed."""
         assert policy is not None
         episode = self.episode(generator(Purpose.EVALUATION, seed))
-        path, percentage = self.options.serving_path, self.options.percentage_of_nodes
+        path = self.options.serving_path
+        percentage = self.options.percentage_of_nodes if path else EVERY_NODE
         return self.outcome(episode, policy.play(episode, seed=seed, path=path, percentage=percentage))
 
     def charts(self, comparison: Comparison) -> list[Section]:
@@ -126,14 +154,14 @@ class PlacementTask:
     def scales(self) -> Singles:
         named = {
             name: scale
-            for name in features.FEATURES
+            for name in PLACEMENT.names
             for start, scale in priors.SCALES.items()
             if name.startswith(start)
         }
         return self._by_feature(named, 1.0)
 
     def network(self, weights: Weights) -> Network:
-        return Network(weights, self.shortlist_size, self.ablation)
+        return Network(weights, self.shortlist_size, schema_of(self.ablation).names, self.ablation)
 
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
         scenario = self.scenarios[family]
@@ -154,13 +182,19 @@ class PlacementTask:
     ) -> Trajectory | None:
         scenario = self.scenarios[family]
         episode = scenario.episode(rng, training=True)
-        stakes = scenario.stakes(episode, self.objective)
+        node_rewards = scenario.node_rewards(episode, self.objective)
         return play_trajectory(
-            episode, self.network(weights), stakes, explore=explore, snapshots=snapshots, rng=rng
+            episode, self.network(weights), node_rewards, explore=explore, snapshots=snapshots, rng=rng
         )
 
     def _by_feature(self, named: dict[str, float], otherwise: float) -> Singles:
-        values = np.full(schema_of(self.ablation).inputs, otherwise, np.float32)
-        for name, value in named.items():
-            values[list(features.FEATURES).index(name)] = value
-        return values
+        return schema_of(self.ablation).vector(named, otherwise)
+
+
+def in_arrival_order(pods: PodList, trace: Path, part: Part | None) -> PodList:
+    """Sort a timed list, take the part wanted, and start its clock at the first arrival."""
+    if pods.arrival is None:
+        raise InputError(f"{trace}: this scenario needs times, and there is no arrival_seconds column")
+    rows = np.argsort(pods.arrival, kind="stable")
+    rows = rows[part.of(len(rows), shuffled=False)] if part else rows
+    return replace(pods.take(rows), arrival=pods.arrival[rows] - pods.arrival[rows[0]])

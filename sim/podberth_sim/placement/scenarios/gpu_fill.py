@@ -5,11 +5,11 @@ import numpy as np
 from podberth_model.errors import InputError
 from podberth_model.placement.node import CARD, NOWHERE
 from podberth_sim.evaluation import Outcome
-from podberth_sim.placement.engine import World
 from podberth_sim.placement.episode import Episode, fill_episode
-from podberth_sim.placement.scenarios.base import SERVING, Objective, PlacementScenario
-from podberth_sim.placement.trajectory import Stakes, Terms
-from podberth_sim.scenario import Options
+from podberth_sim.placement.payments import Pricing
+from podberth_sim.placement.scenarios.base import SERVING, Objective, PlacementOptions, PlacementScenario
+from podberth_sim.placement.trajectory import NodeRewards
+from podberth_sim.placement.world import World
 from podberth_sim.traces.lists import read_nodes, read_pod_lists, read_pods
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.workloads.gpu import gpu_nodes, gpu_pods
@@ -44,7 +44,7 @@ class GpuFill(PlacementScenario):
     training_share = 5.0
     q_learning = DqnSettings(trace=0.3)
 
-    def __init__(self, options: Options, *, training: bool = False) -> None:
+    def __init__(self, options: PlacementOptions, *, training: bool = False) -> None:
         super().__init__(options)
         trace, nodes = options.trace, options.nodes
         self.lists = [] if trace is None else read_pod_lists(trace) if training else [read_pods(trace)]
@@ -95,8 +95,8 @@ class GpuFill(PlacementScenario):
         at_130, at_100, at_first_refusal = self.outcome(episode, world).metrics.values()
         return 0.85 * at_130 + 0.1 * at_100 + 0.05 * at_first_refusal
 
-    def stakes(self, episode: Episode, objective: Objective) -> Stakes:
+    def node_rewards(self, episode: Episode, objective: Objective) -> NodeRewards:
         """A node earns only its payments, which tell what it adds to the GPUs allocated."""
         cards = episode.pods["gpu"] / CARD
         early = np.cumsum(cards) < episode.nodes["gpus"].sum()
-        return Stakes(terms=Terms(cards * (1 + EARLY_REFUSAL_COST * early), capped=True))
+        return NodeRewards(pricing=Pricing(cards * (1 + EARLY_REFUSAL_COST * early), capped=True))

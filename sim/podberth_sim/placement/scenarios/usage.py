@@ -9,21 +9,28 @@ import numpy as np
 
 from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
-from podberth_model.placement.node import CARD, NOWHERE
+from podberth_model.placement.node import NOWHERE
 from podberth_sim.evaluation import Outcome
-from podberth_sim.placement.engine import World
-from podberth_sim.placement.episode import Episode, Usage, timed_episode
-from podberth_sim.placement.scenarios.base import SERVING, Goal, Objective, PlacementScenario
-from podberth_sim.placement.trajectory import Stakes, Terms
+from podberth_sim.placement.episode import Episode, timed_episode
+from podberth_sim.placement.payments import Pricing
+from podberth_sim.placement.scenarios.base import (
+    SERVING,
+    Goal,
+    Objective,
+    PlacementOptions,
+    PlacementScenario,
+    in_arrival_order,
+)
+from podberth_sim.placement.trajectory import NodeRewards
+from podberth_sim.placement.world import Total, World, percent
 from podberth_sim.progress import counting
-from podberth_sim.scenario import Options, in_arrival_order
 from podberth_sim.traces import bitbrains
 from podberth_sim.traces.lists import OWN, pods_of, read_nodes
 from podberth_sim.traces.table import read_tables
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.workloads.draws import arrivals_and_lifetimes
-from podberth_sim.workloads.lists import GIB, TICK_SECONDS, Machine, NodeList, PodList
-from podberth_sim.workloads.usage import churn_episode, service_episode
+from podberth_sim.workloads.lists import GIB, TICK_SECONDS, Machine, NodeList, PodList, TimedWorkload, Usage
+from podberth_sim.workloads.usage import churn_workload, service_workload
 
 NODES, NODE_CPU, NODE_MEMORY = 60, 16_000, 64 * GIB
 TICKS, UNSCORED_TICKS = 600, 100
@@ -44,13 +51,12 @@ def _node_prices(episode: Episode) -> Floats:
     return prices / float(prices.sum())
 
 
-def _pod_sizes(episode: Episode) -> Floats:
-    """Return each pod's share of the cluster."""
-    nodes, pods = episode.nodes, episode.pods
-    sizes: Floats = np.maximum(
-        pods["cpu"] / nodes["cpu"].sum(), pods["gpu"] / max(nodes["gpus"].sum() * CARD, 1)
+def _stays(episode: Episode, since: float) -> Floats:
+    """Return for how many seconds each pod runs, from this time to the end."""
+    stays: Floats = np.minimum(episode.lifecycles["end"], episode.end) - np.maximum(
+        episode.lifecycles["arrival"], since
     )
-    return sizes
+    return np.maximum(stays, 0)
 
 
 class UsageScenario(PlacementScenario):
@@ -69,7 +75,7 @@ class UsageScenario(PlacementScenario):
     training_nodes = 24
     q_learning = DqnSettings(kept_episodes=96, updates=100, first_rate=1e-2, last_rate=1e-3)
 
-    def __init__(self, options: Options, *, training: bool = False) -> None:
+    def __init__(self, options: PlacementOptions, *, training: bool = False) -> None:
         super().__init__(options)
         self.nodes = read_nodes(options.nodes) if options.nodes else None
         self.machines: list[Machine] = []
@@ -109,20 +115,24 @@ class UsageScenario(PlacementScenario):
         count = self.options.machines or (self.training_nodes if training and self.pods is None else None)
         # Most real pods are replicas, so some training episodes spread them.
         spread = self.options.spread or (training and rng.random() < 0.2)
+        episode = timed_episode(*self._workload(rng, count, TRAINING_TICKS if training else TICKS))
+        return episode.with_spreading() if (spread if self.pods is None else self.options.spread) else episode
+
+    def _workload(self, rng: np.random.Generator, count: int | None, ticks: int) -> TimedWorkload:
         if self.pods is None and not self.machines:
-            return self._generate(rng, count or NODES, spread)
+            return self._generate(rng, count or NODES)
         if self.nodes is None:
             nodes = NodeList.identical(count or NODES, cpu=NODE_CPU, memory=NODE_MEMORY)
         else:
             nodes = self.nodes.sample(count or len(self.nodes), rng)
         if self.pods is not None:
             return self._replay(nodes, self.pods)
-        return self._copy_machines(rng, nodes, TRAINING_TICKS if training else TICKS, spread)
+        return self.copy_machines(rng, nodes, ticks)
 
-    def _generate(self, rng: np.random.Generator, count: int, spread: bool) -> Episode:
-        return service_episode(rng, count, spread=spread)
+    def _generate(self, rng: np.random.Generator, count: int) -> TimedWorkload:
+        return service_workload(rng, count)
 
-    def _copy_machines(self, rng: np.random.Generator, nodes: NodeList, ticks: int, spread: bool) -> Episode:
+    def copy_machines(self, rng: np.random.Generator, nodes: NodeList, ticks: int) -> TimedWorkload:
         """Each pod copies a random VM, which is its owner."""
         cpu, memory = (
             np.array([(machine.cpu, machine.memory) for machine in self.machines]) // LIMIT_RATIO
@@ -143,11 +153,9 @@ class UsageScenario(PlacementScenario):
         offset = rng.integers(0, FEWEST_SAMPLES - ticks)
         series = np.stack([machine.use[offset : offset + ticks] for machine in self.machines])
         usage = Usage(series=series, of_pod=owner.astype(np.int32), limit_ratio=LIMIT_RATIO)
-        return timed_episode(
-            nodes, pods, ticks=ticks, unscored_ticks=UNSCORED_TICKS, usage=usage, spread=spread
-        )
+        return TimedWorkload(nodes, pods, ticks, UNSCORED_TICKS, usage)
 
-    def _replay(self, nodes: NodeList, pods: PodList) -> Episode:
+    def _replay(self, nodes: NodeList, pods: PodList) -> TimedWorkload:
         """Replay a user's own list, up to the tick of its last arrival."""
         assert pods.arrival is not None
         ticks = math.floor(pods.arrival[-1] / TICK_SECONDS) + 1
@@ -157,52 +165,53 @@ class UsageScenario(PlacementScenario):
         if pods.cpu_used is not None and pods.memory_used is not None:
             series = np.stack([pods.cpu_used, pods.memory_used], axis=1)[:, None, :].astype(np.float32)
             usage = Usage(series=series, of_pod=np.arange(len(pods), dtype=np.int32))
-        return timed_episode(nodes, pods, ticks=ticks, usage=usage, spread=self.options.spread)
+        return TimedWorkload(nodes, pods, ticks, 0, usage)
 
     def outcome(self, episode: Episode, world: World) -> Outcome:
-        clock, tally = world.clock, world.tally
-        ticks = clock["scored_ticks"][0]
-        scored = episode.arrival >= episode.unscored_ticks
+        mean, scored = (
+            world.total / world.total[Total.SECONDS],
+            episode.lifecycles["arrival"] >= episode.scored_from,
+        )
         metrics = {
-            "nodes_in_use": tally["in_use"].sum() / ticks,
-            "hot_pod_time_pct": 100 * tally["hot_pods"].sum() / max(clock["pod_ticks"][0], 1),
+            "nodes_in_use": mean[Total.IN_USE],
+            "hot_pod_time_pct": float(percent(mean, Total.HOT_PODS, Total.JUDGED_PODS)),
             "refused": np.count_nonzero(scored & (world.chosen[:, 0] == NOWHERE)),
-            "cpu_imbalance_pct": 100 * clock["cpu_imbalance"][0] / ticks,
+            "cpu_imbalance_pct": 100 * mean[Total.CPU_IMBALANCE],
         }
         return Outcome(metrics)
 
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
-        clock, tally = world.clock, world.tally
-        ticks = clock["scored_ticks"][0]
-        hot = tally["nearly_hot_pods"].sum() / max(clock["pod_ticks"][0], 1)
-        stay = np.minimum(episode.departure, episode.ticks) - np.maximum(
-            episode.arrival, episode.unscored_ticks
-        )
-        refused = (_pod_sizes(episode) * np.maximum(stay, 0))[world.chosen[:, 0] == NOWHERE].sum() / ticks
+        total = world.total
+        refused = (episode.lifecycles["size"] * _stays(episode, episode.scored_from))[
+            world.chosen[:, 0] == NOWHERE
+        ]
         if objective.goal is Goal.PACK:
-            waste = tally["in_use"] @ _node_prices(episode)
+            waste = world.nodes["in_use"] @ _node_prices(episode)
         else:
             waste = (
-                clock["cpu_imbalance"][0]
-                + clock["memory_imbalance"][0]
-                + 0.5 * clock["resource_imbalance"][0]
+                total[Total.CPU_IMBALANCE]
+                + total[Total.MEMORY_IMBALANCE]
+                + total[Total.RESOURCE_IMBALANCE] / 2
             )
-        return float(-100 * (waste / ticks + objective.hot_price * hot + REFUSAL_PRICE * refused))
+        heat = objective.hot_price * percent(total, Total.NEARLY_HOT_PODS, Total.JUDGED_PODS)
+        return float(-100 * (waste + REFUSAL_PRICE * refused.sum()) / total[Total.SECONDS] - heat)
 
-    def stakes(self, episode: Episode, objective: Objective) -> Stakes:
+    def node_rewards(self, episode: Episode, objective: Objective) -> NodeRewards:
         """A node's value is its mean cost at a tick, where an average node in use costs 1."""
-        count, stay = len(episode.nodes), np.minimum(episode.departure, episode.ticks) - episode.arrival
-        pods_a_node = max(stay.sum() / episode.ticks / count, 1)
-        prices = count * _node_prices(episode)
+        count = len(episode.nodes)
+        pods_a_node, prices = (
+            max(_stays(episode, 0).sum() / episode.end / count, 1),
+            count * _node_prices(episode),
+        )
 
         def earned(world: World) -> Floats:
-            tally = world.tally
-            waste = tally["in_use"] * prices if objective.goal is Goal.PACK else tally["use_squared"]
-            cost: Floats = waste + objective.hot_price * tally["nearly_hot_pods"] / pods_a_node
-            return -cost * (1 - DISCOUNT)
+            nodes = world.nodes
+            waste = nodes["in_use"] * prices if objective.goal is Goal.PACK else nodes["use_squared"]
+            cost: Floats = waste + objective.hot_price * nodes["nearly_hot_pods"] / pods_a_node
+            return -cost * (1 - DISCOUNT) / TICK_SECONDS
 
-        refusal_costs = REFUSAL_PRICE * count * _pod_sizes(episode) / 2
-        return Stakes(terms=Terms(refusal_costs), earned=earned, discount=DISCOUNT)
+        refusal_costs = REFUSAL_PRICE * count * episode.lifecycles["size"] / 2
+        return NodeRewards(pricing=Pricing(refusal_costs), earned=earned, discount=DISCOUNT)
 
 
 class Churn(UsageScenario):
@@ -213,5 +222,5 @@ class Churn(UsageScenario):
     training_share = 1.5
     training_nodes = 40
 
-    def _generate(self, rng: np.random.Generator, count: int, spread: bool) -> Episode:
-        return churn_episode(rng, count, spread=spread)
+    def _generate(self, rng: np.random.Generator, count: int) -> TimedWorkload:
+        return churn_workload(rng, count)

@@ -4,19 +4,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from podberth_model.compiled import Floats
+from podberth_model.compiled import Floats, new_table
 from podberth_model.errors import InputError
 from podberth_model.placement.node import NOWHERE
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.baselines import BEST_FIT
-from podberth_sim.placement.engine import World
-from podberth_sim.placement.episode import Episode, Growth, node_table, pod_table
+from podberth_sim.placement.episode import (
+    STOP,
+    Episode,
+    Growth,
+    NodeChange,
+    listed_episode,
+    node_table,
+    pod_table,
+)
 from podberth_sim.placement.headroom import Batches
+from podberth_sim.placement.payments import Pricing
 from podberth_sim.placement.policies import Baseline, Policy
 from podberth_sim.placement.scenarios import priors
-from podberth_sim.placement.scenarios.base import SERVING, Goal, Objective, PlacementScenario
-from podberth_sim.placement.trajectory import Stakes, Terms
-from podberth_sim.scenario import Options, in_arrival_order
+from podberth_sim.placement.scenarios.base import (
+    SERVING,
+    Goal,
+    Objective,
+    PlacementOptions,
+    PlacementScenario,
+    in_arrival_order,
+)
+from podberth_sim.placement.trajectory import NodeRewards
+from podberth_sim.placement.world import World
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.lists import read_pods
 from podberth_sim.workloads.lists import GIB, NodeList, PodList
@@ -47,7 +62,7 @@ class VmFill(PlacementScenario):
     policies = ("worst-fit", "first-fit", "best-fit", "podberth", POOLED)
     seeds = 60
 
-    def __init__(self, options: Options, *, training: bool = False) -> None:
+    def __init__(self, options: PlacementOptions, *, training: bool = False) -> None:
         super().__init__(options)
         self.start_machines = options.machines or MACHINES
         self.machines = options.expand_to or self.start_machines
@@ -71,23 +86,20 @@ class VmFill(PlacementScenario):
         machines = NodeList.identical(self.machines, cpu=MACHINE_CPU, memory=MACHINE_MEMORY)
         pods = pod_table(vms.take(kept), machines)
         pods["split"] = pods["memory"] > SPLIT_ABOVE
-        step = max(self.start_machines // 10, 1)
-        episode = Episode(
-            nodes=node_table(machines, cells=2, pod_slots=_NO_SLOT_LIMIT),
-            pods=pods,
-            arrival=arrival[kept],
-            departure=departure[kept],
-            ends_at_refusal=True,
-            growth=Growth(start=self.start_machines, step=step, threshold=GROWTH_THRESHOLD),
-        )
+        nodes = node_table(machines, cells=2, pod_slots=_NO_SLOT_LIMIT)
+        added = new_table(NodeChange, self.machines - self.start_machines)
+        added["node"], added["pod_slots"] = range(self.start_machines, self.machines), _NO_SLOT_LIMIT
+        added["cpu"], added["memory"] = MACHINE_CPU, MACHINE_MEMORY
+        nodes["pod_slots"][added["node"]] = 0
+        episode = listed_episode(nodes, pods, arrival[kept], departure[kept], scales=len(added) > 0)
+        growth = Growth(step=max(self.start_machines // 10, 1), threshold=GROWTH_THRESHOLD)
+        episode = replace(episode, refusal=STOP, changes=added, growth=growth)
         if not self.options.warm_start:
             return episode
         # Best-fit fills the cluster to the given share, and then the policy takes over.
         chosen = Baseline(BEST_FIT).play(episode).chosen
         early = cpu[kept] < self.options.warm_start * self.start_machines * MACHINE_CPU
-        return replace(
-            episode, preplaced=chosen[: np.argmin(np.append(early & (chosen[:, 0] != NOWHERE), False))]
-        )
+        return episode.starting_with(chosen[: np.argmin(np.append(early & (chosen[:, 0] != NOWHERE), False))])
 
     def _times(self, vms: PodList) -> tuple[Floats, Floats]:
         assert vms.arrival is not None
@@ -97,7 +109,7 @@ class VmFill(PlacementScenario):
         ) if self.options.no_deletions else vms.arrival + vms.duration
 
     def _outcome(self, episode: Episode, scheduled: int, cpu: float, machines: int) -> Outcome:
-        given = 0 if episode.preplaced is None else len(episode.preplaced)
+        given = int(episode.lifecycles["pinned"].sum())
         return Outcome(
             {"scheduled_length": scheduled - given, "cpu_allocated_pct": 100 * cpu / (machines * MACHINE_CPU)}
         )
@@ -105,7 +117,10 @@ class VmFill(PlacementScenario):
     def outcome(self, episode: Episode, world: World) -> Outcome:
         scheduled = int(np.count_nonzero(world.chosen[:, 0] != NOWHERE))
         return self._outcome(
-            episode, scheduled, world.state.nodes["cpu_requested"].sum(), world.clock["open_nodes"][0]
+            episode,
+            scheduled,
+            world.state.nodes["cpu_requested"].sum(),
+            self.start_machines + world.clock["grown"][0],
         )
 
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
@@ -114,10 +129,10 @@ class VmFill(PlacementScenario):
     def prior(self, goal: Goal) -> dict[str, float]:
         return priors.KEEPING_ROOM
 
-    def stakes(self, episode: Episode, objective: Objective) -> Stakes:
+    def node_rewards(self, episode: Episode, objective: Objective) -> NodeRewards:
         # One machine takes dozens of small VMs in a row, and would be paid the same lead for each.
-        terms = Terms(np.zeros(len(episode.pods)), surplus=0.0)
-        return Stakes(terms=terms, cost_now=Batches(episode).unusable_cpu, discount=DISCOUNT)
+        pricing = Pricing(np.zeros(len(episode.pods)), surplus=0.0)
+        return NodeRewards(pricing=pricing, cost_now=Batches(episode).unusable_cpu, discount=DISCOUNT)
 
     def policy(self, text: str) -> Policy | None:
         return None if text == POOLED else super().policy(text)
@@ -126,9 +141,8 @@ class VmFill(PlacementScenario):
         if policy is not None:
             return super().run(policy, seed)
         episode = self.episode(generator(Purpose.EVALUATION, seed))
-        cpu, memory = (
-            _pooled_use(episode.pods[name], episode.arrival, episode.departure) for name in ("cpu", "memory")
-        )
+        times = episode.lifecycles["arrival"], episode.lifecycles["end"]
+        cpu, memory = (_pooled_use(episode.pods[name], *times) for name in ("cpu", "memory"))
         refused = int(cpu[-1] > self.machines * MACHINE_CPU or memory[-1] > self.machines * MACHINE_MEMORY)
         return self._outcome(
             episode, len(cpu) - refused, cpu[-1] - refused * episode.pods["cpu"][-1], self.machines

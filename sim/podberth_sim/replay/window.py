@@ -1,35 +1,40 @@
-"""A script: the events of a part of a history, in the order that the engine plays them."""
+"""Turns a window of a recording's history into an episode."""
 
 import math
 from bisect import bisect_right
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from podberth_model.compiled import Floats, Ints, Singles, Table, new_table
+from podberth_model.compiled import Floats, Ints, Singles, Table
 from podberth_model.placement.node import NOWHERE, PodRow
-from podberth_model.placement.state import UNSET_CPU, UNSET_MEMORY
-from podberth_sim.replay.history import History, Poll, Story, thinned
+from podberth_model.placement.state import UNSET_CPU, UNSET_MEMORY, new_nodes
+from podberth_sim.placement.episode import (
+    ARRIVE,
+    BIND,
+    CHECK,
+    END,
+    EVICT,
+    FIRST_POLL,
+    NODE,
+    PIN,
+    POLL,
+    RETRY,
+    WAIT,
+    Episode,
+    Event,
+    Lifecycle,
+    RecordedUsage,
+    Samples,
+    cluster_shares,
+    list_events,
+    set_scored,
+)
+from podberth_sim.replay.history import History, Poll, thinned
 
-# Events at one instant go in this order. LIFT takes the running pods off, and RETRY places them anew.
-END, NODE, PIN, FIRST_POLL, LIFT, POLL, RETRY, ARRIVE, BIND, CHECK = range(10)
 CHECK_SECONDS = 300.0
 FEWEST_CHECKS, MOST_CHECKS = 60, 2100
-
-
-class Event:
-    time: float
-    scored: float  # the seconds that count, up to this event
-    kind: int
-    subject: int  # a pod, a node change, a poll or a check
-
-
-class Samples(NamedTuple):
-    start: Ints  # by poll
-    rows: Ints
-    use: Singles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,21 +48,7 @@ class Window:
     nodes: NDArray[np.bool_] | None = None  # only these nodes, and the pods that were really on them
 
 
-@dataclass(frozen=True, kw_only=True)
-class Script:
-    history: History
-    events: Table[Event]
-    checks: Floats  # their times
-    node_rows: Ints  # the history's row of each node here
-    changes: NDArray[np.void]
-    pods: Table[PodRow]
-    stories: Table[Story]
-    first_use: Singles  # what each pod is taken to use until its first sample
-    node_samples: Samples
-    pod_samples: Samples
-
-
-def script_of(history: History, window: Window) -> Script:
+def episode_of(history: History, window: Window) -> Episode:
     start, end = window.start, window.end
     on = np.ones(len(history.node_names), np.bool_) if window.nodes is None else window.nodes
     node_of = _renumbered(on)
@@ -66,35 +57,42 @@ def script_of(history: History, window: Window) -> Script:
     # Of the changes before the start, only each node's last matters.
     early = np.flatnonzero(changes["time"] <= start)[::-1]
     latest = np.sort(early[np.unique(changes["node"][early], return_index=True)[1]])
-    changes = np.concatenate([changes[latest], changes[len(early) :]])
+    changes = changes[np.append(latest, np.arange(len(early), len(changes)))]
 
-    stories = history.stories
+    lifecycles = history.lifecycles
     # A pod that was never bound goes with an arbitrary node, so that a sample of nodes gets its share.
-    home = np.where(stories["node"] == NOWHERE, np.arange(len(stories)) % len(on), stories["node"])
-    lives = stories["end"] > np.maximum(
-        np.where(stories["pinned"], stories["bound"], stories["arrival"]), start
+    home = np.where(lifecycles["node"] == NOWHERE, np.arange(len(lifecycles)) % len(on), lifecycles["node"])
+    lives = lifecycles["end"] > np.maximum(
+        np.where(lifecycles["pinned"], lifecycles["bound"], lifecycles["arrival"]), start
     )
-    taken = on[home] & lives & (stories["arrival"] <= end)
-    pods, stories = history.pods[taken], stories[taken]
-    stories["node"] = np.where(stories["node"] == NOWHERE, NOWHERE, node_of[stories["node"]])
+    taken = on[home] & lives & (lifecycles["arrival"] <= end)
+    pods, lifecycles = history.pods[taken], lifecycles[taken]
+    lifecycles["node"] = np.where(lifecycles["node"] == NOWHERE, NOWHERE, node_of[lifecycles["node"]])
     pods["owner"] = np.unique(pods["owner"], return_inverse=True)[1]
 
     first = max(bisect_right(history.polls, start, key=_time) - 1, 0)
     polls = history.polls[first : bisect_right(history.polls, end, key=_time)]
     polls = thinned(polls, max(math.ceil(len(polls) / window.most_polls), 1))
     pod_samples = _samples([(poll.pods, poll.pod_use) for poll in polls], _renumbered(taken))
-    checks = _check_times(history, window)
-    return Script(
-        history=history,
-        events=_events(history, window, changes["time"], stories, np.array([p.time for p in polls]), checks),
-        checks=checks,
-        node_rows=np.flatnonzero(on).astype(np.int32),
-        changes=changes,
+    node_samples = _samples([(poll.nodes, poll.node_use) for poll in polls], node_of)
+    largest = np.zeros((np.count_nonzero(on), 2))
+    np.maximum.at(largest, changes["node"], np.stack([changes["cpu"], changes["gpus"]], axis=1))
+    lifecycles["size"] = cluster_shares(pods, cpu=largest[:, 0].sum(), gpus=largest[:, 1].sum())
+    return Episode(
+        nodes=new_nodes(len(largest)),
         pods=pods,
-        stories=stories,
-        first_use=_first_use(pods, pod_samples),
-        node_samples=_samples([(poll.nodes, poll.node_use) for poll in polls], node_of),
-        pod_samples=pod_samples,
+        lifecycles=lifecycles,
+        events=_events(history, window, changes["time"], lifecycles, np.array([poll.time for poll in polls])),
+        refusal=WAIT,
+        scored_from=window.scored_from,
+        end=end,
+        usage=RecordedUsage(node_samples, pod_samples, _first_use(pods, pod_samples), history.limit_ratio),
+        node_sizes=history.node_sizes[on],
+        changes=changes,
+        pools=history.pools,
+        domains=history.domains[:, on],
+        profiles=history.profiles,
+        shuffled=True,
     )
 
 
@@ -143,29 +141,29 @@ def _check_times(history: History, window: Window) -> Floats:
 
 
 def _events(
-    history: History, window: Window, changes: Floats, stories: Table[Story], polls: Floats, checks: Floats
+    history: History, window: Window, changes: Floats, lifecycles: Table[Lifecycle], polls: Floats
 ) -> Table[Event]:
     never, start = np.inf, np.array([window.start])
-    placed = stories["pinned"] | (stories["bound"] <= window.start)
-    bound = np.where(stories["bound"] < stories["end"], stories["bound"], never)
+    placed = lifecycles["pinned"] | (lifecycles["bound"] <= window.start)
+    bound = np.where(lifecycles["bound"] < lifecycles["end"], lifecycles["bound"], never)
     times = {
-        END: stories["end"],
+        END: lifecycles["end"],
         NODE: changes,
         PIN: np.where(placed, bound, never),
         POLL: polls,
-        ARRIVE: np.where(placed, never, stories["arrival"]),
+        ARRIVE: np.where(placed, never, lifecycles["arrival"]),
         BIND: np.where(placed, never, bound),
-        CHECK: checks,
+        CHECK: _check_times(history, window),
     }
     if window.afresh:
         # The first poll shows the policy what the running pods use before it places them.
-        times |= {FIRST_POLL: polls[:1][polls[:1] <= start], LIFT: start, RETRY: start}
-    time = np.maximum(np.concatenate(list(times.values())), window.start)
-    kind = np.repeat(list(times), [len(column) for column in times.values()])
-    subject = np.concatenate([np.arange(len(column)) for column in times.values()])
-    order = np.lexsort((subject, kind, time))[: np.count_nonzero(time <= window.end)]
-    events = new_table(Event, len(order))
-    events["time"], events["kind"], events["subject"] = time[order], kind[order], subject[order]
-    events["scored"] = history.recorded_seconds(np.maximum(time[order], window.scored_from))
-    events["scored"] -= events["scored"][0]
+        times |= {FIRST_POLL: polls[:1][polls[:1] <= start], EVICT: start, RETRY: start}
+    events = list_events(times)
+    events["time"] = np.maximum(events["time"], window.start)
+    # Events at one instant go in the order of their kinds.
+    events = events[
+        np.lexsort((events["kind"], events["time"]))[: np.count_nonzero(events["time"] <= window.end)]
+    ]
+    scored = history.recorded_seconds(np.maximum(events["time"], window.scored_from))
+    set_scored(events, scored - scored[0])
     return events

@@ -1,13 +1,11 @@
-"""The charts that a comparison calls for."""
+"""The charts of a comparison of placement policies."""
 
 import numpy as np
 
 from podberth_sim.evaluation import Comparison
 from podberth_sim.placement.baselines import BASELINES
-from podberth_sim.placement.policies import model_folder
 from podberth_sim.report.charts import Series, chart
 from podberth_sim.report.page import Section
-from podberth_sim.training.run import read_curve
 
 NODES, HOT = "nodes_in_use", "hot_pod_time_pct"
 # Before this much demand every policy places nearly every pod.
@@ -21,10 +19,6 @@ def placement_charts(comparison: Comparison) -> list[Section]:
     if {NODES, HOT} <= set(comparison.metrics):
         sections.append(_frontier(comparison))
     return sections
-
-
-def learning_curves(comparison: Comparison, shipped_model: str) -> list[Section]:
-    return [section for policy in comparison.outcomes if (section := _learning(policy, shipped_model))]
 
 
 def _allocation(comparison: Comparison) -> Section:
@@ -59,20 +53,4 @@ def _frontier(comparison: Comparison) -> Section:
         "Nodes against hot time",
         "Down and to the left is better. A line joins the settings of one policy.",
         chart=chart(series, x_label="Nodes in use", y_label="Pod time on hot nodes (%)", log_y=log_y),
-    )
-
-
-def _learning(policy: str, shipped_model: str) -> Section | None:
-    folder = model_folder(policy, shipped_model)
-    points = read_curve(folder) if folder else []
-    if not points:
-        return None
-    steps, start = [point["step"] for point in points], points[0]["rewards"]
-    series = [
-        Series(name, steps, [point["rewards"][name] - start[name] for point in points]) for name in start
-    ]
-    return Section(
-        f"How {policy} learned",
-        "Reward on validation episodes, which are never trained on, above that of the untrained network.",
-        chart=chart(series, x_label="Training step", y_label="Gain in reward (points)"),
     )

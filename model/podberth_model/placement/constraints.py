@@ -1,0 +1,173 @@
+"""What limits a pod's nodes: its pool, anti-affinity and spreading, as kube-scheduler has them.
+
+A *pool* is the set of nodes that a pod's selectors and tolerations allow; pool 0 is every node. A *group* is
+the set of pods that a rule counts. Pods with the same rules and groups share a *profile*.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from podberth_model.compiled import Flags, Ints, Longs, allocating_kernel, kernel
+from podberth_model.placement import spreading
+from podberth_model.placement.node import NOWHERE
+
+APART, EVEN, SPREAD = range(3)  # as in `recording.records.Demand`
+HOST_KEY = 0
+_NO_DOMAIN = 0
+
+
+class Lists(NamedTuple):
+    """A list of numbers for each row."""
+
+    start: Ints
+    values: Ints
+
+    @classmethod
+    def of(cls, lists: list[list[int]]) -> "Lists":
+        start = np.cumsum([0, *map(len, lists)], dtype=np.int32)
+        return cls(start, np.fromiter((value for row in lists for value in row), np.int32, start[-1]))
+
+
+class Profiles(NamedTuple):
+    rules: Lists  # four numbers a rule: kind, group, topology key and skew
+    groups: Lists  # those that the pod is in
+
+    @classmethod
+    def none(cls) -> "Profiles":
+        return cls(Lists.of([[]]), Lists.of([[]]))
+
+    @classmethod
+    def spread_over_hosts(cls, owners: int) -> "Profiles":
+        """Return a profile for each owner, with kube-scheduler's default spreading."""
+        rules = [[SPREAD, owner, HOST_KEY, spreading.HOST_SKEW] for owner in range(owners)]
+        return cls(Lists.of(rules), Lists.of([[owner] for owner in range(owners)]))
+
+
+class Constraints(NamedTuple):
+    allowed: Flags  # pool, node
+    domains: Ints  # topology key, node; 0 where the node lacks the key
+    rules: Lists
+    groups: Lists
+    members: Lists  # by group; the first `placed` of each are on a node
+    placed: Ints
+    pool: Ints  # by pod
+    profile: Ints
+    where: Ints
+    counts: Ints  # scratch, by domain
+    permitted: Flags  # by node, written by `permit`
+
+
+def new_constraints(
+    profiles: Profiles, allowed: Flags, domains: Ints, pool: Longs, profile: Longs
+) -> Constraints:
+    """Return the constraints of pods that are not placed yet. `domains` leaves out the hosts' key."""
+    (rules, groups), nodes = profiles, allowed.shape[1]
+    count = max(rules.values[1::4].max(initial=0), groups.values.max(initial=0)) + 1
+    pods = np.bincount(profile, minlength=len(groups.start) - 1)
+    sizes = np.bincount(groups.values, np.repeat(pods, np.diff(groups.start)), count)
+    start = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
+    domains = np.ascontiguousarray(np.vstack([np.arange(1, nodes + 1), domains]), np.int32)
+    return Constraints(
+        allowed=allowed,
+        domains=domains,
+        rules=rules,
+        groups=groups,
+        members=Lists(start, np.zeros(start[-1], np.int32)),
+        placed=np.zeros(count, np.int32),
+        pool=pool.astype(np.int32),
+        profile=profile.astype(np.int32),
+        where=np.full(len(pool), NOWHERE, np.int32),
+        counts=np.zeros(domains.max() + 1, np.int32),
+        permitted=np.zeros(nodes, np.bool_),
+    )
+
+
+@kernel
+def enter(constraints: Constraints, row: int, node: int) -> None:
+    groups, members, profile = constraints.groups, constraints.members, constraints.profile[row]
+    constraints.where[row] = node
+    for group in groups.values[groups.start[profile] : groups.start[profile + 1]]:
+        members.values[members.start[group] + constraints.placed[group]] = row
+        constraints.placed[group] += 1
+
+
+@kernel
+def leave(constraints: Constraints, row: int) -> None:
+    groups, members, profile = constraints.groups, constraints.members, constraints.profile[row]
+    constraints.where[row] = NOWHERE
+    for group in groups.values[groups.start[profile] : groups.start[profile + 1]]:
+        member = members.start[group]
+        constraints.placed[group] -= 1
+        last = members.values[member + constraints.placed[group]]
+        while members.values[member] != row:
+            member += 1
+        members.values[member] = last
+
+
+@kernel
+def count_rules(rules: Lists, profile: int) -> tuple[int, int]:
+    """Return how many of a profile's rules can bar a node, and how many only score nodes."""
+    hard = soft = 0
+    for at in range(rules.start[profile], rules.start[profile + 1], 4):
+        hard, soft = hard + (rules.values[at] != SPREAD), soft + (rules.values[at] == SPREAD)
+    return hard, soft
+
+
+@kernel
+def _count(constraints: Constraints, group: int, key: int, pool: int) -> None:
+    """Count the group's pods on the pool's nodes, by domain."""
+    constraints.counts[:] = 0
+    first = constraints.members.start[group]
+    for member in constraints.members.values[first : first + constraints.placed[group]]:
+        node = constraints.where[member]
+        if node != NOWHERE and constraints.allowed[pool, node]:
+            constraints.counts[constraints.domains[key, node]] += 1
+
+
+@kernel
+def permit(constraints: Constraints, row: int) -> None:
+    """Write to `permitted` which nodes the pod's constraints allow."""
+    rules, groups, counts, permitted = (
+        constraints.rules,
+        constraints.groups,
+        constraints.counts,
+        constraints.permitted,
+    )
+    pool, profile = constraints.pool[row], constraints.profile[row]
+    for node in range(len(permitted)):
+        permitted[node] = constraints.allowed[pool, node]
+    for at in range(rules.start[profile], rules.start[profile + 1], 4):
+        kind, group, key, skew = rules.values[at : at + 4]
+        domains = constraints.domains[key]
+        if kind == APART:
+            _count(constraints, group, key, 0)
+            for node, domain in enumerate(domains):
+                permitted[node] &= domain == _NO_DOMAIN or counts[domain] == 0
+        elif kind == EVEN:
+            _count(constraints, group, key, pool)
+            fewest, itself = 2**30, 0
+            for node, domain in enumerate(domains):
+                if constraints.allowed[pool, node] and domain != _NO_DOMAIN:
+                    fewest = min(fewest, counts[domain])
+            for own in groups.values[groups.start[profile] : groups.start[profile + 1]]:
+                itself |= own == group
+            for node, domain in enumerate(domains):
+                permitted[node] &= domain != _NO_DOMAIN and counts[domain] + itself - fewest <= skew
+
+
+@allocating_kernel
+def spread_scores(constraints: Constraints, row: int, offered: Ints) -> Longs:
+    """Return the PodTopologySpread plugin's score, from 0 to 100, for each offered node."""
+    rules, members, profile = constraints.rules, constraints.members, constraints.profile[row]
+    crowding = np.zeros(len(offered))
+    for at in range(rules.start[profile], rules.start[profile + 1], 4):
+        kind, group, key, skew = rules.values[at : at + 4]
+        if kind == SPREAD:
+            siblings, count = np.empty(constraints.placed[group], np.int32), 0
+            for member in members.values[members.start[group] : members.start[group] + len(siblings)]:
+                siblings[count] = constraints.where[member]
+                count += constraints.allowed[constraints.pool[row], siblings[count]]
+            domains = constraints.domains[key]
+            spreading.add_crowding(crowding, offered, siblings[:count], domains, key == HOST_KEY, skew)
+    return spreading.spread_scores(crowding)

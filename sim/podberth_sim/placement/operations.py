@@ -1,0 +1,80 @@
+"""The changes that events and scalers make to a world. Each keeps the constraints and the totals right."""
+
+from podberth_model.compiled import subkernel
+from podberth_model.placement.constraints import enter, leave
+from podberth_model.placement.node import EXTENDED, NOWHERE, count_gpus, settle
+from podberth_model.placement.state import place, release
+from podberth_sim.placement.episode import NodeChange
+from podberth_sim.placement.world import PLACED, WAITING, Clock, PodStatus, Total, World, count_node
+
+ANY_NODE = -2
+
+
+@subkernel
+def set_phase(clock: Clock, status: PodStatus, size: float, phase: int) -> None:
+    change = int(phase == WAITING) - int(status.phase == WAITING)
+    clock.rate[Total.WAITING_PODS] += change
+    clock.rate[Total.WAITING_SIZE] += change * size
+    status.phase = phase
+
+
+@subkernel
+def put(world: World, row: int, node_row: int, slot: int) -> None:
+    clock, pod, totals = world.clock[0], world.state.pods[row], world.nodes[node_row]
+    count_node(clock, world.state.nodes[node_row], totals.size, -1)
+    place(world.state, row, node_row, slot)
+    count_node(clock, world.state.nodes[node_row], totals.size, 1)
+    enter(world.constraints, row, node_row)
+    set_phase(clock, world.pods[row], world.lifecycles[row].size, PLACED)
+    world.chosen[row, 0], world.chosen[row, 1] = node_row, slot
+    totals.new_cpu += pod.cpu
+    totals.new_memory += pod.memory
+
+
+@subkernel
+def take_off(world: World, row: int) -> None:
+    node_row = world.state.pods[row].node
+    count_node(world.clock[0], world.state.nodes[node_row], world.nodes[node_row].size, -1)
+    release(world.state, row)
+    count_node(world.clock[0], world.state.nodes[node_row], world.nodes[node_row].size, 1)
+    leave(world.constraints, row)
+
+
+@subkernel
+def enqueue(world: World, row: int) -> None:
+    clock = world.clock[0]
+    set_phase(clock, world.pods[row], world.lifecycles[row].size, WAITING)
+    world.queue[clock.queued] = row
+    clock.queued += 1
+
+
+@subkernel
+def evict_from(world: World, node_row: int) -> int:
+    """Send the pods of a node, or of ANY_NODE, back to the queue, unless they are pinned. Return how many."""
+    evicted = 0
+    for row, where in enumerate(world.constraints.where):
+        there = where != NOWHERE if node_row == ANY_NODE else where == node_row
+        if there and not world.lifecycles[row].pinned:
+            take_off(world, row)
+            enqueue(world, row)
+            evicted += 1
+    return evicted
+
+
+@subkernel
+def change_node(world: World, change: NodeChange) -> None:
+    """Add, resize or remove a node. Its pods stay on it."""
+    clock, node, allowed = world.clock[0], world.state.nodes[change.node], world.constraints.allowed
+    count_node(clock, node, world.nodes[change.node].size, -1)
+    node.idle_cards += change.gpus - node.gpus
+    node.cpu, node.memory, node.gpus = change.cpu, change.memory, change.gpus
+    node.pod_slots, node.card_model = change.pod_slots, change.card_model
+    for kind in range(EXTENDED):
+        node.extended[kind] = change.extended[kind]
+    count_gpus(node)
+    settle(node)
+    count_node(clock, node, world.nodes[change.node].size, 1)
+    allowed[:, change.node] = False
+    for pool in world.pools.values[world.pools.start[change.pools] : world.pools.start[change.pools + 1]]:
+        allowed[pool, change.node] = True
+    clock.nodes_changed = True

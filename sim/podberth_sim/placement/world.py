@@ -1,0 +1,238 @@
+"""An episode while it is played: the cluster's state, the waiting pods, and the totals that score it."""
+
+from enum import IntEnum
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from podberth_model.compiled import Floats, Ints, Longs, Singles, Table, kernel, new_table
+from podberth_model.placement.constraints import Constraints, Lists, new_constraints
+from podberth_model.placement.demand import Demand
+from podberth_model.placement.node import NOWHERE, Node
+from podberth_model.placement.state import Owner, State, new_owners
+from podberth_sim.placement.episode import (
+    CHECK,
+    Episode,
+    Event,
+    Growth,
+    Lifecycle,
+    NodeChange,
+    RecordedUsage,
+    Samples,
+)
+from podberth_sim.workloads.lists import Usage
+
+EVERY_NODE, ADAPTIVE = 100, 0  # values of kube-scheduler's percentageOfNodesToScore
+AWAY, WAITING, PLACED = range(3)
+NO_USAGE, SERIES, RECORDED = range(3)
+_NO_SAMPLES = Samples(np.zeros(1, np.int32), np.zeros(0, np.int32), np.zeros((0, 2), np.float32))
+
+
+class Total(IntEnum):
+    """What is summed over the seconds that count. A size is in nodes of average size."""
+
+    SECONDS = 0
+    PRESENT = 1  # nodes
+    PRESENT_SIZE = 2
+    IN_USE = 3
+    IN_USE_SIZE = 4
+    KEPT = 5  # by the scale-down rule
+    KEPT_SIZE = 6
+    STRANDED_GPUS = 7
+    PODS = 8
+    WAITING_PODS = 9
+    WAITING_SIZE = 10  # as a share of the cluster
+    METERED = 11  # 1 while there is usage
+    JUDGED_PODS = 12  # those on nodes while there is usage
+    SAMPLED_PODS = 13
+    HOT_PODS = 14
+    NEARLY_HOT_PODS = 15
+    CPU_IMBALANCE = 16  # the standard deviation of use across nodes
+    MEMORY_IMBALANCE = 17
+    RESOURCE_IMBALANCE = 18  # the mean gap between a node's CPU and memory use
+
+
+def percent(totals: Floats, part: Total, whole: Total) -> Floats:
+    """Return one total as a percentage of another, for one row of totals or for many."""
+    return 100 * totals[..., part] / np.maximum(totals[..., whole], 1e-9)
+
+
+class Clock:
+    """Where the episode stands."""
+
+    rate: Annotated[Floats, len(Total)]  # each total's increase in a second, now
+    total: Annotated[Floats, len(Total)]
+    event: int  # the next
+    time: float
+    scored: float
+    polled: float  # when
+    pod: int  # the one being decided
+    queued: int  # entries of the queue
+    tried: int  # of those, in this pass over it
+    kept: int  # of those tried
+    freed: int  # the only node that has gained room before this pass, or ANY_NODE
+    displaced: int  # pods whose node was taken away
+    grown: int  # node changes that the scaler has applied
+    nodes_changed: bool
+    next_offer: int  # where kube-scheduler's rotating sample goes on
+    random: int
+    # Settings.
+    percentage: int
+    refusal: int
+    usage: int
+    limit_ratio: float
+    sees_usage: bool
+    decides: bool  # False plays the recorded placements
+    pauses: bool  # at each check
+
+
+class NodeTotals:
+    """One node's sums over the polls, each weighted by the seconds that it lasts, and its use at the last."""
+
+    size: float
+    in_use: float
+    hot: float
+    nearly_hot_pods: float
+    use_squared: float
+    cpu: float
+    memory: float
+    new_cpu: float  # requested by the pods placed since the last poll
+    new_memory: float
+    # Of the real node in a recording.
+    sampled: bool
+    sample_cpu: float  # less its pods' own samples
+    sample_memory: float
+    guessed_cpu: float  # of its pods that have no sample
+    guessed_memory: float
+
+
+class PodStatus:
+    phase: int
+    series: int
+    poll: int  # the last with a sample of it, counted from 1
+    cpu: float  # that sample
+    memory: float
+
+
+class Offers(NamedTuple):
+    """The nodes that take the pod being decided, up to as many as kube-scheduler looks for."""
+
+    nodes: Ints
+    spread: Longs  # each one's PodTopologySpread score
+    liked: Ints  # those that spreading likes so well that the extender's favourite wins there
+
+
+class World(NamedTuple):
+    state: State
+    constraints: Constraints
+    clock: Table[Clock]  # one row
+    nodes: Table[NodeTotals]
+    pods: Table[PodStatus]
+    chosen: Ints  # each pod's last node and slot; NOWHERE if it never had one
+    timeline: Floats  # the totals at each check
+    queue: Ints
+    order: Ints  # of the nodes, as kube-scheduler goes round them
+    offers: Offers
+    workloads: Ints  # by owner row: the workload that has it
+    blank_owner: Table[Owner]  # one row
+    # From the episode.
+    events: Table[Event]
+    lifecycles: Table[Lifecycle]
+    changes: Table[NodeChange]
+    pools: Lists
+    growth: Growth
+    series: Singles
+    node_samples: Samples
+    pod_samples: Samples
+
+    @property
+    def total(self) -> Floats:
+        totals: Floats = self.clock["total"][0]
+        return totals
+
+
+def new_world(episode: Episode, *, seed: int = 0, percentage: int = EVERY_NODE) -> World:
+    nodes, pods, usage, lifecycles = (
+        episode.nodes.copy(),
+        episode.pods.copy(),
+        episode.usage,
+        episode.lifecycles,
+    )
+    clock, totals, status = (
+        new_table(Clock, 1),
+        new_table(NodeTotals, len(nodes)),
+        new_table(PodStatus, len(pods)),
+    )
+    clock["random"] = np.random.SeedSequence(seed).generate_state(1, np.uint64).view(np.int64)
+    clock["percentage"], clock["refusal"], clock["polled"] = (
+        percentage,
+        episode.refusal,
+        episode.events["time"][0] - 60,
+    )
+    clock["decides"], clock["sees_usage"] = True, usage is not None
+    clock["limit_ratio"], totals["size"] = usage.limit_ratio if usage else 1.0, episode.node_sizes
+    present = nodes["pod_slots"] > 0
+    clock["rate"][0, [Total.SECONDS, Total.PRESENT, Total.PRESENT_SIZE]] = (
+        1,
+        present.sum(),
+        totals["size"] @ present,
+    )
+    series, samples = np.zeros((1, 1, 2), np.float32), (_NO_SAMPLES, _NO_SAMPLES)
+    if isinstance(usage, Usage):
+        clock["usage"], series, status["series"] = SERIES, usage.series, usage.of_pod
+    elif isinstance(usage, RecordedUsage):
+        clock["usage"], samples = RECORDED, (usage.nodes, usage.pods)
+        status["cpu"], status["memory"] = usage.first_use.T
+    allowed = np.zeros(
+        (max(episode.pools.values.max(initial=0), lifecycles["pool"].max(initial=0)) + 1, len(nodes)),
+        np.bool_,
+    )
+    allowed[0] = present
+    domains = np.zeros((0, len(nodes)), np.int32) if episode.domains is None else episode.domains
+    order = np.random.default_rng(seed).permutation(len(nodes)) if episode.shuffled else np.arange(len(nodes))
+    owners = new_owners(int(pods["owner"].max(initial=0)) + 1)
+    return World(
+        state=State(nodes, pods, owners, new_table(Demand, 1), np.zeros(len(nodes), np.int32)),
+        constraints=new_constraints(
+            episode.profiles, allowed, domains, lifecycles["pool"], lifecycles["profile"]
+        ),
+        clock=clock,
+        nodes=totals,
+        pods=status,
+        chosen=np.full((len(pods), 2), NOWHERE, np.int32),
+        timeline=np.zeros((np.count_nonzero(episode.events["kind"] == CHECK), len(Total))),
+        queue=np.zeros(len(pods), np.int32),
+        order=order.astype(np.int32),
+        offers=Offers(
+            np.empty(len(nodes), np.int32), np.empty(len(nodes), np.int64), np.empty(len(nodes), np.int32)
+        ),
+        workloads=np.full(len(owners), -1, np.int32),
+        blank_owner=new_owners(1),
+        events=episode.events,
+        lifecycles=lifecycles,
+        changes=episode.changes,
+        pools=episode.pools,
+        growth=episode.growth,
+        series=series,
+        node_samples=samples[0],
+        pod_samples=samples[1],
+    )
+
+
+@kernel
+def uniform(clock: Clock) -> float:
+    """Return a number from 0 to 1. Each world owns its generator, so results do not depend on the worker."""
+    clock.random = clock.random * 6364136223846793005 + 1442695040888963407
+    return ((clock.random >> 32) & 0xFFFFFFFF) / 2.0**32
+
+
+@kernel
+def count_node(clock: Clock, node: Node, size: float, sign: int) -> None:
+    """Add the node to the rates (sign 1), or take it out before it changes (-1)."""
+    if node.pod_slots > 0:
+        clock.rate[Total.PRESENT] += sign
+        clock.rate[Total.PRESENT_SIZE] += sign * size
+        clock.rate[Total.PODS] += sign * node.pods
+        if node.work_pods > 0:
+            clock.rate[Total.IN_USE] += sign
+            clock.rate[Total.IN_USE_SIZE] += sign * size

@@ -1,0 +1,28 @@
+import subprocess
+import sys
+
+KERNEL = """
+from podberth_model.compiled import kernel
+from podberth_scratch_middle import SCALED
+
+@kernel
+def scaled():
+    return SCALED
+"""
+RUN = "from podberth_scratch import scaled; print(scaled(), sum(scaled.stats.cache_hits.values()))"
+
+
+def test_a_kernel_is_compiled_again_when_a_constant_changes_in_a_file_with_no_kernel(tmp_path):
+    (tmp_path / "podberth_scratch.py").write_text(KERNEL)
+    (tmp_path / "podberth_scratch_middle.py").write_text(
+        "from podberth_scratch_base import ONE\nSCALED = 10 * ONE"
+    )
+
+    def value_and_cache_hits(one):
+        (tmp_path / "podberth_scratch_base.py").write_text(f"ONE = {one}")
+        command = [sys.executable, "-B", "-c", RUN]
+        return subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, check=True
+        ).stdout.split()
+
+    assert [value_and_cache_hits(one) for one in (1, 1, 2)] == [["10", "0"], ["10", "1"], ["20", "0"]]
