@@ -43,8 +43,6 @@ COPY --from=build /opt/podberth /opt/podberth
 ENV PATH=/opt/podberth/bin:$PATH \
     PYTHONDONTWRITEBYTECODE=1 \
     PYTHONUNBUFFERED=1 \
-    OMP_NUM_THREADS=1 \
-    OPENBLAS_NUM_THREADS=1 \
     NUMBA_CPU_NAME=generic \
     NUMBA_CACHE_LOCATOR_CLASSES=podberth_image.ReadOnlyLocator
 USER 65532:65532

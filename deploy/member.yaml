@@ -54,6 +54,10 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, create, patch, delete]
+  # Only for dry runs, which show a Job's pod as this cluster would admit it.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
   # To say why a copy's pods are refused.
   - apiGroups: [""]
     resources: [events]

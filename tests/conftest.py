@@ -4,14 +4,15 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from podberth_model.commands import THREAD_VARIABLES
+
 settings.register_profile(
     "quick", derandomize=True, max_examples=50, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("quick")
 
 # As `podberth-sim` and Dask's workers do. The number of threads changes how sums are rounded.
-for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-    os.environ[name] = "1"
+os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
 
 # No test, and no program that a test starts, may find the user's own cluster.
 os.environ["KUBECONFIG"] = os.devnull

@@ -101,6 +101,8 @@ queue:
   deadline: 72h
   # A released Job that is not wholly placed by then is queued again.
   placementTimeout: 5m
+  # Lets the queue create pods, so that a dry run can show what admission does to a Job's pod.
+  dryRun: true
   # A ConfigMap made from a gpu-queue model folder. Default: the shipped model.
   modelConfigMap: ""
   extraArgs: []
@@ -142,11 +144,12 @@ networkPolicy:
   # Peers that may call the webhooks in extender-only mode. Empty means any with a client certificate.
   webhooksFrom: []
 
-# These two need the Prometheus Operator.
+# Has the Prometheus Operator scrape Podberth.
 podMonitor:
   enabled: false
   interval: 30s
   labels: {}
+# Installs the alerts as a PrometheusRule.
 alerts:
   enabled: false
   labels: {}

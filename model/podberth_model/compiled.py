@@ -88,6 +88,13 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return super()._index_key(signature, codegen), _digest(self._py_func.__module__)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (AttributeError, ImportError):  # The index names a type that an upgrade has renamed or moved.
+            self.flush()
+            return None
+
 
 def _compile(function: _Function, **options: bool) -> _Function:
     dispatcher = numba.njit(function, **_OPTIONS, **options)

@@ -1,20 +1,52 @@
 """Reading users' files, and replacing our own."""
 
+import gzip
+import io
 import os
+import tarfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
+from charset_normalizer import from_bytes
+
+from podberth_model.errors import InputError
+
+MAX_BYTES = 256 * 2**20
 # Spreadsheets on Windows save CSV as cp1252, and PowerShell's `>` writes UTF-16.
-_ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "utf_16_be",
-    "utf_32",
-    "utf_32_le",
-    "utf_32_be",
+_ENCODINGS = [f"utf_{form}" for form in ("8", "16", "16_le", "16_be", "32", "32_le", "32_be")] + [
     "cp1252",
     "latin_1",
 ]
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[io.BufferedReader]:
+    """Open a file, unpacking it if it is gzip. Trouble with reading it becomes an InputError."""
+    try:
+        with path.open("rb") as raw:
+            yield io.BufferedReader(gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+    except (EOFError, gzip.BadGzipFile, tarfile.TarError, zlib.error) as error:
+        raise InputError(f"{path}: the archive is damaged or cut off ({error})") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+
+
+def read_text(name: str | Path, stream: IO[bytes]) -> str:
+    content = stream.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB, unpacked")
+    # Only the first characters are judged: rows of numbers and names look like noise in any encoding.
+    text = str(
+        from_bytes(
+            content, steps=1, chunk_size=16, threshold=99, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        ).best()
+    )
+    if "\0" in text:
+        raise InputError(f"{name}: not a text file")
+    return text.replace("\ufeff", "").rstrip("\x1a")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

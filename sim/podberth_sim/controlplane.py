@@ -6,12 +6,12 @@
 import argparse
 from pathlib import Path
 
+from podberth_model.commands import launch
 from podberth_sim.lab.controlplane import *  # noqa: F403
 from podberth_sim.lab.controlplane import __all__ as __all__
 from podberth_sim.lab.controlplane.programs import fetch_programs
-from podberth_sim.launcher import launch
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m podberth_sim.controlplane", description=__doc__)
     parser.add_argument("folder", metavar="DIR", type=Path)
-    launch(lambda: fetch_programs(parser.parse_args().folder))
+    launch("podberth-sim", lambda: fetch_programs(parser.parse_args().folder))

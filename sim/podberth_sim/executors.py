@@ -8,11 +8,15 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+from typer import Option
 
 from podberth_model.errors import InputError
 
 _Result = TypeVar("_Result")
+Workers = Annotated[int | None, Option(min=1, max=512, help="Local processes. The default is one a core.")]
+Dask = Annotated[str | None, Option(metavar="ADDRESS", help="Run rollouts on this Dask scheduler instead.")]
 
 
 class InProcess(Executor):

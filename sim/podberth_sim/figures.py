@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import typer
 
+from podberth_model.commands import launch
 from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
 from podberth_sim.evaluation import Comparison, Estimate, compare
-from podberth_sim.executors import open_executor
-from podberth_sim.launcher import launch
+from podberth_sim.executors import Workers, open_executor
 from podberth_sim.placement.episode import Episode, timed_episode
 from podberth_sim.placement.policies import ServingPath, parse_policy
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, PlacementOptions
@@ -28,7 +28,6 @@ from podberth_sim.workloads.lists import GIB, NodeList, PodList
 
 FINAL, FIRST_REFUSAL = "allocated_pct_at_130", "allocated_pct_at_first_refusal"
 TRIMARAN = "trimaran:40"
-Workers = Annotated[int | None, typer.Option(min=1)]
 app = typer.Typer(add_completion=False)
 
 
@@ -44,15 +43,13 @@ def _on_every_list(
     paths = sorted((traces / "alibaba-gpu-2023").glob("openb_pod_list_*.csv"))
     if not paths:
         raise InputError(f"{traces}: holds no alibaba-gpu-2023/openb_pod_list_*.csv")
-    return {
-        path.stem.removeprefix("openb_pod_list_"): replace(
-            compare(
-                GpuFill(PlacementOptions(trace=path, **options)), policies, seeds=seeds, executor=executor
-            ),
-            reference="fgd",
+    lists = {}
+    for path in paths:
+        found = compare(
+            GpuFill(PlacementOptions(trace=path, **options)), policies, seeds=seeds, executor=executor
         )
-        for path in paths
-    }
+        lists[path.stem.removeprefix("openb_pod_list_")] = replace(found, reference="fgd")
+    return lists
 
 
 def _over_lists(lists: dict[str, Comparison], policy: str, metric: str) -> Floats:
@@ -71,13 +68,8 @@ def _lead(lists: dict[str, Comparison], policy: str, metric: str = FINAL) -> str
 def lists(traces: Path, half_model: str, seeds: int = 10, workers: Workers = None) -> None:
     """`gpu-fill` on each Alibaba list, beside the published results."""
     table = read_table(traces / "alibaba-gpu-2023" / "published_results.csv", ("pod_list", "policy", FINAL))
-    published = dict(
-        zip(
-            zip(table.texts("pod_list"), table.texts("policy"), strict=True),
-            table.numbers(FINAL),
-            strict=True,
-        )
-    )
+    keys = zip(table.texts("pod_list"), table.texts("policy"), strict=True)
+    published = dict(zip(keys, table.numbers(FINAL), strict=True))
     with open_executor(workers=workers) as executor:
         whole = _on_every_list(traces, ["best-fit", "fgd", "podberth"], seeds, executor)
         half = _on_every_list(traces, ["fgd", half_model], seeds, executor, part=Part.SECOND)
@@ -200,4 +192,4 @@ def speed(traces: Path) -> None:
 
 
 if __name__ == "__main__":
-    launch(app)
+    launch("podberth-sim", app)

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from podberth_model.errors import InputError
-from podberth_model.network.folder import Model, load_model, locate
+from podberth_model.network.folder import Model, load_model
 from podberth_model.network.schema import Schema
+from podberth_model.network.weights import Weights
 
 SHIPPED_POLICY = "podberth"
+LEARNED = 0  # The kind of a policy that asks a network.
 # Each baseline's kind and, if it takes one, the default of its parameter.
 Baselines = Mapping[str, tuple[int, float | None]]
 
@@ -25,7 +27,7 @@ def read_policy(
     """Read a baseline's name with an optional `:parameter`, a shipped model's name, or a model folder."""
     name, colon, setting = text.partition(":")
     if name not in baselines:
-        if not (folder := shipped.get(text) or locate(text)).is_dir():
+        if not (folder := shipped.get(text, Path(text))).is_dir():
             known = ", ".join([*baselines, *shipped])
             raise InputError(f"policy {text}: not a model folder, nor one of {known}")
         return load_model(folder, *schemas)
@@ -36,3 +38,21 @@ def read_policy(
         return Rule(kind, float(setting if colon else default or 0))
     except ValueError:
         return Rule(kind, math.nan)
+
+
+class Policy(NamedTuple):
+    """Of a queue or a dispatcher. Their engines take a network even if they never ask it, to compile once."""
+
+    kind: int
+    parameter: float = 0.0
+    weights: Weights = Weights.zeros(1, ())
+    folder: Path | None = None
+
+
+def parse_policy(text: str, baselines: Baselines, shipped: Mapping[str, Path], schema: Schema[Any]) -> Policy:
+    found = read_policy(text, baselines, shipped, schema)
+    if not isinstance(found, Rule):
+        return Policy(LEARNED, 0.0, found.weights_for(schema.names), found.folder)
+    if not 0 <= found.parameter < math.inf:
+        raise InputError(f"policy {text}: the parameter must be a number that is not negative")
+    return Policy(*found)

@@ -11,12 +11,12 @@ import numpy as np
 
 from podberth_model.dispatch.chooser import choose
 from podberth_model.dispatch.decision import COUNT
-from podberth_model.dispatch.fit import fits, spread
+from podberth_model.dispatch.fit import spread
 from podberth_model.network.weights import Weights
 from podberth_model.placement.placer import Placer
 from podberth_scheduler import cli
 from podberth_scheduler.dispatch.dispatcher import Dispatcher  # noqa: F401
-from podberth_scheduler.dispatch.jobs import MANAGER
+from podberth_scheduler.dispatch.record import MANAGER
 from podberth_scheduler.kube.api import ApiServer
 
 WRITES = ("assign", "create", "record", "event", "resume", "mirror", "finish")
@@ -26,7 +26,7 @@ SPARED = 5  # Writes of the fatal kind that each run gets through first.
 
 def kind_of(method, path, body):
     if method == "POST":
-        return "event" if path.endswith("/events") else "create"
+        return {"events": "event", "jobs": "create"}.get(path.rpartition("/")[2])
     if method != "PATCH":
         return None
     if "status" in body:
@@ -55,7 +55,6 @@ def arrange(death):
 def load_kernels():
     Placer(None).warm_up()
     room, job = np.ones((1, 2)), np.ones(2)
-    fits(room, job, 1)
     spread(room, room, job, np.empty(0, np.int64))
     fleet = {"used": room, "capacity": room, "job": job, "fitting": np.array([True])}
     choose(Weights.zeros(COUNT, (1,)), **fleet, patience=0, waiting=0)

@@ -9,10 +9,10 @@ from dataclasses import replace
 import yaml
 
 from podberth_scheduler.dispatch.dispatcher import Dispatcher
-from podberth_scheduler.dispatch.jobs import MANAGER, SELECTOR
-from podberth_scheduler.dispatch.settings import Settings, parse_members
+from podberth_scheduler.dispatch.record import MANAGER
+from podberth_scheduler.dispatch.settings import Settings
 from podberth_scheduler.kube.jobs import jobs_path
-from podberth_scheduler.runtime.settings import ControlSettings
+from podberth_scheduler.kube.objects import MEMBER_SELECTOR
 from podberth_sim.controlplane import node, pod, wait_for
 from tests.chart.rendering import CHECKOUT, containers, one, render, scenario
 
@@ -27,7 +27,7 @@ def job(name, *, namespace="single", to=None, cpu="100m", pods=1, managed=True, 
     template = pod(name, cpu=cpu, restartPolicy="Never", nodeSelector=node_selector)["spec"]
     spec |= {"template": {"spec": template}, "parallelism": pods, "managedBy": MANAGER if managed else None}
     item = named("Job", name, namespace, "batch/v1", spec=spec)
-    item["metadata"]["annotations"] = {SELECTOR: to} if to else {}
+    item["metadata"]["annotations"] = {MEMBER_SELECTOR: to} if to else {}
     return item
 
 
@@ -74,20 +74,16 @@ class Fleet:
     @contextmanager
     def dispatching(self, **changes):
         """A dispatcher in this process, once it has read every member."""
-        members = parse_members(
-            [f"{name}={path}" for name, path in self.kubeconfigs.items()], ["east:region=us"]
-        )
         settings = Settings(
-            members=members,
-            namespaces=frozenset(SERVED[1:]),
+            member=[f"{name}={path}" for name, path in self.kubeconfigs.items()],
+            member_label=["east:region=us"],
+            namespace=list(SERVED[1:]),
             kubeconfig=self.kubeconfig,
+            leader_elect=False,
             max_defer=0,
             max_wait=3000,
         )
-        control = ControlSettings(lease_name="unused", leader_elect=False)
-        dispatcher = Dispatcher(
-            replace(settings, **changes), control, clock=lambda: time.monotonic() + self.skipped
-        )
+        dispatcher = Dispatcher(replace(settings, **changes), clock=lambda: time.monotonic() + self.skipped)
         thread = threading.Thread(target=dispatcher.run)
         thread.start()
         try:

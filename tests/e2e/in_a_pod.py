@@ -11,14 +11,14 @@ from kubernetes.config import incluster_config
 
 from podberth_scheduler import cli
 from podberth_scheduler.extender import reloading
-from podberth_scheduler.kube import api
-from podberth_scheduler.kube import informer as feed
+from podberth_scheduler.kube import api, informer
 
 if __name__ == "__main__":
     folder = Path(sys.argv.pop(1))
     incluster_config.SERVICE_TOKEN_FILENAME = str(folder / "token")
     incluster_config.SERVICE_CERT_FILENAME = str(folder / "tls.crt")
-    feed.WATCH_SECONDS, feed.SILENCE_SECONDS, feed._LONGEST_PAUSE, api._READ_SECONDS = 1, 2, 0.4, 2
+    informer.WATCH_SECONDS, informer.SILENCE_SECONDS, informer._LONGEST_PAUSE = 1, 2, 0.4
+    api._READ_SECONDS = 2
     load = reloading.Models.load
 
     def held(models):

@@ -1,12 +1,50 @@
-"""Jobs for the queue, and a user's view of them."""
+"""The queue's controller in a thread, Jobs for it, and a user's view of them."""
 
 import json
+import threading
+import time
 
-from podberth_scheduler.queue.objects import DURATION, QUEUE, RECORD
+from podberth_model.queue.chooser import Chooser
+from podberth_model.queue.features import SCHEMA
+from podberth_scheduler.kube.objects import DURATION, QUEUE_RECORD
+from podberth_scheduler.queue.controller import Controller
+from podberth_scheduler.queue.marks import QUEUE
+from podberth_scheduler.queue.settings import Limits, Settings
+from podberth_scheduler.runtime.controller import ControllerRuntime
 from podberth_sim.controlplane import node, pod, wait_for
+from tests.sim.queue.builders import linear
 
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
 PRODUCT = "nvidia.com/gpu.product"
+HOUR = 3600
+LIMITS = Limits(ageing=24 * HOUR, deadline=72 * HOUR, placement_timeout=HOUR)
+# The smallest job on its fastest card, and never a thought for a job that does not fit.
+GREEDY = linear(extra_work=-9, slowness=-1, hold=-99, wait=-99).weights.vector[: len(SCHEMA.names)]
+
+
+class Running:
+    """The controller in a thread, with a clock that a test can put forward."""
+
+    def __init__(self, kubeconfig):
+        self.ahead, self.steps = 0, 0
+        self.runtime = ControllerRuntime("queue", Settings(kubeconfig=kubeconfig, leader_elect=False))
+        chooser = Chooser(lambda rows: rows @ GREEDY)
+        self._controller = Controller(self.runtime, chooser, LIMITS, clock=lambda: time.time() + self.ahead)
+        self._thread = threading.Thread(target=self.runtime.run, args=(self._step,))
+        self._thread.start()
+
+    def _step(self):
+        self._controller.step()
+        self.steps += 1
+
+    def settle(self):
+        enough = self.steps + 3
+        wait_for(lambda: self.runtime.changed.set() or self.steps >= enough, "three more steps")
+
+    def close(self):
+        self.runtime.end()
+        self._thread.join()
+        assert self.runtime.metrics.registry.get_sample_value("podberth_queue_step_errors_total") == 0
 
 
 def gpu_node(name, card="T4", **more):
@@ -43,7 +81,7 @@ class Jobs:
     def records(self):
         items = self.api.get(JOBS)["items"]
         return {
-            each["metadata"]["name"]: json.loads(each["metadata"]["annotations"].get(RECORD, "{}"))
+            each["metadata"]["name"]: json.loads(each["metadata"]["annotations"].get(QUEUE_RECORD, "{}"))
             for each in items
         }
 

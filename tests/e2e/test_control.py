@@ -5,14 +5,15 @@ import threading
 import pytest
 import urllib3
 
+from podberth_scheduler.kube import resources
 from podberth_scheduler.kube.api import ApiError, ApiServer
-from podberth_scheduler.kube.jobs import BATCH, Job, jobs_path
+from podberth_scheduler.kube.jobs import jobs_path
 from podberth_scheduler.kube.objects import Metadata
 from podberth_scheduler.kube.store import Objects
+from podberth_scheduler.runtime.controller import ControllerRuntime
 from podberth_scheduler.runtime.events import Events
 from podberth_scheduler.runtime.lease import Elector
-from podberth_scheduler.runtime.runtime import Runtime
-from podberth_scheduler.runtime.settings import ControlSettings
+from podberth_scheduler.runtime.settings import ControllerSettings
 from podberth_scheduler.runtime.writes import Writer
 from podberth_sim.controlplane import wait_for
 from podberth_sim.lab.controlplane.processes import free_port
@@ -25,9 +26,16 @@ def writer(plane):
     return Writer(ApiServer(plane.kubeconfig), timeout=60)
 
 
+def elector(plane, name, seconds):
+    return Elector(ApiServer(plane.kubeconfig), ControllerSettings(lease_name=name, lease_seconds=seconds))
+
+
 def job(name):
     pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "work"}]}
-    return {"metadata": {"name": name, "annotations": {"a": "b"}}, "spec": {"template": {"spec": pod}}}
+    return {
+        "metadata": {"name": name, "annotations": {"podberth.io/duration": "b"}},
+        "spec": {"template": {"spec": pod}},
+    }
 
 
 def test_a_write_from_a_stale_view_is_refused_in_the_servers_words(writer):
@@ -40,7 +48,7 @@ def test_a_write_from_a_stale_view_is_refused_in_the_servers_words(writer):
     ):
         with pytest.raises(ApiError) as refusal:
             write()
-        assert (refusal.value.status, "stale" in refusal.value.said) == (409, True)
+        assert (refusal.value.status, "stale" in refusal.value.cause) == (409, True)
     for _ in range(2):
         writer.delete(path, uid=meta["uid"])
     assert writer.read(path) is None
@@ -54,8 +62,8 @@ def test_an_event_is_recorded_once(writer):
     assert sorted(e["message"] for e in stored if e["involvedObject"].get("uid") == "told") == ["one", "two"]
 
 
-def test_a_lease_passes_on_when_released_or_run_out(writer):
-    first, second, brief = (Elector(writer, namespace="default", name="l", seconds=s) for s in (600, 600, 1))
+def test_a_lease_passes_on_when_released_or_run_out(plane):
+    first, second, brief = (elector(plane, "l", s) for s in (600, 600, 1))
     first.step()
     second.step()
     assert (first.leading, second.leading) == (True, False)
@@ -67,23 +75,25 @@ def test_a_lease_passes_on_when_released_or_run_out(writer):
 
 def test_only_the_leader_steps_and_a_failed_step_is_survived(plane, writer):
     writer.create(JOBS, job("seen"))
-    other = Elector(writer, namespace="kube-system", name="run", seconds=600)
+    other = elector(plane, "run", 600)
     other.step()
     port = free_port()
-    settings = ControlSettings(lease_name="run", lease_seconds=5, metrics_port=port)
-    runtime = Runtime("test", ApiServer(plane.kubeconfig), settings)
+    settings = ControllerSettings(
+        kubeconfig=plane.kubeconfig, lease_name="run", lease_seconds=5, metrics_port=port
+    )
+    runtime = ControllerRuntime("test", settings)
     jobs, steps = Objects(runtime.changed), []
-    runtime.follow("jobs", Job, jobs, root=BATCH)
+    runtime.informers.add(resources.JOBS, jobs.store)
 
     def step():
-        steps.append([item.annotation("a") for item in jobs.snapshot().values()])
+        steps.append([item.annotations.duration for item in jobs.snapshot().values()])
         if len(steps) == 1:
             raise ApiError("a passing fault")
 
     thread = threading.Thread(target=runtime.run, args=(step,), kwargs={"interval": 0.01})
     thread.start()
     try:
-        wait_for(lambda: runtime.synced, "the Jobs")
+        wait_for(lambda: runtime.informers.synced, "the Jobs")
         assert urllib3.request("GET", f"http://127.0.0.1:{port}/readyz").status == 200
         assert not steps
         other.release()

@@ -12,8 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from podberth_scheduler.cli import app
-from podberth_scheduler.dispatch.jobs import MANAGER
-from podberth_scheduler.dispatch.settings import parse_members
+from podberth_scheduler.dispatch.record import MANAGER
 from podberth_scheduler.kube.jobs import jobs_path
 from podberth_sim.controlplane import ControlPlane, free_port, pod, wait_for
 from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
@@ -106,19 +105,19 @@ def test_suspension_failure_and_deletion_pass_between_hub_and_member(fleet):
 def test_each_refusal_names_its_cause_and_other_jobs_go_on(fleet):
     east = fleet.members["east"].api
     for namespace, limit in (("quota", "count/jobs.batch"), ("cores", "requests.cpu")):
-        quota = east.create(named("ResourceQuota", "none", namespace, spec={"hard": {limit: "0"}}))
-        east.request(
-            "PATCH", f"{east.path(quota)}/status", {"status": {"hard": {limit: "0"}, "used": {limit: "0"}}}
-        )
+        most = {limit: "0" if namespace == "quota" else "150m"}
+        quota = east.create(named("ResourceQuota", "none", namespace, spec={"hard": most}))
+        east.request("PATCH", f"{east.path(quota)}/status", {"status": {"hard": most, "used": {limit: "0"}}})
     foreign = east.create(job("taken", managed=False, suspend=True))
     revoked = fleet.members["west"].kubeconfig_for("revoked")
-    members = parse_members([f"east={fleet.kubeconfigs['east']}", f"west={revoked}"], [])
+    members = [f"east={fleet.kubeconfigs['east']}", f"west={revoked}"]
     garbled = job("garbled")
     garbled["metadata"]["annotations"] = {MANAGER: "east"}
     cases = [
         (job("lost", namespace="missing"), "Refused", "east: it has no namespace missing"),
         (job("many", namespace="quota"), "Refused", "exceeded quota: none"),
-        (job("hungry", namespace="cores"), "PodsRefused", "exceeded quota: none"),
+        (job("second-pod", namespace="cores", pods=2), "PodsRefused", "Error creating"),
+        (job("hungry", namespace="cores", cpu="1"), "PodsRefused", "exceeded quota: none"),
         (job("taken"), "Refused", "east: another Job there has this name"),
         (job("locked", to=only("west")), "Waiting", "west: its credential is expired or revoked"),
         (job("huge", cpu="9"), "Waiting", "east: no node could run its pod"),
@@ -127,11 +126,12 @@ def test_each_refusal_names_its_cause_and_other_jobs_go_on(fleet):
         (job("outside", namespace="unlisted"), "NotDispatched", "does not serve unlisted"),
         (garbled, "NotDispatched", "garbled"),
     ]
-    with fleet.dispatching(members=members):
+    with fleet.dispatching(member=members):
         created = [fleet.hub.api.create(item) for item, _, _ in cases]
         assert fleet.wait_sent(fleet.submit("fine")) == "east"
         for item, (_, reason, words) in zip(created, cases, strict=True):
             fleet.wait_said(item, reason, words)
+        assert fleet.copy(created[3], "east") is None
         for item in created:
             fleet.hub.api.delete(item)
         wait_for(lambda: fleet.copy(created[2], "east") is None, "the copies to be deleted")

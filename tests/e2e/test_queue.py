@@ -2,59 +2,24 @@
 
 import json
 import re
-import threading
-import time
 from contextlib import closing
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from podberth_model.queue.chooser import Chooser
-from podberth_model.queue.features import SCHEMA
 from podberth_model.queue.models import QUEUE_MODEL
 from podberth_model.queue.state import DAY
 from podberth_scheduler.cli import app
-from podberth_scheduler.kube.api import ApiServer
-from podberth_scheduler.queue.controller import Controller
-from podberth_scheduler.queue.objects import DURATION, QUEUE
-from podberth_scheduler.queue.settings import Limits
-from podberth_scheduler.runtime.runtime import Runtime
-from podberth_scheduler.runtime.settings import ControlSettings
+from podberth_scheduler.kube.objects import DURATION
+from podberth_scheduler.queue.marks import QUEUE
 from podberth_sim.controlplane import stock_config, wait_for
 from podberth_sim.lab.controlplane.processes import ProcessGroup
 from tests.chart.rendering import one, render, scenario, template
 from tests.e2e.prometheus import Prometheus
-from tests.e2e.queueing import JOBS, PRODUCT, Jobs, gpu_node, job, plain_pod
+from tests.e2e.queueing import HOUR, JOBS, LIMITS, PRODUCT, Jobs, Running, gpu_node, job, plain_pod
 from tests.e2e.replicas import Replica
-from tests.sim.queue.builders import linear, schedule, workload
-
-HOUR = 3600
-LIMITS = Limits(ageing=24 * HOUR, deadline=72 * HOUR, placement_timeout=HOUR)
-# The smallest job on its fastest card, and never a thought for a job that does not fit.
-GREEDY = linear(extra_work=-9, slowness=-1, hold=-99, wait=-99).weights.vector[: len(SCHEMA.names)]
-
-
-class Running:
-    """The controller in a thread, with a clock that a test can put forward."""
-
-    def __init__(self, kubeconfig):
-        self.ahead, self.steps = 0, 0
-        self.runtime = Runtime(
-            "queue", ApiServer(kubeconfig), ControlSettings(lease_name="", leader_elect=False)
-        )
-        chooser = Chooser(lambda rows: rows @ GREEDY)
-        self._controller = Controller(self.runtime, chooser, LIMITS, clock=lambda: time.time() + self.ahead)
-        self.thread = threading.Thread(target=self.runtime.run, args=(self._step,))
-        self.thread.start()
-
-    def _step(self):
-        self._controller.step()
-        self.steps += 1
-
-    def settle(self):
-        enough = self.steps + 3
-        wait_for(lambda: self.runtime.changed.set() or self.steps >= enough, "three more steps")
+from tests.sim.queue.builders import schedule, workload
 
 
 @pytest.fixture(scope="module")
@@ -78,9 +43,7 @@ def start(cluster, jobs):
     started = []
     yield lambda: started.append(Running(cluster.kubeconfig)) or started[-1]
     for each in started:
-        each.runtime.end()
-        each.thread.join()
-        assert each.runtime.registry.get_sample_value("podberth_queue_step_errors_total") == 0
+        each.close()
 
 
 def command(cluster, *words):

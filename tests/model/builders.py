@@ -1,11 +1,15 @@
 import functools
+from collections import namedtuple
+
+import numpy as np
 
 from podberth_model.network.folder import load_model
-from podberth_model.placement.cluster import Cluster, Pod, Resources
+from podberth_model.placement.cluster import Cluster, Outlook, Pod, Resources
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
 
 GIB = 2**30
+NodeView = namedtuple("NodeView", "allocatable requested pods in_use use measured")
 
 
 def pod(cores=1, gib=1, gpus=0, *, extended=None, **fields):
@@ -37,3 +41,25 @@ def ranked(cluster, asking, names, placer=None):
     cluster.note_demand(asking)
     ranking = (placer or shipped()).rank(cluster, asking, cluster.rows(names))
     return [cluster.name(row) for row in ranking.rows]
+
+
+Use = namedtuple("Use", "cpu memory")
+
+
+def record_usage(cluster, *, nodes, pods, seconds=15.0):
+    node_uses, pod_uses = (np.reshape(list(uses.values()), (-1, 2)) for uses in (nodes, pods))
+    pod_rows = cluster.find_pods(list(pods)).rows()
+    cluster.record_samples(cluster.rows(nodes), node_uses, pod_rows, pod_uses, seconds=seconds)
+
+
+def node_view(cluster, name):
+    assert cluster.row(name) >= 0, name
+    node = Outlook(*cluster.outlook(Pod(Resources()), cluster.rows([name]))[0].tolist())
+    return NodeView(
+        allocatable=Resources(node.cpu, node.memory, node.gpus),
+        requested=Resources(node.cpu_requested, node.memory_requested, node.gpus_requested),
+        pods=node.pods,
+        in_use=bool(cluster.state.nodes["work_pods"][cluster.row(name)]),
+        use=Use(node.cpu_used, node.memory_used),
+        measured=bool(node.measured),
+    )

@@ -12,6 +12,11 @@ def scaled():
 RUN = "from podberth_scratch import scaled; print(scaled(), sum(scaled.stats.cache_hits.values()))"
 
 
+def output(folder, script):
+    command = [sys.executable, "-B", "-c", script]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout.split()
+
+
 def test_a_kernel_is_compiled_again_when_a_constant_changes_in_a_file_with_no_kernel(tmp_path):
     (tmp_path / "podberth_scratch.py").write_text(KERNEL)
     (tmp_path / "podberth_scratch_middle.py").write_text(
@@ -20,9 +25,18 @@ def test_a_kernel_is_compiled_again_when_a_constant_changes_in_a_file_with_no_ke
 
     def value_and_cache_hits(one):
         (tmp_path / "podberth_scratch_base.py").write_text(f"ONE = {one}")
-        command = [sys.executable, "-B", "-c", RUN]
-        return subprocess.run(
-            command, cwd=tmp_path, capture_output=True, text=True, check=True
-        ).stdout.split()
+        return output(tmp_path, RUN)
 
     assert [value_and_cache_hits(one) for one in (1, 1, 2)] == [["10", "0"], ["10", "1"], ["20", "0"]]
+
+
+def test_a_cache_that_names_a_type_which_is_gone_is_made_again(tmp_path):
+    (tmp_path / "podberth_scratch.py").write_text(
+        "from podberth_model.compiled import kernel\n@kernel\ndef first(pair):\n    return pair[0]"
+    )
+    for name in ("Old", "New"):
+        (tmp_path / "pairs.py").write_text(
+            f"from collections import namedtuple\n{name} = namedtuple('{name}', 'a b')"
+        )
+        script = f"import pairs, podberth_scratch; print(podberth_scratch.first(pairs.{name}(7, 8)))"
+        assert output(tmp_path, script) == ["7"]

@@ -5,10 +5,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from podberth_model.placement.cluster import Cluster, Use
+from podberth_model.placement.cluster import Cluster
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
-from tests.model.builders import GIB, add_node, cluster_of, load_placement, pod, ranked, shipped
+from tests.model.builders import (
+    GIB,
+    Use,
+    add_node,
+    cluster_of,
+    load_placement,
+    node_view,
+    pod,
+    ranked,
+    record_usage,
+    shipped,
+)
 
 SIZES = st.sampled_from([0, 0.001, 1, 7, 64, 1e4, 1e12])
 
@@ -21,7 +32,7 @@ def test_features_stay_between_zero_and_one(sizes, use, measured):
     cluster.add_pod("placed", pod(*placed, extended={"fpga": placed[2]}), "a")
     cluster.note_demand(pod(*recent, extended={"fpga": recent[2]}))
     if measured:
-        cluster.record_usage(nodes={"a": Use(use * 1000, use * GIB)}, pods={})
+        record_usage(cluster, nodes={"a": Use(use * 1000, use * GIB)}, pods={})
     for candidate, fits in ((pod(*asking), None), (pod(0, 0), True)):
         features = shipped().rank(cluster, candidate, cluster.rows(["a"])).features
         assert len(features) or not fits
@@ -34,7 +45,7 @@ def test_look_ahead_shows_the_node_with_the_pod_on_it_and_changes_nothing():
     before, after = shipped().rank(cluster, pod(4, gpus=2), cluster.rows(["a"])).features[0]
     columns = [PLACEMENT.names.index(name) for name in ("cpu_requested", "idle_cards")]
     assert (before[columns].tolist(), after[columns].tolist()) == ([0.25, 1], [0.5, 0.75])
-    assert cluster.node("a").requested.cpu == 4000
+    assert node_view(cluster, "a").requested.cpu == 4000
 
 
 def test_the_best_gain_wins_and_not_the_best_value():
@@ -76,7 +87,7 @@ def test_the_shortlist_is_bounded_and_its_winner_leads_by_far():
 def test_hot_nodes_are_the_last_resort_and_broken_ones_after_them():
     cluster = cluster_of("calm", "hot", "broken")
     uses = {"calm": Use(12_000, GIB), "hot": Use(15_000, GIB), "broken": Use(0, 150 * GIB)}
-    cluster.record_usage(nodes=uses, pods={})
+    record_usage(cluster, nodes=uses, pods={})
     offers = (["broken", "hot", "calm"], ["broken", "hot"], ["broken"])
     assert [ranked(cluster, pod(), offer) for offer in offers] == [["calm"], ["hot"], ["broken"]]
 

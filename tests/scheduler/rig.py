@@ -14,17 +14,19 @@ from podberth_model.network import folder
 from podberth_model.placement.placer import Placer
 from podberth_scheduler.extender.app import extender_app
 from podberth_scheduler.extender.cache import Cache
+from podberth_scheduler.extender.decisions import DecisionLog
 from podberth_scheduler.extender.handler import Extender
 from podberth_scheduler.extender.ledger import Ledger
-from podberth_scheduler.extender.metrics import Telemetry
+from podberth_scheduler.extender.metrics import ExtenderMetrics
 from podberth_scheduler.extender.settings import Settings
 from podberth_scheduler.extender.webhooks import Webhooks
 from podberth_scheduler.kube import objects
 from podberth_scheduler.kube.api import ApiError
+from podberth_scheduler.runtime.runtime import Runtime
 from podberth_scheduler.state.usage import UsagePoller
 from podberth_sim import controlplane
 from podberth_sim.lab.controlplane.objects import timestamp
-from tests.model.builders import load_placement
+from tests.model.builders import load_placement, node_view
 
 GIB = 2**30
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -128,22 +130,19 @@ class Rig:
     def __init__(self, *items, **settings):
         self.now = 0.0
         self.sync = SimpleNamespace(synced=True, knows_preferences=True)
-        self.telemetry = Telemetry()
+        self.metrics = ExtenderMetrics()
         settings = Settings(**settings)
-        self.cache = Cache(
-            telemetry=self.telemetry,
-            ledger=Ledger(lambda: self.now),
-            decision_log_size=settings.decision_log_size,
-        )
+        self.cache = Cache(self.metrics, Ledger(lambda: self.now), DecisionLog(settings.decision_log_size))
+        self.runtime = Runtime(self.metrics)
         self.placer = Placer(shipped_model())
-        parts = {"sync": self.sync, "telemetry": self.telemetry}
+        parts = {"sync": self.sync, "metrics": self.metrics}
         self.extender = Extender(cache=self.cache, placer=self.placer, settings=settings, **parts)
         self.http = Http(
             extender_app(
-                webhooks=Webhooks(self.extender, self.telemetry), decisions=self.cache.decisions, **parts
+                webhooks=Webhooks(self.extender, self.metrics), decisions=self.cache.decisions, **parts
             )
         )
-        self.poller = UsagePoller(api=self, cache=self.cache, telemetry=self.telemetry, max_age=180)
+        self.poller = UsagePoller(self, self.cache, self.runtime.counters, max_age=180)
         self.samples = {}
         self.put(*items)
 
@@ -193,7 +192,7 @@ class Rig:
         return self.http.get(f"/decisions/{namespace}/{name}").json()
 
     def view(self, name):
-        return self.cache.cluster.node(name)
+        return node_view(self.cache.cluster, name)
 
     def metric(self, name, **labels):
-        return self.telemetry.registry.get_sample_value(f"podberth_{name}", labels)
+        return self.metrics.registry.get_sample_value(f"podberth_{name}", labels)

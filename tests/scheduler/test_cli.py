@@ -9,12 +9,12 @@ import yaml
 from podberth_model.network import folder
 from podberth_scheduler import cli
 from podberth_scheduler.extender import server
-from podberth_scheduler.extender.follower import Follower
 from podberth_scheduler.extender.settings import Mode, Settings
+from podberth_scheduler.extender.sync import CacheSync
 from tests.scheduler.rig import Rig
 
 URL = "http://127.0.0.1:8888"
-CONFIGURATION_PAGE = Path(__file__).parents[2] / "docs" / "configuration.md"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture
@@ -97,20 +97,18 @@ def test_the_variable_that_kubernetes_sets_for_a_service_named_podberth_is_ignor
     assert served == [Settings()]
 
 
-def test_every_flag_has_its_variable_and_both_are_documented():
-    page = CONFIGURATION_PAGE.read_text()
-    for option in typer.main.get_command(cli.app).commands["serve"].params:
-        assert option.envvar == f"PODBERTH_{option.name.upper()}"
-        assert f"`{option.opts[0]}`" in page
-        assert f"`{option.envvar}`" in page
-
-
 def test_every_metric_is_documented():
-    rig, page = Rig(), CONFIGURATION_PAGE.read_text()
-    Follower(api=rig, cache=rig.cache, telemetry=rig.telemetry, settings=Settings())
-    names = [family.name for family in rig.telemetry.registry.collect() if family.name.startswith("podberth")]
+    rig, page = Rig(), (DOCS / "metrics.md").read_text()
+    CacheSync(rig.runtime, rig, rig.cache, Settings())
+    names = [family.name for family in rig.metrics.registry.collect() if family.name.startswith("podberth")]
     assert "podberth_hot_nodes" in names
     assert [name for name in names if f"`{name}" not in page] == []
+
+
+def test_every_flag_is_documented():
+    page = (DOCS / "commands.md").read_text()
+    options = typer.main.get_command(cli.app).commands["serve"].params
+    assert [option.name for option in options if f"`{option.opts[0]}`" not in page] == []
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from podberth_sim.catalogue import open_scenarios
 from podberth_sim.evaluation import compare
 from podberth_sim.executors import open_executor
 from podberth_sim.placement.scenarios.base import Objective, PlacementTask
+from podberth_sim.training.algorithms import new_trainer
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.task import first_weights
@@ -17,7 +18,7 @@ def results(**where):
     start = first_weights(task, (4,), np.random.default_rng(0))
     with open_executor(**where) as executor:
         for settings in (EsSettings(), DqnSettings()):
-            trainer = settings.trainer(task, start, seed=1, executor=executor)
+            trainer = new_trainer(settings, task, start, seed=1, executor=executor)
             for step in range(2):
                 trainer.step(step, step / 2)
             assert not np.array_equal(trainer.weights().vector, start.vector)

@@ -18,6 +18,10 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
+  {{- if dig "dryRun" true .Values.queue }}
+  # Only for dry runs, which show a Job's pod as the API server would admit it.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  {{- end }}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch]}
   # A Job that was queued again must lose its start time before its affinity may change.
   - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}

@@ -61,12 +61,14 @@ class Model:
     def network(self, names: Sequence[str] | None = None) -> Callable[[Singles], Singles]:
         """Load and check the TorchScript module, for rows of these features or else of the model's own."""
         # Importing torch takes seconds, and the simulator needs only the weights.
-        from podberth_model.network.torchscript import ScriptedNetwork, rebuilt_values
+        from podberth_model.network.torchscript import ScriptedNetwork, ValueNetwork
 
         probe = np.random.default_rng(0).random((8, self.weights.inputs), np.float32)
         try:
             network = ScriptedNetwork(self.archive)
-            agrees = np.allclose(network(probe), rebuilt_values(self.weights, probe), rtol=1e-3, atol=1e-3)
+            agrees = np.allclose(
+                network(probe), ValueNetwork(self.weights).values(probe), rtol=1e-3, atol=1e-3
+            )
         except Exception as error:
             cause = str(error).strip().partition("\n")[0]
             raise ModelError(f"model {self.name}: {MODULE} does not run as TorchScript: {cause}") from error

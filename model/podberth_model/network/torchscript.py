@@ -30,6 +30,11 @@ class ValueNetwork(nn.Module):
         values: torch.Tensor = self.linear(features) + self.mlp(features)
         return values.squeeze(-1)
 
+    def values(self, features: Singles) -> Singles:
+        with torch.no_grad():
+            values: Singles = self(torch.from_numpy(features)).numpy()
+        return values
+
 
 @contextlib.contextmanager
 def _without_deprecation_warnings() -> Iterator[None]:
@@ -70,10 +75,3 @@ class ScriptedNetwork:
     def __call__(self, features: Singles) -> Singles:
         values: Singles = self._forward(torch.from_numpy(features)).numpy()
         return values
-
-
-def rebuilt_values(weights: Weights, features: Singles) -> Singles:
-    """Return the values by a network rebuilt from the weights alone."""
-    with torch.no_grad():
-        values: Singles = ValueNetwork(weights)(torch.from_numpy(features)).numpy()
-    return values

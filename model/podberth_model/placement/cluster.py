@@ -1,6 +1,6 @@
 """The cluster state by name, for callers whose nodes and pods come and go. Not thread-safe."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any, NamedTuple, TypeVar
@@ -20,7 +20,6 @@ from podberth_model.placement.node import (
     HOT_MEMORY,
     NO_SAMPLE,
     NOWHERE,
-    Node,
     PodRow,
 )
 from podberth_model.placement.rows import Rows
@@ -59,20 +58,6 @@ class Pod:
     owner: str = ""  # pods of one owner are expected to use the same; empty for none
     daemon: bool = False  # a DaemonSet or static pod, which does not keep a node in use
     card_models: frozenset[str] = frozenset()  # empty for any
-
-
-class Use(NamedTuple):
-    cpu: float
-    memory: float
-
-
-class NodeView(NamedTuple):
-    allocatable: Resources
-    requested: Resources
-    pods: int
-    in_use: bool
-    use: Use  # measured, plus estimates for new pods; at least the requests when not measured
-    measured: bool
 
 
 class Outlook(NamedTuple):
@@ -128,11 +113,6 @@ def _note(state: State, row: int) -> None:
 @kernel
 def _summarise(state: State) -> None:
     demand.summarise(state.demand[0], state.nodes)
-
-
-@kernel
-def _expected_use(nodes: Table[Node], row: int) -> tuple[float, float, float]:
-    return expected_use(nodes[row])
 
 
 @kernel
@@ -227,7 +207,7 @@ class Cluster:
         )
         self._nodes = Rows()  # present nodes, and absent ones that pods are still on
         self._present: dict[str, int] = {}
-        self._allocatable: dict[str, Resources] = {}
+        self._devices: dict[str, Mapping[str, float]] = {}
         self._pods = Rows(reserved=1)
         self._owners = Rows(reserved=1)
         self._idle_owners: dict[str, None] = {}
@@ -237,7 +217,7 @@ class Cluster:
 
     def set_node(self, name: str, *, allocatable: Resources, pod_slots: int, card_model: str = "") -> None:
         row = self._present[name] = self._node_row(name)
-        self._allocatable[name] = allocatable
+        self._devices[name] = allocatable.extended
         node: Any = self.state.nodes[row]
         gpus = int(_amount(allocatable.gpus))
         node["cpu"], node["memory"] = _amount(allocatable.cpu), _amount(allocatable.memory)
@@ -253,7 +233,7 @@ class Cluster:
         """Forget a node. Its pods count again if it comes back before they are removed."""
         if name in self._present:
             self.set_node(name, allocatable=Resources(), pod_slots=0)
-            del self._allocatable[name]
+            del self._devices[name]
             self._drop_if_unused(self._present.pop(name))
 
     def add_pod(self, key: str, pod: Pod, node: str) -> None:
@@ -288,22 +268,10 @@ class Cluster:
                 if len(self._idle_owners) > IDLE_OWNERS:
                     self._drop_owner(next(iter(self._idle_owners)))
 
-    def record_usage(
-        self, *, nodes: Mapping[str, Use], pods: Mapping[str, Use], seconds: float = 15.0
-    ) -> None:
-        """Replace all samples, `seconds` after the last poll. What is left out is estimated."""
-        self.record_samples(
-            self.rows(nodes),
-            _uses(nodes.values()),
-            self.pod_rows(pods),
-            _uses(pods.values()),
-            seconds=seconds,
-        )
-
     def record_samples(
         self, node_rows: Ints, node_uses: Floats, pod_rows: Ints, pod_uses: Floats, *, seconds: float
     ) -> None:
-        """`record_usage` for rows already looked up, each with a line of CPU and memory."""
+        """Replace all samples, `seconds` after the last poll. Each row has a line of CPU and memory."""
         for table, rows, uses in (
             (self.state.nodes, node_rows, node_uses),
             (self.state.pods, pod_rows, pod_uses),
@@ -328,9 +296,6 @@ class Cluster:
         """Return each node's row, or -1 for an unknown node."""
         return np.fromiter(map(self._present.get, names, repeat(NOWHERE)), np.int32, len(names))
 
-    def pod_rows(self, keys: Sequence[str] | Mapping[str, Any]) -> Ints:
-        return np.fromiter(map(self._pods.get, keys, repeat(NOWHERE)), np.int32, len(keys))
-
     def find_pods(self, keys: Sequence[str]) -> FoundPods:
         return FoundPods(self._pods, keys)
 
@@ -339,27 +304,6 @@ class Cluster:
 
     def name(self, row: int) -> str:
         return self._nodes.key(row)
-
-    def node(self, name: str) -> NodeView:
-        row = self._present[name]
-        node: Any = self.state.nodes[row]
-        extended = {
-            resource: float(node["extended_requested"][kind]) for resource, kind in self._extended.items()
-        }
-        cpu, _, memory = _expected_use(self.state.nodes, row)
-        return NodeView(
-            allocatable=self._allocatable[name],
-            requested=Resources(
-                cpu=float(node["cpu_requested"]),
-                memory=float(node["memory_requested"]),
-                gpus=int(node["gpus"] - node["idle_cards"]),
-                extended={resource: amount for resource, amount in extended.items() if amount},
-            ),
-            pods=int(node["pods"]),
-            in_use=bool(node["work_pods"]),
-            use=Use(cpu, memory),
-            measured=bool(node["cpu_sample"] >= 0),
-        )
 
     def outlook(self, pod: Pod, rows: Ints) -> Floats:
         """Return a line of `Outlook` for each known row."""
@@ -398,14 +342,10 @@ class Cluster:
                 self.state.pods["wants_extended"][row] = True
 
     def _extended_kind(self, resource: str) -> int | None:
-        if (
-            resource not in self._extended
-            and (kind := _number(self._extended, resource, EXTENDED)) is not None
-        ):
-            for name, allocatable in self._allocatable.items():
-                self.state.nodes["extended"][self._present[name], kind] = _amount(
-                    allocatable.extended.get(resource, 0)
-                )
+        new = resource not in self._extended
+        if new and (kind := _number(self._extended, resource, EXTENDED)) is not None:
+            for name, row in self._present.items():
+                self.state.nodes["extended"][row, kind] = _amount(self._devices[name].get(resource, 0))
             open_nodes(self.state.nodes)
         return self._extended.get(resource)
 
@@ -426,7 +366,3 @@ class Cluster:
         self._idle_owners.pop(key, None)
         row = self._owners.remove(key)
         self.state.owners[row : row + 1] = new_owners(1)
-
-
-def _uses(uses: Iterable[Use]) -> Floats:
-    return np.fromiter(uses, np.dtype((np.float64, 2)))

@@ -128,12 +128,10 @@ def _count(constraints: Constraints, group: int, key: int, pool: int) -> None:
 @kernel
 def permit(constraints: Constraints, row: int) -> None:
     """Write to `permitted` which nodes the pod's constraints allow."""
-    rules, groups, counts, permitted = (
-        constraints.rules,
-        constraints.groups,
-        constraints.counts,
-        constraints.permitted,
-    )
+    rules = constraints.rules
+    groups = constraints.groups
+    counts = constraints.counts
+    permitted = constraints.permitted
     pool, profile = constraints.pool[row], constraints.profile[row]
     for node in range(len(permitted)):
         permitted[node] = constraints.allowed[pool, node]

@@ -309,12 +309,10 @@ def _choose_common(demand: Demand) -> None:
         demand.common_models[shape] = demand.card_models[entry] if demand.gpu[entry] else ANY_CARD
         demand.by_short_size[shape] = _size(demand, entry)
         a, b, c, d = _weights(demand, entry)
-        demand.by_count[shape], demand.by_gpu[shape], demand.by_size[shape], demand.by_bulk[shape] = (
-            a,
-            b,
-            c,
-            d,
-        )
+        demand.by_count[shape] = a
+        demand.by_gpu[shape] = b
+        demand.by_size[shape] = c
+        demand.by_bulk[shape] = d
         count, gpu, size, bulk = count + a, gpu + b, size + c, bulk + d
     for entry in range(demand.tracked):
         demand.importance[entry] = abs(demand.importance[entry])

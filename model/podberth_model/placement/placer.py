@@ -8,7 +8,7 @@ import numpy as np
 
 from podberth_model.compiled import Ints, Singles, allocating_kernel
 from podberth_model.network.folder import Model
-from podberth_model.placement.cluster import Cluster, Pod, Resources, Use
+from podberth_model.placement.cluster import Cluster, Pod, Resources
 from podberth_model.placement.decide import decide, rank_of, score_of
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.shortlist import DEFAULT_SIZE, Workspace, new_workspace
@@ -74,11 +74,11 @@ class Placer:
             cluster.set_node(name, allocatable=Resources(cpu=1000, memory=2**30), pod_slots=10)
         cluster.note_demand(pod)
         cluster.add_pod("pod", pod, "a")
-        cluster.record_usage(nodes={"a": Use(1, 1)}, pods={"pod": Use(1, 1)})
+        use = np.ones((1, 2))
+        cluster.record_samples(cluster.rows(["a"]), use, cluster.find_pods(["pod"]).rows(), use, seconds=1)
         # TorchScript optimises a graph during its first few calls.
         for _ in range(4):
             self.rank(cluster, pod, cluster.rows(["a", "b"]))
-        cluster.node("a")
         cluster.outlook(pod, cluster.rows(["a"]))
         cluster.summary()
         cluster.remove_pod("pod")

@@ -125,11 +125,8 @@ def _pick(work: Workspace, options: int, size: int) -> int:
         work.cards[place], work.cards[best] = work.cards[best], work.cards[place]
         work.nodes[place], work.nodes[best] = work.nodes[best], work.nodes[place]
         work.slots[place], work.slots[best] = work.slots[best], work.slots[place]
-        for ranker in range(RANKERS):
-            work.costs[ranker, place], work.costs[ranker, best] = (
-                work.costs[ranker, best],
-                work.costs[ranker, place],
-            )
+        for by_option in work.costs:
+            by_option[place], by_option[best] = by_option[best], by_option[place]
     return size
 
 

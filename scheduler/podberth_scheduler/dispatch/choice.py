@@ -7,48 +7,51 @@ import numpy as np
 
 from podberth_model.dispatch.chooser import choose
 from podberth_model.network.weights import Weights
-from podberth_scheduler.dispatch.room import Need, Room
+from podberth_scheduler.dispatch.load import MemberLoad
 from podberth_scheduler.dispatch.settings import Settings
+from podberth_scheduler.kube.jobs import Job
 
 
-class Verdict(NamedTuple):
+class Destination(NamedTuple):
     member: str | None
     why: str
     deferred: bool = False
 
 
-def decide(
-    need: Need,
+def choose_member(
+    job: Job,
     *,
-    rooms: Mapping[str, Room],
+    loads: Mapping[str, MemberLoad],
     barred: Mapping[str, str],
     waited: float,
     waiting: int,
     weights: Weights,
     settings: Settings,
-) -> Verdict:
-    """`rooms` are of the members that answer. `barred` says why a member is out of the question."""
-    open_rooms = {name: room for name, room in rooms.items() if name not in barred}
-    fitting = [name for name, room in open_rooms.items() if room.fits(need)]
-    able = fitting or [name for name, room in open_rooms.items() if room.could_run(need)]
+) -> Destination:
+    """`loads` are of the members that answer. `barred` says why a member is out of the question."""
+    candidates = {name: load for name, load in loads.items() if name not in barred}
+    fitting = [name for name, load in candidates.items() if load.fits(job)]
+    able = fitting or [name for name, load in candidates.items() if load.could_run(job)]
     if not (fitting or (able and waited >= settings.max_wait)):
         causes = dict(barred) | {
             name: "no room for all its pods" if name in able else "no node could run its pod"
-            for name in open_rooms
+            for name in candidates
         }
-        return Verdict(None, "; ".join(f"{name}: {cause}" for name, cause in sorted(causes.items())))
-    names = [name for name, room in rooms.items() if name in able or room.capacity.all()]
+        return Destination(None, "; ".join(f"{name}: {cause}" for name, cause in sorted(causes.items())))
+    names = [name for name, load in loads.items() if name in able or load.capacity.all()]
     choice = choose(
         weights,
-        used=np.array([rooms[name].used for name in names]),
-        capacity=np.array([rooms[name].capacity for name in names]),
-        job=need.total,
+        used=np.array([loads[name].used for name in names]),
+        capacity=np.array([loads[name].capacity for name in names]),
+        job=loads[able[0]].size(job, job.pods_at_once),
         fitting=np.array([name in able for name in names]),
         patience=max(1 - waited / settings.max_defer, 0) if fitting and settings.max_defer else 0,
         waiting=waiting,
     )
     if choice.cluster is None:
-        return Verdict(None, f"held for up to {settings.max_defer} s, for a better balance", deferred=True)
+        return Destination(
+            None, f"held for up to {settings.max_defer} s, for a better balance", deferred=True
+        )
     figures = "; ".join(
         f"{names[place]}: load {choice.loads[place]:.0%}, gain {choice.gains[place]:+.2g}"
         for place in np.argsort(-choice.gains[:-1], kind="stable")
@@ -57,4 +60,4 @@ def decide(
     how = (
         "the best of the members with room" if fitting else f"no member had room within {settings.max_wait} s"
     )
-    return Verdict(names[choice.cluster], f"{how} ({figures})")
+    return Destination(names[choice.cluster], f"{how} ({figures})")

@@ -2,12 +2,11 @@
 
 from datetime import UTC, datetime
 
-import msgspec
 from msgspec.structs import replace
 
-from podberth_scheduler.dispatch.jobs import Condition, Job, Status
-from podberth_scheduler.kube.objects import Labels
-from podberth_scheduler.runtime.writes import Json, timestamp
+from podberth_scheduler.kube.jobs import Job, JobCondition, JobStatus
+from podberth_scheduler.kube.objects import Json, Labels
+from podberth_scheduler.runtime.writes import timestamp
 
 HUB_LABEL = "podberth.io/hub"  # The hub's identity, because hubs may share a member.
 JOB_LABEL = "podberth.io/hub-job"  # The hub Job's UID, on the copy and its pods.
@@ -58,7 +57,7 @@ def spec_changes(job: Job, copy: Job) -> Json:
     return {key: new for key, new, old in zip(_PASSED_ON, wanted, present, strict=True) if new != old}
 
 
-def mirrored(job: Job, copy: Job) -> Status:
+def mirrored(job: Job, copy: Job) -> JobStatus:
     """The copy's status, within the API server's rules: the start stays, and counts never fall."""
     own, status = job.status, copy.status
     start = own.start_time or status.start_time
@@ -75,12 +74,12 @@ def mirrored(job: Job, copy: Job) -> Status:
     )
 
 
-def ended(job: Job, message: str) -> Status:
+def ended(job: Job, message: str) -> JobStatus:
     """The last status of a Job whose copy is gone. It has failed, unless it was known to succeed."""
     succeeded, now = job.has_condition("SuccessCriteriaMet"), datetime.now(UTC).replace(microsecond=0)
     kinds = ["Complete"] if succeeded else ["FailureTarget", "Failed"]
     added = tuple(
-        Condition(kind, "True", "CopyLost", message, last_transition_time=timestamp())
+        JobCondition(kind, "True", "CopyLost", message, last_transition_time=timestamp())
         for kind in kinds
         if not job.has_condition(kind)
     )
@@ -94,11 +93,6 @@ def ended(job: Job, message: str) -> Status:
         ready=0,
         terminating=0,
     )
-
-
-def as_patch(status: Status) -> Json:
-    patch: Json = msgspec.json.decode(msgspec.json.encode(status))
-    return patch
 
 
 def _without(labels: Labels | None, prefixes: tuple[str, ...]) -> Labels:

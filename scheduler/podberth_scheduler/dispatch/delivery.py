@@ -14,21 +14,19 @@ import msgspec
 
 from podberth_scheduler.dispatch import copies
 from podberth_scheduler.dispatch.hub import Hub
-from podberth_scheduler.dispatch.jobs import Job, Unreadable
 from podberth_scheduler.dispatch.member import Member
-from podberth_scheduler.kube.api import ApiError
-from podberth_scheduler.kube.jobs import jobs_path
+from podberth_scheduler.dispatch.record import Unreadable, record_of
+from podberth_scheduler.kube.api import FORBIDDEN, NOT_FOUND, ApiError
+from podberth_scheduler.kube.jobs import Job, jobs_path
+from podberth_scheduler.kube.objects import Json
 from podberth_scheduler.runtime.events import Events
-from podberth_scheduler.runtime.writes import NOT_FOUND, Json
-
-_FORBIDDEN = 403
 
 
 class Refused(Exception):
     """A member did not take a Job. The message is the cause."""
 
 
-class Courier:
+class Delivery:
     def __init__(self, hub: Hub, events: Events) -> None:
         self._hub = hub
         self._events = events
@@ -60,7 +58,7 @@ class Courier:
         return copy
 
     def relay_failures(self, job: Job, copy: Job, member: Member) -> None:
-        """A quota on pods or CPU admits the Job and refuses its pods, which only the member's Events show."""
+        """A quota may admit a Job's first pod and refuse later ones. Only the member's Events show that."""
         path = f"/api/v1/namespaces/{job.metadata.namespace}/events"
         query = {"fieldSelector": f"involvedObject.uid={copy.metadata.uid},reason=FailedCreate"}
         with member.calling():
@@ -76,7 +74,7 @@ class Courier:
         if job is None or job.metadata.uid != uid or job.metadata.deletion_timestamp:
             return True
         try:
-            record = job.record()
+            record = record_of(job)
         except Unreadable:
             return False
         return record is None or record.member != member.name or record.copy not in ("", copy.metadata.uid)
@@ -86,7 +84,7 @@ class Courier:
         if stray := self.is_stray(copy, member, self._hub.read(copy.path)):
             with member.calling():
                 member.writer.delete(copy.path, uid=copy.metadata.uid)
-            member.copies.drop(copy.metadata.uid)
+            member.copies.store.drop(copy.metadata.uid)
         return stray
 
     def _create(self, job: Job, stored: Json, member: Member) -> Job:
@@ -115,12 +113,12 @@ class Courier:
 
     def _cause(self, error: ApiError, job: Job, member: Member) -> str:
         namespace = job.metadata.namespace
-        if error.status in (_FORBIDDEN, NOT_FOUND):
+        if error.status in (FORBIDDEN, NOT_FOUND):
             # Where there is no namespace there is no RoleBinding, so the server speaks only of permission.
             with contextlib.suppress(ApiError):
                 if member.writer.read(f"/api/v1/namespaces/{namespace}") is None:
                     return f"it has no namespace {namespace}"
-        return member.problem or error.said or str(error)
+        return member.problem or error.cause
 
     def _pass_on(self, job: Job, copy: Job, member: Member) -> None:
         if not copy.finished and (changes := copies.spec_changes(job, copy)):

@@ -6,24 +6,25 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from podberth_model.dispatch.decision import SCHEMA
 from podberth_model.errors import InputError
 from podberth_model.network.folder import load_model
-from podberth_scheduler.dispatch.choice import decide
+from podberth_scheduler.dispatch.choice import choose_member
 from podberth_scheduler.dispatch.copies import JOB_LABEL
-from podberth_scheduler.dispatch.delivery import Courier, Refused
+from podberth_scheduler.dispatch.delivery import Delivery, Refused
 from podberth_scheduler.dispatch.hub import Hub
-from podberth_scheduler.dispatch.jobs import SELECTOR, Job, Record, Unreadable
+from podberth_scheduler.dispatch.load import MemberLoad
 from podberth_scheduler.dispatch.member import Member
-from podberth_scheduler.dispatch.metrics import Metrics
-from podberth_scheduler.dispatch.room import Need, Room
+from podberth_scheduler.dispatch.metrics import DispatchMetrics
+from podberth_scheduler.dispatch.record import Record, Unreadable, record_of
 from podberth_scheduler.dispatch.settings import Settings
-from podberth_scheduler.kube.api import ApiError, ApiServer
+from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError
+from podberth_scheduler.kube.jobs import Job
+from podberth_scheduler.kube.objects import MEMBER_SELECTOR
 from podberth_scheduler.kube.selectors import matches, parse_selector
-from podberth_scheduler.runtime.runtime import Runtime
-from podberth_scheduler.runtime.settings import ControlSettings
-from podberth_scheduler.runtime.writes import CONFLICT, NOT_FOUND
+from podberth_scheduler.runtime.controller import ControllerRuntime
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class _Retry:
 
 
 @dataclass
-class _Notes:
+class _Timers:
     """What is remembered of a Job or a copy. Losing it only restarts these clocks."""
 
     waiting_since: float | None = None
@@ -55,46 +56,51 @@ class _Notes:
     refusals: defaultdict[str, _Retry] = field(default_factory=lambda: defaultdict(_Retry))
 
 
+def _is_up(member: Member) -> bool:
+    return member.problem is None
+
+
 class Dispatcher:
-    def __init__(
-        self, settings: Settings, control: ControlSettings, *, clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, settings: Settings, *, clock: Callable[[], float] = time.monotonic) -> None:
         self._settings, self._clock, self._started = settings, clock, clock()
+        members = settings.members()
+        self._namespaces = frozenset(settings.namespace or ())
         self._weights = load_model(settings.model, SCHEMA).weights_for(SCHEMA.names)
-        self.runtime = runtime = Runtime("dispatch", ApiServer(settings.kubeconfig), control)
-        self.members = {own.name: Member(own, settings, runtime, clock) for own in settings.members}
+        self.runtime = runtime = ControllerRuntime("dispatch", settings)
+        self.members = {own.name: Member(own, settings, runtime, clock) for own in members}
         self._hub = Hub(runtime)
-        self._courier = Courier(self._hub, runtime.events)
-        self._metrics = Metrics(runtime.registry, self.members.values())
-        self._notes: defaultdict[str, _Notes] = defaultdict(_Notes)
+        self._delivery = Delivery(self._hub, runtime.events)
+        self._metrics = DispatchMetrics(runtime.metrics, self.members)
+        self._timers: defaultdict[str, _Timers] = defaultdict(_Timers)
 
     def run(self) -> None:
         for member in self.members.values():
+            self._metrics.up.labels(member.name).set_function(partial(_is_up, member))
             member.start()
-        self.runtime.run(self.step, elected=self._notes.clear)
+        self.runtime.run(self.step, elected=self._timers.clear)
 
     def step(self) -> None:
-        jobs = self._hub.jobs()
+        jobs = self._hub.jobs.snapshot()
         copies = {name: member.copies.snapshot() for name, member in self.members.items()}
-        for uid in set(self._notes).difference(jobs, *copies.values()):
-            del self._notes[uid]
+        for uid in set(self._timers).difference(jobs, *copies.values()):
+            del self._timers[uid]
         for name, held in copies.items():
-            self._sweep(self.members[name], held, jobs)
+            self._delete_strays(self.members[name], held, jobs)
         waiting: list[Job] = []
         sent: defaultdict[str, list[Job]] = defaultdict(list)
-        for job in sorted(jobs.values(), key=lambda j: (j.metadata.creation_timestamp, j.metadata.name)):
+        for job in sorted(jobs.values(), key=lambda j: (j.created, j.metadata.name)):
             if job.finished or job.metadata.deletion_timestamp:
                 continue
-            with self._alone(job):
-                if job.metadata.namespace not in self._settings.namespaces:
+            with self._isolated(job):
+                if job.metadata.namespace not in self._namespaces:
                     self._warn(
                         job, "NotDispatched", f"The dispatcher does not serve {job.metadata.namespace}"
                     )
                     continue
-                if (record := job.record()) and not job.spec.suspend:
+                if (record := record_of(job)) and not job.spec.suspend:
                     sent[record.member].append(job)
                 if self._due(job) and (
-                    record is None or self._tend(job, record, copies.get(record.member, {}))
+                    record is None or self._follow_up(job, record, copies.get(record.member, {}))
                 ):
                     waiting.append(job)
         waiting = [job for job in waiting if not job.spec.suspend]
@@ -104,27 +110,29 @@ class Dispatcher:
         if waiting and not (starting and self._clock() - self._started < _START_SECONDS):
             self._place_all(waiting, sent)
 
-    def _sweep(self, member: Member, copies: dict[str, Job], jobs: dict[str, Job]) -> None:
+    def _delete_strays(self, member: Member, copies: dict[str, Job], jobs: dict[str, Job]) -> None:
         for copy in copies.values():
             job = jobs.get((copy.metadata.labels or {}).get(JOB_LABEL, ""))
-            served = copy.metadata.namespace in self._settings.namespaces
+            served = copy.metadata.namespace in self._namespaces
             if (
                 served
-                and self._courier.is_stray(copy, member, job)
+                and self._delivery.is_stray(copy, member, job)
                 and self._due(copy)
                 and not member.problem
             ):
-                with self._alone(copy, in_hub=False):
-                    self._metrics.deleted.labels(member.name).inc(self._courier.remove_if_stray(copy, member))
+                with self._isolated(copy, in_hub=False):
+                    self._metrics.deleted.labels(member.name).inc(
+                        self._delivery.remove_if_stray(copy, member)
+                    )
 
-    def _tend(self, job: Job, record: Record, copies: dict[str, Job]) -> bool:
+    def _follow_up(self, job: Job, record: Record, copies: dict[str, Job]) -> bool:
         """Looks after a Job that has a member. Returns whether it needs another."""
         member = self.members.get(record.member)
         if member and not member.problem:
             if record.copy:
-                self._notes[job.metadata.uid].waiting_since = None
+                self._timers[job.metadata.uid].waiting_since = None
                 self._check_pods(
-                    job, self._courier.follow(job, member, record.copy, copies.get(record.copy)), member
+                    job, self._delivery.follow(job, member, record.copy, copies.get(record.copy)), member
                 )
             else:
                 self._send(job, member, "it was chosen before an interruption")
@@ -142,65 +150,85 @@ class Dispatcher:
         cause = member.problem if member else "it is not one of the dispatcher's members"
         self._warn(job, "MemberLost", f"{record.member}: {cause}. The Job may still run there. {plan}")
         outage = member.outage if member else None
-        return bool(
-            outage and grace is not None and self._clock() - outage[0] >= grace and not job.verdict_known
-        )
+        decided = job.has_condition("SuccessCriteriaMet") or job.has_condition("FailureTarget")
+        return bool(outage and grace is not None and self._clock() - outage[0] >= grace and not decided)
 
     def _check_pods(self, job: Job, copy: Job | None, member: Member) -> None:
-        notes, now = self._notes[job.metadata.uid], self._clock()
+        timers, now = self._timers[job.metadata.uid], self._clock()
         if copy is None or copy.spec.suspend or copy.finished or copy.status.active >= copy.pods_at_once:
-            notes.no_pods = None
-        elif notes.no_pods is None:
-            notes.no_pods = _Retry(now + _NO_PODS_SECONDS)
-        elif now >= notes.no_pods.due:
-            notes.no_pods.put_off(now)
-            self._courier.relay_failures(job, copy, member)
+            timers.no_pods = None
+        elif timers.no_pods is None:
+            timers.no_pods = _Retry(now + _NO_PODS_SECONDS)
+        elif now >= timers.no_pods.due:
+            timers.no_pods.put_off(now)
+            self._delivery.relay_failures(job, copy, member)
 
     def _place_all(self, waiting: list[Job], sent: defaultdict[str, list[Job]]) -> None:
-        rooms = {
-            name: Room(member.cache, list(member.nodes.snapshot().values()), sent[name])
-            for name, member in self.members.items()
-            if not member.problem
-        }
-        placed = 0
+        selected: dict[str, set[str]] = {}
+        for job in waiting:
+            with self._isolated(job):
+                selected[job.metadata.uid] = self._selected_members(job)
+        waiting, placed, loads = [job for job in waiting if job.metadata.uid in selected], 0, {}
+        for name, member in self.members.items():
+            if (
+                not member.problem
+            ):  # A dry run shows a Job's pod to the member, so only a selected one gets it.
+                offered = [job for job in waiting if name in selected[job.metadata.uid]]
+                loads[name] = MemberLoad(member, sent=sent[name], waiting=offered)
         for job in waiting:
             if placed == _SENT_EACH_STEP or not self.runtime.leading:
                 break
-            with self._alone(job):
-                placed += self._place(job, rooms, others=len(waiting) - placed - 1)
+            with self._isolated(job):
+                placed += self._place(
+                    job, loads, selected[job.metadata.uid], others=len(waiting) - placed - 1
+                )
 
-    def _place(self, job: Job, rooms: dict[str, Room], *, others: int) -> bool:
-        notes, now = self._notes[job.metadata.uid], self._clock()
-        if notes.waiting_since is None:
-            notes.waiting_since = now
-        text = job.annotation(SELECTOR)
+    def _selected_members(self, job: Job) -> set[str]:
+        text = job.annotations.member_selector or ""
         try:
             selector = parse_selector(text)
         except InputError as error:
-            raise Unreadable(f"the annotation {SELECTOR} is not a label selector: {text[:80]!r}") from error
-        barred = {name: retry.cause for name, retry in notes.refusals.items() if now < retry.due}
+            raise Unreadable(
+                f"the annotation {MEMBER_SELECTOR} is not a label selector: {text[:80]!r}"
+            ) from error
+        return {name for name, member in self.members.items() if matches(selector, member.labels)}
+
+    def _place(self, job: Job, loads: dict[str, MemberLoad], selected: set[str], *, others: int) -> bool:
+        uid, now = job.metadata.uid, self._clock()
+        if (timers := self._timers[uid]).waiting_since is None:
+            timers.waiting_since = now
+        barred = {name: retry.cause for name, retry in timers.refusals.items() if now < retry.due}
         for name, member in self.members.items():
-            if not matches(selector, member.labels):
+            if name not in selected:
                 barred[name] = "the Job's selector leaves it out"
             elif problem := member.problem:
                 barred[name] = problem
-        need, waited = Need.of(job), now - notes.waiting_since
-        verdict = decide(
-            need,
-            rooms=rooms,
+            elif name in loads and (refusal := loads[name].admitted[uid].refusal):
+                barred[name] = "it would refuse the Job's pods"
+                self.runtime.events.say(
+                    job.metadata, "PodsRefused", f"In {name}: {refusal}", warning=True, key=name
+                )
+        waited = now - timers.waiting_since
+        destination = choose_member(
+            job,
+            loads=loads,
             barred=barred,
             waited=waited,
             waiting=others,
             weights=self._weights,
             settings=self._settings,
         )
-        if verdict.member is None:
-            self.runtime.events.say(job.metadata, "Deferred" if verdict.deferred else "Waiting", verdict.why)
+        if destination.member is None:
+            self.runtime.events.say(
+                job.metadata, "Deferred" if destination.deferred else "Waiting", destination.why
+            )
             return False
-        earlier = job.record()
-        if not self._send(job, self.members[verdict.member], verdict.why):
+        earlier, member, load = record_of(job), self.members[destination.member], loads[destination.member]
+        if not (
+            member.admission.confirm(job, load.admitted[uid]) and self._send(job, member, destination.why)
+        ):
             return False
-        rooms[verdict.member].take(need)
+        load.take(job, job.pods_at_once)
         self._metrics.waits.observe(waited)
         if earlier and earlier.copy:
             self._metrics.redispatched.labels(earlier.member).inc()
@@ -209,9 +237,9 @@ class Dispatcher:
 
     def _send(self, job: Job, member: Member, why: str) -> bool:
         try:
-            self._courier.send(job, member, why)
+            self._delivery.send(job, member, why)
         except Refused as refusal:
-            self._notes[job.metadata.uid].refusals[member.name].put_off(self._clock(), str(refusal))
+            self._timers[job.metadata.uid].refusals[member.name].put_off(self._clock(), str(refusal))
             self._metrics.refused.labels(member.name).inc()
             self._warn(job, "Refused", f"{member.name}: {refusal}")
             return False
@@ -219,14 +247,14 @@ class Dispatcher:
         return True
 
     def _due(self, job: Job) -> bool:
-        return self.runtime.leading and self._clock() >= self._notes[job.metadata.uid].failures.due
+        return self.runtime.leading and self._clock() >= self._timers[job.metadata.uid].failures.due
 
     def _warn(self, job: Job, reason: str, message: str) -> None:
         if self.runtime.leading:
             self.runtime.events.say(job.metadata, reason, message, warning=True)
 
     @contextmanager
-    def _alone(self, job: Job, *, in_hub: bool = True) -> Iterator[None]:
+    def _isolated(self, job: Job, *, in_hub: bool = True) -> Iterator[None]:
         """One Job's trouble holds up no other."""
         try:
             yield
@@ -236,9 +264,9 @@ class Dispatcher:
             expected = isinstance(error, ApiError)
             if isinstance(error, ApiError) and error.status in (CONFLICT, NOT_FOUND):
                 return  # It has changed, and the watch will say how.
-            cause = f"{error} {getattr(error, 'said', '')}".strip()
+            cause = getattr(error, "cause", str(error))
             log.warning("%s/%s: %s", job.metadata.namespace, job.metadata.name, cause, exc_info=not expected)
             self._metrics.errors.inc()
-            self._notes[job.metadata.uid].failures.put_off(self._clock())
+            self._timers[job.metadata.uid].failures.put_off(self._clock())
             if in_hub:
                 self._warn(job, "DispatchError", cause)

@@ -2,42 +2,23 @@
 
 import msgspec
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse, PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
 from podberth_scheduler.extender import protocol
 from podberth_scheduler.extender.decisions import DecisionLog
 from podberth_scheduler.extender.explain.report import explanation
 from podberth_scheduler.extender.handler import Sync
-from podberth_scheduler.extender.metrics import VERBS, Telemetry
+from podberth_scheduler.extender.metrics import VERBS, ExtenderMetrics
 from podberth_scheduler.extender.protocol import BadRequest
 from podberth_scheduler.extender.webhooks import Webhooks
+from podberth_scheduler.runtime.http import status_app
 
 
-def status_app(*, sync: Sync, telemetry: Telemetry) -> FastAPI:
-    """The three routes that are safe to expose."""
-    app = FastAPI(openapi_url=None)
-
-    @app.get("/healthz")
-    async def healthz() -> Response:
-        return PlainTextResponse("ok\n")
-
-    @app.get("/readyz")
-    async def readyz() -> Response:
-        if sync.synced:
-            return PlainTextResponse("ok\n")
-        return PlainTextResponse("the cache is not synced with the API server\n", 503)
-
-    @app.get("/metrics")
-    def metrics() -> Response:
-        return Response(generate_latest(telemetry.registry), media_type=CONTENT_TYPE_LATEST)
-
-    return app
-
-
-def extender_app(*, webhooks: Webhooks, decisions: DecisionLog, sync: Sync, telemetry: Telemetry) -> FastAPI:
-    app = status_app(sync=sync, telemetry=telemetry)
+def extender_app(
+    *, webhooks: Webhooks, decisions: DecisionLog, sync: Sync, metrics: ExtenderMetrics
+) -> FastAPI:
+    app = status_app(metrics, ready=lambda: sync.synced)
 
     @app.get("/decisions/{namespace}/{name}")
     async def decision(namespace: str, name: str) -> Response:

@@ -13,7 +13,7 @@ from typing import Protocol
 from podberth_model.placement.placer import Placer, Ranking
 from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.extender.decisions import Decision
-from podberth_scheduler.extender.metrics import STAGES, Fallback, Outcome, Telemetry
+from podberth_scheduler.extender.metrics import STAGES, ExtenderMetrics, Fallback, Outcome
 from podberth_scheduler.extender.protocol import Call
 from podberth_scheduler.extender.settings import Mode, Settings
 from podberth_scheduler.kube.objects import Pod
@@ -51,19 +51,19 @@ class Extender:
     """Call it from one thread."""
 
     def __init__(
-        self, *, cache: Cache, sync: Sync, placer: Placer, telemetry: Telemetry, settings: Settings
+        self, *, cache: Cache, sync: Sync, placer: Placer, metrics: ExtenderMetrics, settings: Settings
     ) -> None:
         self.placer = placer
         self._cache = cache
         self._sync = sync
-        self._telemetry = telemetry
+        self._metrics = metrics
         self._settings = settings
         self._canary = parse_selector(settings.namespace_selector)
-        self._stages = [telemetry.stages.labels(stage) for stage in STAGES]
-        self._outcomes = {outcome: telemetry.decisions.labels(outcome) for outcome in Outcome}
+        self._stages = [metrics.stages.labels(stage) for stage in STAGES]
+        self._outcomes = {outcome: metrics.decisions.labels(outcome) for outcome in Outcome}
         self._unsettled: _Attempt | None = None
         self._quiet_until = 0.0
-        telemetry.mode.info({"mode": settings.mode, "canary": str(bool(self._canary)).lower()})
+        metrics.mode.info({"mode": settings.mode, "canary": str(bool(self._canary)).lower()})
 
     def filter(self, call: Call) -> str | None:
         """The winner, or None to pass all the nodes on to scoring."""
@@ -96,7 +96,7 @@ class Extender:
             self._record(attempt)
         except Exception:
             self._complain("a choice could not be recorded", trace=True)
-            self._telemetry.fallbacks.labels(Fallback.ERROR).inc()
+            self._metrics.fallbacks.labels(Fallback.ERROR).inc()
         finally:
             if attempt.locked:
                 self._cache.lock.release()
@@ -178,7 +178,7 @@ class Extender:
         started = time.perf_counter()
         cache, decision = self._cache, attempt.decision
         if decision.fallback is not None:
-            self._telemetry.fallbacks.labels(decision.fallback).inc()
+            self._metrics.fallbacks.labels(decision.fallback).inc()
         if not attempt.last_call:
             return
         self._outcomes[decision.outcome].inc()

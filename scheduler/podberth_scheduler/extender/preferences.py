@@ -12,33 +12,16 @@ from numpy.typing import NDArray
 
 from podberth_model.placement import spreading
 from podberth_scheduler.extender.scheduler_config import PREFERENCE_WEIGHTS
-from podberth_scheduler.kube.objects import Expression, Pod, SpreadConstraint, WeightedNodeTerm
-from podberth_scheduler.kube.selectors import (
-    Selector,
-    equal_to,
-    node_matches,
-    required_node_terms,
-    selector_of,
-    tolerated,
-)
+from podberth_scheduler.kube.eligibility import HARD, SOFT, NodeInfo, untolerated
+from podberth_scheduler.kube.objects import HOSTNAME, Pod, SpreadConstraint, WeightedNodeTerm
+from podberth_scheduler.kube.selectors import node_matches, required_node_terms
 from podberth_scheduler.state.namespaces import Namespaces, Services
-from podberth_scheduler.state.node_index import NodeFacts, NodeIndex, Rows
-from podberth_scheduler.state.pod_index import (
-    CONTROLLER_LABEL,
-    PodIndex,
-    Term,
-    affinity_terms,
-    spreading_controller,
-)
+from podberth_scheduler.state.node_index import NodeIndex, Rows
+from podberth_scheduler.state.pod_index import PodIndex, Term, affinity_terms
+from podberth_scheduler.state.spreading import PREFERRED, Spreading, spreading_of
 
 Scores = NDArray[np.int64]
 
-HOSTNAME = "kubernetes.io/hostname"
-ZONE = "topology.kubernetes.io/zone"
-_DEFAULT_SPREADING = (
-    SpreadConstraint(HOSTNAME, spreading.HOST_SKEW),
-    SpreadConstraint(ZONE, spreading.ZONE_SKEW),
-)
 _MOST = 2**31 - 1  # The API's integers have 32 bits.
 _AFFORDABLE = spreading.AFFORDABLE * PREFERENCE_WEIGHTS["PodTopologySpread"]
 
@@ -83,47 +66,29 @@ class Preferences:
     def _taints(self, pod: Pod, rows: Rows) -> Scores | None:
         if not self.nodes.discouraged:
             return None
-        counts = self._untolerated(pod, ("PreferNoSchedule",), rows)
+        counts = self._untolerated(pod, SOFT, rows)
         return 100 - _percent_of_largest(counts) if counts.any() else None
 
     def _untolerated(self, pod: Pod, effects: tuple[str, ...], rows: Rows) -> Rows:
         tolerations = pod.spec.tolerations or ()
-
-        def count(node: NodeFacts) -> int:
-            return sum(taint.effect in effects and not tolerated(taint, tolerations) for taint in node.taints)
-
-        return self.nodes.ask(("taints", effects, tolerations), count, rows)
+        return self.nodes.ask(
+            (effects, tolerations), lambda node: untolerated(node.taints, tolerations, effects), rows
+        )
 
     def _node_affinity(self, pod: Pod, rows: Rows) -> Scores | None:
         terms = _preferred_nodes(pod)
         return _percent_of_largest(self._matching_weight(terms, rows)) if terms else None
 
     def _matching_weight(self, terms: tuple[WeightedNodeTerm, ...], rows: Rows) -> Rows:
-        def weigh(node: NodeFacts) -> int:
+        def weigh(node: NodeInfo) -> int:
             return sum(
                 t.weight for t in terms if node_matches(t.preference, name=node.name, labels=node.labels)
             )
 
         return self.nodes.ask(terms, weigh, rows)
 
-    def _spread_constraints(self, pod: Pod) -> list[tuple[SpreadConstraint, Selector]]:
-        labels = pod.metadata.labels or {}
-        if own := pod.spec.topology_spread_constraints:  # Any constraint, even a hard one, ends the defaults.
-            return [
-                (
-                    constraint,
-                    selector_of(constraint.label_selector)
-                    + equal_to(
-                        {key: labels[key] for key in constraint.match_label_keys or () if key in labels}
-                    ),
-                )
-                for constraint in own
-                if constraint.when_unsatisfiable == "ScheduleAnyway"
-            ]
-        siblings = self.services.selector_for(pod.metadata.namespace, labels)
-        if controller := spreading_controller(pod):
-            siblings += (Expression(CONTROLLER_LABEL, "In", (controller,)),)
-        return [(constraint, siblings) for constraint in _DEFAULT_SPREADING] if siblings else []
+    def _spread_constraints(self, pod: Pod) -> Spreading:
+        return [each for each in spreading_of(pod, self.services) if each[0].when_unsatisfiable == PREFERRED]
 
     def _spreading(self, pod: Pod, rows: Rows) -> Scores | None:
         constraints = self._spread_constraints(pod)
@@ -135,9 +100,7 @@ class Preferences:
         scores[scored] = self._spread_over(pod, constraints, rows[scored])
         return scores
 
-    def _spread_over(
-        self, pod: Pod, constraints: list[tuple[SpreadConstraint, Selector]], rows: Rows
-    ) -> Scores:
+    def _spread_over(self, pod: Pod, constraints: Spreading, rows: Rows) -> Scores:
         crowding = np.zeros(len(rows))
         counted, matching = None, rows[:0]
         for constraint, selector in constraints:
@@ -153,9 +116,7 @@ class Preferences:
             spreading.add_crowding(crowding, rows, siblings, self.nodes.domains(key), key == HOSTNAME, skew)
         return spreading.spread_scores(crowding)
 
-    def _has_every_key(
-        self, constraints: list[tuple[SpreadConstraint, Selector]], rows: Rows
-    ) -> NDArray[np.bool_]:
+    def _has_every_key(self, constraints: Spreading, rows: Rows) -> NDArray[np.bool_]:
         """A pod's own constraints ignore nodes that lack one of their keys."""
         has = np.ones(len(rows), np.bool_)
         for constraint, _ in constraints:
@@ -166,7 +127,7 @@ class Preferences:
         if constraint.node_affinity_policy != "Ignore" and (terms := required_node_terms(pod.spec)):
             rows = rows[self._matching_weight(tuple(WeightedNodeTerm(1, term) for term in terms), rows) > 0]
         if constraint.node_taints_policy == "Honor":
-            rows = rows[self._untolerated(pod, ("NoSchedule", "NoExecute"), rows) == 0]
+            rows = rows[self._untolerated(pod, HARD, rows) == 0]
         return rows
 
     def _terms_of_others(self, pod: Pod) -> Iterator[tuple[Term, Rows]]:
@@ -178,12 +139,7 @@ class Preferences:
     def _pod_affinity(self, pod: Pod, rows: Rows) -> Scores | None:
         pulls = list(self._terms_of_others(pod))
         for term in affinity_terms(pod, placed=False):
-            namespaces = term.namespaces
-            if term.namespace_selector is not None:
-                namespaces = tuple(
-                    n for n in self.pods.namespaces if term.covers(n, self.namespaces.labels(n))
-                )
-            pulls.append((term, self.pods.rows_of(term.selector, namespaces, terminating=True)))
+            pulls.append((term, self.pods.rows_matching(term, self.namespaces)))
         if not pulls:
             return None
         total = np.zeros(len(rows), np.int64)

@@ -9,7 +9,7 @@ from podberth_model.errors import InputError
 from podberth_model.network import folder
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
-from podberth_scheduler.extender.metrics import Telemetry
+from podberth_scheduler.extender.metrics import ExtenderMetrics
 from podberth_scheduler.extender.settings import TlsFiles
 
 log = logging.getLogger(__name__)
@@ -39,9 +39,9 @@ def _identity(path: Path) -> tuple[int, ...]:
 
 
 class Models:
-    def __init__(self, source: str, telemetry: Telemetry) -> None:
+    def __init__(self, source: str, metrics: ExtenderMetrics) -> None:
         self._source = source
-        self._telemetry = telemetry
+        self._metrics = metrics
         home = folder.locate(source)
         self._files = _Files(home / name for name in (folder.MANIFEST, folder.MODULE, folder.WEIGHTS))
 
@@ -50,7 +50,7 @@ class Models:
         model = folder.load_model(self._source, PLACEMENT)
         placer = Placer(model)
         placer.warm_up()
-        self._telemetry.model.info(
+        self._metrics.model.info(
             {"name": model.name, "digest": model.digest, "objective": model.manifest.objective[:64]}
         )
         log.info("serving model %s, digest %s", model.name, model.digest)
@@ -69,8 +69,8 @@ class Models:
             result = "refused"
         else:
             result = "loaded"
-        self._telemetry.model_refused.set(result == "refused")
-        self._telemetry.model_reloads.labels(result).inc()
+        self._metrics.model_refused.set(result == "refused")
+        self._metrics.model_reloads.labels(result).inc()
 
 
 class Certificates:

@@ -1,11 +1,15 @@
 """The KubeSchedulerConfiguration that Podberth is made to run under. docs/extender.md gives the reasons."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
+import yaml
+from typer import Option
+
 from podberth_model.errors import InputError
-from podberth_scheduler.extender.settings import Mode, TlsFiles
+from podberth_scheduler.extender.settings import ClientCert, Key, Mode, ModeFlag, ServerCa, TlsFiles
+from podberth_scheduler.runtime.settings import LeaderElect, LeaseName, check_name
 
 SCHEDULER_NAME = "podberth"
 EXTENDER_WEIGHT = 2
@@ -19,27 +23,38 @@ PREFERENCE_WEIGHTS = {
 }
 
 
+def _rate(meaning: str) -> Any:
+    return Option(help=meaning, min=1, max=10**6)
+
+
 def scheduler_config(
-    *,
-    extender_url: str,
-    kubeconfig: Path | None = None,
-    mode: Mode = Mode.ACTIVE,
-    scheduler_name: str = SCHEDULER_NAME,
-    leader_elect: bool = True,
-    lease_name: str = SCHEDULER_NAME,
-    lease_namespace: str | None = None,
-    qps: int | None = None,
-    burst: int | None = None,
-    percentage_of_nodes: int = 0,
-    tls: TlsFiles | None = None,
-) -> dict[str, Any]:
-    """What is not given is left out, and so keeps kube-scheduler's default."""
+    extender_url: Annotated[str, Option(help="Where kube-scheduler reaches `podberth serve`.")],
+    kubeconfig: Annotated[Path | None, Option(help="kube-scheduler's own, if it needs one.")] = None,
+    mode: ModeFlag = Mode.ACTIVE,
+    scheduler_name: Annotated[
+        str, Option(help="The pods' schedulerName.", callback=check_name)
+    ] = SCHEDULER_NAME,
+    leader_elect: LeaderElect = True,
+    lease_name: LeaseName = SCHEDULER_NAME,
+    lease_namespace: Annotated[
+        str | None, Option(help="Its namespace. Default: kube-system.", callback=check_name)
+    ] = None,
+    qps: Annotated[int | None, _rate("API calls a second. Default: 50.")] = None,
+    burst: Annotated[int | None, _rate("API calls at once. Default: 100.")] = None,
+    percentage_of_nodes: Annotated[
+        int, Option(help="percentageOfNodesToScore. 0 is kube-scheduler's own rule.", min=0, max=100)
+    ] = 0,
+    tls_ca_file: ServerCa = None,
+    tls_cert_file: ClientCert = None,
+    tls_key_file: Key = None,
+) -> None:
+    """Print the KubeSchedulerConfiguration to run the extender with."""
     profile: dict[str, Any] = {"schedulerName": scheduler_name}
     if mode is Mode.ACTIVE:
         weights = [{"name": plugin, "weight": weight} for plugin, weight in PREFERENCE_WEIGHTS.items()]
         profile["plugins"] = {"score": {"enabled": weights}}
-    extender = _extender(extender_url, tls or TlsFiles())
-    return _given(
+    extender = _extender(extender_url, TlsFiles(cert=tls_cert_file, key=tls_key_file, ca=tls_ca_file))
+    config = _given(
         apiVersion="kubescheduler.config.k8s.io/v1",
         kind="KubeSchedulerConfiguration",
         clientConnection=_given(kubeconfig=_path(kubeconfig), qps=qps, burst=burst) or None,
@@ -51,6 +66,7 @@ def scheduler_config(
         profiles=[profile],
         extenders=None if mode is Mode.OFF else [extender],
     )
+    print(yaml.safe_dump(config, sort_keys=False), end="")
 
 
 def _extender(url: str, tls: TlsFiles) -> dict[str, Any]:
@@ -71,6 +87,7 @@ def _extender(url: str, tls: TlsFiles) -> dict[str, Any]:
 
 
 def _given(**fields: Any) -> dict[str, Any]:
+    """What is not given is left out, and so keeps kube-scheduler's default."""
     return {name: value for name, value in fields.items() if value is not None}
 
 

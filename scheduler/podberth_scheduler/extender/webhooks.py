@@ -7,7 +7,7 @@ import msgspec
 
 from podberth_scheduler.extender import protocol
 from podberth_scheduler.extender.handler import Extender
-from podberth_scheduler.extender.metrics import VERBS, Telemetry
+from podberth_scheduler.extender.metrics import VERBS, ExtenderMetrics
 from podberth_scheduler.extender.protocol import BadRequest, Body, Call
 
 
@@ -18,10 +18,10 @@ class Webhooks:
     `prioritize`. That answer is worked out meanwhile.
     """
 
-    def __init__(self, extender: Extender, telemetry: Telemetry) -> None:
+    def __init__(self, extender: Extender, metrics: ExtenderMetrics) -> None:
         self._extender = extender
-        self._telemetry = telemetry
-        self._latency = {verb: telemetry.latency.labels(verb) for verb in VERBS}
+        self._metrics = metrics
+        self._latency = {verb: metrics.latency.labels(verb) for verb in VERBS}
         self._passed_on: tuple[Body, Call] | None = None
         self._scored: tuple[Body, bytes] | None = None
 
@@ -33,7 +33,7 @@ class Webhooks:
             return self.refuse(verb, error)
 
     def refuse(self, verb: str, error: BadRequest) -> tuple[int, bytes]:
-        self._telemetry.bad_requests.labels(verb).inc()
+        self._metrics.bad_requests.labels(verb).inc()
         return error.status, msgspec.json.encode({"Error": str(error)})
 
     def settle(self) -> None:

@@ -4,9 +4,9 @@ import os
 import re
 import socket
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -15,10 +15,13 @@ from kubernetes import client, config
 from kubernetes.stream import ws_client
 
 from podberth_model.errors import InputError
-from podberth_scheduler.kube.objects import DECODE_ERRORS, Struct
+from podberth_scheduler.kube.objects import DECODE_ERRORS, Json, Object, Struct
+from podberth_scheduler.kube.resources import Resource
 
 Query = Mapping[str, str | int]
+T = TypeVar("T", bound=Object)
 
+UNAUTHORIZED, FORBIDDEN, NOT_FOUND, CONFLICT, TOO_MANY_REQUESTS = 401, 403, 404, 409, 429
 PAGE_SIZE = 500
 _CONNECT_SECONDS = 5.0
 _READ_SECONDS = 60.0
@@ -30,9 +33,14 @@ class ApiError(Exception):
 
     def __init__(self, message: str, *, status: int = 0, retry_after: float = 0.0, said: str = "") -> None:
         super().__init__(message)
-        self.said = said  # The server's own words, if it gave any.
+        self.cause = said or message  # In the server's own words, if it gave any.
         self.status = status
         self.retry_after = retry_after
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the server considered the request and said no."""
+        return 400 <= self.status < 500 and self.status not in (UNAUTHORIZED, TOO_MANY_REQUESTS)
 
 
 class Api(Protocol):
@@ -41,8 +49,6 @@ class Api(Protocol):
     def lines(self, path: str, query: Query, *, silence: float) -> Iterator[bytes]:
         """The lines of a streamed answer. Raises when no byte comes for `silence` seconds."""
 
-
-class StreamingApi(Api, Protocol):
     def chunks(self, path: str) -> Iterator[bytes]:
         """A long answer, piece by piece."""
 
@@ -67,20 +73,28 @@ _PAGE = msgspec.json.Decoder(Page)
 _ITEMS, _BETWEEN = b'"items":[', b'},{"metadata":{"name":'
 
 
-def pages(api: Api, path: str, query: Query) -> Iterator[Page]:
+def pages(api: Api, resource: Resource[Any]) -> Iterator[Page]:
     position: Query = {}
     while True:
         try:
-            page = _PAGE.decode(api.get(path, {**query, "limit": PAGE_SIZE, **position}))
+            page = _PAGE.decode(api.get(resource.path, {**resource.query, "limit": PAGE_SIZE, **position}))
         except DECODE_ERRORS as error:
-            raise ApiError(f"{path} did not answer with a list: {error}") from error
+            raise ApiError(f"{resource.path} did not answer with a list: {error}") from error
         yield page
         if not page.metadata.next_page:
             return
         position = {"continue": page.metadata.next_page}
 
 
-def streamed_items(api: StreamingApi, path: str) -> Iterator[msgspec.Raw]:
+def listed(api: Api, resource: Resource[T]) -> Iterator[T]:
+    """The objects as they are now. One that is garbled is left out."""
+    for page in pages(api, resource):
+        for raw in page.items or ():
+            with suppress(*DECODE_ERRORS):
+                yield msgspec.json.decode(raw, type=resource.kind)
+
+
+def streamed_items(api: Api, path: str) -> Iterator[msgspec.Raw]:
     """The items of a list that comes whole, as metrics-server's do: it ignores `limit`.
 
     Decoding all of it at once would hold tens of megabytes, and stop every other thread meanwhile. So
@@ -115,20 +129,21 @@ class ApiServer:
         self._settings, self._pool = settings, client.rest.RESTClientObject(settings).pool_manager
 
     def get(self, path: str, query: Query) -> bytes:
-        with self._open(path, query, silence=_READ_SECONDS, encoding="gzip") as response:
+        with self._open(path, query, silence=_READ_SECONDS) as response:
             return response.read()
 
     def send(
         self, method: str, path: str, body: object = None, *, timeout: float, query: Query | None = None
-    ) -> bytes:
-        """One call of any method. A PATCH is a JSON merge patch."""
-        with self._open(
-            path, query or {}, silence=timeout, encoding="gzip", method=method, body=body
-        ) as response:
-            return response.read()
+    ) -> Json:
+        """One call of any method, on one object. A PATCH is a JSON merge patch."""
+        with self._open(path, query or {}, silence=timeout, method=method, body=body) as response:
+            try:
+                return msgspec.json.decode(response.read(), type=Json)
+            except DECODE_ERRORS as error:
+                raise ApiError(f"{path} did not answer with an object: {error}") from error
 
     def chunks(self, path: str) -> Iterator[bytes]:
-        with self._open(path, {}, silence=_READ_SECONDS, encoding="gzip") as response:
+        with self._open(path, {}, silence=_READ_SECONDS) as response:
             yield from response.stream(1 << 18)
 
     def lines(self, path: str, query: Query, *, silence: float) -> Iterator[bytes]:
@@ -173,7 +188,7 @@ class ApiServer:
         query: Query,
         *,
         silence: float,
-        encoding: str,
+        encoding: str = "gzip",
         method: str = "GET",
         body: object = None,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
@@ -204,7 +219,7 @@ class ApiServer:
 
     def _refusal(self, path: str, response: urllib3.BaseHTTPResponse) -> ApiError:
         message = f"{path} answered {response.status} {response.reason}"
-        if response.status == 401:  # The credentials on disk may have been rotated.
+        if response.status == UNAUTHORIZED:  # The credentials on disk may have been rotated.
             try:
                 self._connect()
             except InputError as error:

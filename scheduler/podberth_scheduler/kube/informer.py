@@ -4,35 +4,36 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Set
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
+from prometheus_client import Counter
 
-from podberth_scheduler.extender.metrics import Telemetry
 from podberth_scheduler.kube.api import Api, ApiError, Query, pages
 from podberth_scheduler.kube.objects import DECODE_ERRORS, Object, Struct
 from podberth_scheduler.kube.quantities import QuantityError
+from podberth_scheduler.kube.resources import Resource
+from podberth_scheduler.kube.store import Store
 
 log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 60  # The server ends each watch then, so a longer silence means a dead connection.
 SILENCE_SECONDS = WATCH_SECONDS + 15
 STALE_SECONDS = 2 * SILENCE_SECONDS
+UNREADABLE = (*DECODE_ERRORS, QuantityError)  # What a store raises for a garbled object.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 15.0
 
 T = TypeVar("T", bound=Object)
-T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
 
 
-class Store(Protocol[T_contra]):
-    """Objects are identified by UID, because names are reused."""
+class ApiCounters(NamedTuple):
+    """Each has one label, the resource, which `of` fills in."""
 
-    def put(self, item: T_contra, /) -> None: ...
+    errors: Counter
+    unreadable: Counter
 
-    def drop(self, uid: str, /) -> None: ...
-
-    def keep_only(self, uids: Set[str], /) -> None: ...
+    def of(self, resource: str) -> "ApiCounters":
+        return ApiCounters(self.errors.labels(resource), self.unreadable.labels(resource))
 
 
 class _Event(Struct, frozen=True):
@@ -58,27 +59,13 @@ _EVENT = msgspec.json.Decoder(_Event)
 _IDENTIFIED = msgspec.json.Decoder(_Identified)
 
 
-class Feed(Generic[T]):
-    def __init__(
-        self,
-        *,
-        api: Api,
-        resource: str,
-        kind: type[T],
-        store: Store[T],
-        telemetry: Telemetry,
-        query: Query | None = None,
-        root: str = "/api/v1",
-    ) -> None:
-        self.resource = resource
+class Informer(Generic[T]):
+    def __init__(self, api: Api, resource: Resource[T], store: Store[T], counters: ApiCounters) -> None:
+        self.name = resource.name
         self.listed = threading.Event()
         self.failed = False  # Whether any request has failed so far.
-        self._api = api
-        self._path = f"{root}/{resource}"
-        self._query = query or {}
-        self._decoder = msgspec.json.Decoder(kind)
-        self._store = store
-        self._telemetry = telemetry
+        self._api, self._resource, self._store, self._counters = api, resource, store, counters.of(self.name)
+        self._decoder = msgspec.json.Decoder(resource.kind)
         self._version: str | None = None
         self._heard = time.monotonic()
 
@@ -102,8 +89,8 @@ class Feed(Generic[T]):
             except Exception as error:  # This thread must outlive any fault.
                 expected = isinstance(error, ApiError)
                 wait = error.retry_after if isinstance(error, ApiError) else 0.0
-                log.warning("cannot follow %s, will retry: %s", self.resource, error, exc_info=not expected)
-                self._telemetry.api_errors.labels(self.resource).inc()
+                log.warning("cannot follow %s, will retry: %s", self.name, error, exc_info=not expected)
+                self._counters.errors.inc()
                 self.failed = True
             # A server that just hangs up is not hammered. But one ends a watch that falls behind in a burst,
             # again and again, and a growing pause would then leave the cache further behind each time.
@@ -127,7 +114,7 @@ class Feed(Generic[T]):
 
     def _list(self) -> None:
         uids: set[str] = set()
-        for page in pages(self._api, self._path, self._query):
+        for page in pages(self._api, self._resource):
             uids.update(self._put(raw).uid for raw in page.items or ())
             version = page.metadata.resource_version
         self._store.keep_only(uids)
@@ -135,14 +122,14 @@ class Feed(Generic[T]):
         self.listed.set()
 
     def _watch(self) -> None:
-        query = {
-            **self._query,
+        query: Query = {
+            **self._resource.query,
             "watch": "true",
             "allowWatchBookmarks": "true",
             "timeoutSeconds": WATCH_SECONDS,
             "resourceVersion": self._version or "",
         }
-        for line in self._api.lines(self._path, query, silence=SILENCE_SECONDS):
+        for line in self._api.lines(self._resource.path, query, silence=SILENCE_SECONDS):
             event = _EVENT.decode(line)
             if event.type == "ERROR":
                 status = msgspec.json.decode(event.object, type=_Status)
@@ -160,10 +147,10 @@ class Feed(Generic[T]):
         try:
             item = self._decoder.decode(raw)
             self._store.put(item)
-        except (*DECODE_ERRORS, QuantityError) as error:
+        except UNREADABLE as error:
             identity = _IDENTIFIED.decode(raw).metadata
-            log.warning("leaving out one of the %s, UID %r: %s", self.resource, identity.uid, error)
-            self._telemetry.unreadable.labels(self.resource).inc()
+            log.warning("leaving out one of the %s, UID %r: %s", self.name, identity.uid, error)
+            self._counters.unreadable.inc()
             self._store.drop(identity.uid)
             return identity
         return _Identity(item.metadata.uid, item.metadata.resource_version)

@@ -1,19 +1,10 @@
-"""The fields of a Job that the controllers read. Watch them with `Feed(root=BATCH, resource="jobs")`."""
+"""The fields of a Job that the controllers read."""
 
-from msgspec.structs import force_setattr
+import msgspec
+from msgspec import field
 
-from podberth_scheduler.kube.objects import (
-    Container,
-    Labels,
-    Metadata,
-    Object,
-    Pod,
-    PodSpec,
-    Requirements,
-    ResourceList,
-    Struct,
-    Time,
-)
+from podberth_scheduler.kube.objects import Json, Object, Pod, Struct, Time
+from podberth_scheduler.kube.requests import pod_requests
 
 BATCH = "/apis/batch/v1"
 
@@ -22,38 +13,8 @@ def jobs_path(namespace: str) -> str:
     return f"{BATCH}/namespaces/{namespace}/jobs"
 
 
-class FullMetadata(Metadata, frozen=True):
-    """Controllers keep their state in annotations, so they read all of them."""
-
-    annotations: Labels | None = None  # type: ignore[assignment]
-    finalizers: tuple[str, ...] | None = None
-
-
-class _Requirements(Requirements, frozen=True):
-    limits: ResourceList | None = None
-
-    def __post_init__(self) -> None:
-        # The API server copies limits to missing requests in a pod, but not in a template.
-        force_setattr(self, "requests", (self.limits or {}) | (self.requests or {}))
-
-
-class _Container(Container, frozen=True):
-    resources: _Requirements | None = None
-
-
-class TemplateSpec(PodSpec, frozen=True):
-    containers: tuple[_Container, ...] | None = None
-    init_containers: tuple[_Container, ...] | None = None
-
-
-class Template(Pod, frozen=True):
-    """It requests what its pods will: a limit with no request, as is usual for GPUs, counts as one."""
-
-    spec: TemplateSpec = TemplateSpec()
-
-
 class JobSpec(Struct, frozen=True):
-    template: Template = Template()
+    template: Json = field(default_factory=dict)  # Whole, because admission may read any of it.
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False
@@ -61,28 +22,42 @@ class JobSpec(Struct, frozen=True):
     active_deadline_seconds: int | None = None
 
 
-class JobCondition(Struct, frozen=True):
+class JobCondition(Struct, frozen=True, omit_defaults=True):
     type: str = ""
     status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_probe_time: str | None = None
+    last_transition_time: str | None = None
 
 
 class JobStatus(Struct, frozen=True):
+    """The dispatcher mirrors all of it."""
+
     conditions: tuple[JobCondition, ...] | None = None
     start_time: Time | None = None
     completion_time: Time | None = None
     active: int = 0
     succeeded: int = 0
     failed: int = 0
+    ready: int | None = None
+    terminating: int | None = None
+    completed_indexes: str | None = None
+    failed_indexes: str | None = None
 
 
 class Job(Object, frozen=True):
-    metadata: FullMetadata = FullMetadata()
-    spec: JobSpec = JobSpec()
+    spec: JobSpec = field(default_factory=JobSpec)
     status: JobStatus = JobStatus()
 
     @property
     def path(self) -> str:
         return f"{jobs_path(self.metadata.namespace)}/{self.metadata.name}"
+
+    @property
+    def pod(self) -> Pod:
+        """The template. `Admission` tells what the API server makes of it."""
+        return msgspec.convert(self.spec.template, Pod)
 
     @property
     def finished(self) -> bool:
@@ -99,5 +74,8 @@ class Job(Object, frozen=True):
     def has_condition(self, kind: str) -> bool:
         return any(c.type == kind and c.status == "True" for c in self.status.conditions or ())
 
-    def annotation(self, key: str) -> str:
-        return (self.metadata.annotations or {}).get(key, "")
+
+def readable(job: Job) -> bool:
+    """Raise on a template that cannot be read, so that the informer leaves out that one Job."""
+    pod_requests(job.pod)
+    return True

@@ -1,20 +1,25 @@
 """The fields of Kubernetes objects that Podberth reads.
 
 The decoder skips everything else, so a pod's commands, environment and other annotations never enter the
-process as values. Names match the API's, in snake case.
+extender or the recorder as values. Names match the API's, in snake case.
 """
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import field
 
 from podberth_scheduler.kube.quantities import Quantity
 
+Json = dict[str, Any]
 Labels = dict[str, str]
 ResourceList = dict[str, Quantity]
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
+
+HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+DURATION, QUEUE_RECORD = "podberth.io/duration", "podberth.io/queue-record"
+DISPATCH_RECORD, MEMBER_SELECTOR = "podberth.io/dispatch", "podberth.io/member-selector"
 
 # What decoding untrusted bytes can raise. The last is for nesting past the interpreter's recursion limit.
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -33,6 +38,10 @@ class Owner(Struct, frozen=True):
 
 class Annotations(Struct, frozen=True):
     opt_out: str | None = field(default=None, name="podberth.io/opt-out")
+    duration: str | None = field(default=None, name=DURATION)
+    queue_record: str | None = field(default=None, name=QUEUE_RECORD)
+    dispatch_record: str | None = field(default=None, name=DISPATCH_RECORD)
+    member_selector: str | None = field(default=None, name=MEMBER_SELECTOR)
 
 
 class Metadata(Struct, frozen=True):
@@ -51,6 +60,14 @@ class Object(Struct, frozen=True):
     """Any object. This is all that is read of a Namespace."""
 
     metadata: Metadata = Metadata()
+
+    @property
+    def annotations(self) -> Annotations:
+        return self.metadata.annotations or Annotations()
+
+    @property
+    def created(self) -> float:
+        return self.metadata.creation_timestamp.timestamp() if self.metadata.creation_timestamp else 0.0
 
 
 class Expression(Struct, frozen=True):
@@ -78,12 +95,12 @@ class WeightedNodeTerm(Struct, frozen=True):
     preference: NodeTerm = NodeTerm()
 
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class NodeAffinity(Struct, frozen=True):
-    required: NodeTerms | None = field(default=None, name=_REQUIRED)
+    required: NodeTerms | None = field(default=None, name=REQUIRED)
     preferred: tuple[WeightedNodeTerm, ...] | None = field(default=None, name=_PREFERRED)
 
 
@@ -100,7 +117,7 @@ class WeightedPodTerm(Struct, frozen=True):
 
 
 class PodAffinity(Struct, frozen=True):
-    required: tuple[PodTerm, ...] | None = field(default=None, name=_REQUIRED)
+    required: tuple[PodTerm, ...] | None = field(default=None, name=REQUIRED)
     preferred: tuple[WeightedPodTerm, ...] | None = field(default=None, name=_PREFERRED)
 
 
@@ -118,6 +135,7 @@ class SpreadConstraint(Struct, frozen=True):
     match_label_keys: tuple[str, ...] | None = None
     node_affinity_policy: str | None = None
     node_taints_policy: str | None = None
+    min_domains: int | None = None
 
 
 class Taint(Struct, frozen=True):
@@ -132,12 +150,18 @@ class Toleration(Taint, frozen=True):
 
 class Requirements(Struct, frozen=True):
     requests: ResourceList | None = None
+    limits: ResourceList | None = None
+
+
+class Port(Struct, frozen=True):
+    host_port: int = 0
 
 
 class Container(Struct, frozen=True):
     name: str = ""
     resources: Requirements | None = None
     restart_policy: str | None = None
+    ports: tuple[Port, ...] | None = None
 
 
 class ContainerStatus(Struct, frozen=True):
@@ -151,6 +175,15 @@ class Condition(Struct, frozen=True):
     reason: str = ""
 
 
+class Volume(Struct, frozen=True):
+    persistent_volume_claim: Struct | None = None
+    ephemeral: Struct | None = None
+
+
+class Gate(Struct, frozen=True):
+    name: str = ""
+
+
 class PodSpec(Struct, frozen=True):
     node_name: str = ""
     containers: tuple[Container, ...] | None = None
@@ -162,6 +195,11 @@ class PodSpec(Struct, frozen=True):
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] | None = None
     topology_spread_constraints: tuple[SpreadConstraint, ...] | None = None
+    volumes: tuple[Volume, ...] | None = None
+    scheduling_gates: tuple[Gate, ...] | None = None
+    priority: int | None = None
+    priority_class_name: str | None = None
+    preemption_policy: str | None = None
 
 
 class PodStatus(Struct, frozen=True):
@@ -176,9 +214,20 @@ class Pod(Object, frozen=True):
     status: PodStatus = PodStatus()
 
     @property
+    def path(self) -> str:
+        return f"/api/v1/namespaces/{self.metadata.namespace}/pods/{self.metadata.name}"
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def controller(self) -> Owner | None:
+        return next((owner for owner in self.metadata.owner_references or () if owner.controller), None)
+
+    @property
     def opted_out(self) -> bool:
-        notes = self.metadata.annotations
-        return notes is not None and (notes.opt_out or "").strip().lower() in ("true", "yes", "on", "1")
+        return (self.annotations.opt_out or "").strip().lower() in ("true", "yes", "on", "1")
 
     def has_condition(self, kind: str, *, reason: str) -> bool:
         return any(c.type == kind and c.reason == reason for c in self.status.conditions or ())
@@ -186,6 +235,7 @@ class Pod(Object, frozen=True):
 
 class NodeSpec(Struct, frozen=True):
     taints: tuple[Taint, ...] | None = None
+    unschedulable: bool | None = None
 
 
 class NodeStatus(Struct, frozen=True):
@@ -205,22 +255,7 @@ class Service(Object, frozen=True):
     spec: ServiceSpec = ServiceSpec()
 
 
-class Usage(Struct, frozen=True):
-    cpu: Quantity
-    memory: Quantity
-
-
-class NodeMetrics(Struct, frozen=True):
-    metadata: Metadata
-    timestamp: Time
-    usage: Usage
-
-
-class ContainerMetrics(Struct, frozen=True):
-    usage: Usage
-
-
-class PodMetrics(Struct, frozen=True):
-    metadata: Metadata
-    timestamp: Time
-    containers: tuple[ContainerMetrics, ...]
+class PriorityClass(Object, frozen=True):
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = ""

@@ -1,14 +1,26 @@
-"""What a pod asks of its node, added up by kube-scheduler's rules."""
+"""What a pod asks of its node, with the API server's defaults, added up by kube-scheduler's rules."""
 
-from podberth_scheduler.kube.objects import Container, ContainerStatus, Pod, ResourceList
+from podberth_scheduler.kube.objects import Container, ContainerStatus, Pod, Requirements, ResourceList
 from podberth_scheduler.kube.quantities import thousandths
 
 # Resource name -> thousandths of its unit.
 Amounts = dict[str, int]
+# Whole or time-sliced devices, of any vendor: nvidia.com/gpu, nvidia.com/gpu.shared, amd.com/gpu.
+GPU_ENDINGS = ("/gpu", "/gpu.shared")
+_UNSTATED = Requirements()
 
 
 def amounts(resources: ResourceList | None) -> Amounts:
     return {name: thousandths(quantity) for name, quantity in resources.items()} if resources else {}
+
+
+def whole(amount: int) -> int:
+    return -(-amount // 1000)
+
+
+def devices(held: Amounts) -> tuple[str, ...]:
+    """The extended resources among these amounts."""
+    return tuple(sorted(name for name, amount in held.items() if amount and "/" in name))
 
 
 def pod_requests(pod: Pod) -> Amounts:
@@ -27,7 +39,10 @@ def pod_requests(pod: Pod) -> Amounts:
         _add(running, _container_requests(pod, container, pod.status.container_statuses))
     _raise_to(running, starting)
     if spec.resources is not None:
-        for name, amount in amounts(spec.resources.requests).items():
+        # A limit of the whole pod stands in for its request, unless a container asks for that CPU or memory.
+        limits = amounts(spec.resources.limits).items()
+        implied = {name: limit for name, limit in limits if name not in running or "hugepages-" in name}
+        for name, amount in (implied | amounts(spec.resources.requests)).items():
             if name in ("cpu", "memory") or name.startswith("hugepages-"):
                 running[name] = amount
     _add(running, amounts(spec.overhead))
@@ -37,7 +52,8 @@ def pod_requests(pod: Pod) -> Amounts:
 def _container_requests(
     pod: Pod, container: Container, statuses: tuple[ContainerStatus, ...] | None
 ) -> Amounts:
-    asked = amounts(container.resources.requests if container.resources else None)
+    stated = container.resources or _UNSTATED
+    asked = amounts(stated.limits) | amounts(stated.requests)  # A limit with no request counts as one.
     for status in statuses or ():
         if status.name == container.name and status.resources is not None:
             # During a resize the node holds the larger of old and new, unless it has refused the new.

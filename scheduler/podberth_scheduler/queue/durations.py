@@ -5,29 +5,22 @@ from collections import defaultdict
 from collections.abc import Iterable
 from statistics import geometric_mean
 
-from podberth_scheduler.queue.objects import GROUP, Job, Pod, record_of
+from podberth_scheduler.kube.jobs import Job
+from podberth_scheduler.kube.objects import Pod
+from podberth_scheduler.queue.marks import GROUP, record_of
+from podberth_scheduler.runtime.durations import parse_duration
 
 Estimate = dict[str, float]  # seconds by card; "" stands for every other card
 LONGEST = 3650 * 86_400
 MAX_HINT_LENGTH = 1000
-_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([dhms]) *")
 
 
 def seconds_of(text: str) -> float:
     """Read `90`, `45m` or `1h30m`, or raise ValueError."""
-    plain = text.strip().lower()
-    plain += "s" * bool(re.fullmatch(r"[0-9.]+", plain))
-    if len(plain) <= 64 and not _PART.sub("", plain):
-        seconds = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(plain))
-        if 0 < seconds <= LONGEST:
-            return seconds
+    bare = re.fullmatch(r"[0-9.]+", text.strip())
+    if 0 < (seconds := parse_duration(f"{text}s" if bare else text)) <= LONGEST:
+        return seconds
     raise ValueError(f"{text[:40]!r} is not a duration such as 90s, 45m or 1h30m, above 0 and up to 3650d")
-
-
-def spelt(seconds: float) -> str:
-    unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "s")
-    return f"{max(seconds, 0) / _UNITS[unit]:.0f}{unit}"
 
 
 def read_hint(text: str) -> Estimate:

@@ -11,14 +11,15 @@ from podberth_model.queue.chooser import Chooser
 from podberth_model.queue.room import ends_in_time, fastest_fit, hold
 from podberth_model.queue.state import NOBODY, Nodes, Queue, Shapes, pods_that_fit
 from podberth_scheduler.queue.entries import Entry
-from podberth_scheduler.queue.layout import POD_SLOTS, Layout
 from podberth_scheduler.queue.writes import Steering
+from podberth_scheduler.state.room import POD_SLOTS, Room
+from podberth_scheduler.state.shapes import card_of
 
 ROUND_SECONDS = 60.0  # With no job come or gone, a decision to keep room stands for this long.
 
 
 @dataclass
-class Kept:
+class Reservation:
     """Who room is kept for. After a restart it is decided anew."""
 
     uid: str = ""
@@ -30,7 +31,7 @@ class Kept:
 class Planner:
     def __init__(
         self,
-        layout: Layout,
+        room: Room,
         waiting: Sequence[Entry],
         running: Sequence[Entry],
         *,
@@ -38,7 +39,11 @@ class Planner:
         ageing: float,
         worst_wait: float,
     ) -> None:
-        self._layout, self._entries, self._now = layout, [*waiting, *running], now
+        self._room, self._entries, self._now = room, [*waiting, *running], now
+        products = [card_of(node).product for node in room.nodes]
+        self._cards = sorted(set(products)) or [()]  # Each is a kind of card's labels.
+        self._card = np.array([self._cards.index(product) for product in products], np.int64)  # By node.
+        self._card_names = [card[0][1] if card else "" for card in (*self._cards, ())]
         self._queue = queue = self._with_running(len(waiting), ageing)
         self._queued = {
             entry.uid: job
@@ -55,25 +60,25 @@ class Planner:
         job = int(self._queue.status["holder"][0])
         return None if job == NOBODY else self._entries[job]
 
-    def resume(self, kept: Kept) -> None:
-        queue, job = self._queue, self._queued.get(kept.uid)
+    def resume(self, reservation: Reservation) -> None:
+        queue, job = self._queue, self._queued.get(reservation.uid)
         if job is None:
             return
         shape = queue.jobs["shape"][job]
-        pods = np.array([kept.sealed.get(name, 0) for name in self._layout.names])
+        pods = np.array([reservation.sealed.get(name, 0) for name in self._room.rows])
         possible = pods_that_fit(queue.capacity, queue.demand[shape]) * queue.eligible[shape]
         if pods.sum() == queue.pods[shape] and (pods <= possible).all():
             queue.claim[:], queue.status["sealed"] = pods[:, None] * queue.demand[shape], job
-        elif self._goes_on(kept) and fastest_fit(queue, job) == NOBODY:
+        elif self._goes_on(reservation) and fastest_fit(queue, job) == NOBODY:
             hold(queue, job, False)
 
-    def kept(self, before: Kept) -> Kept:
+    def reservation(self, before: Reservation) -> Reservation:
         queue, sealed = self._queue, int(self._queue.status["sealed"][0])
         if sealed != NOBODY:
-            pods = zip(self._layout.names, queue.claim[:, POD_SLOTS], strict=True)
-            return Kept(self._entries[sealed].uid, {name: int(count) for name, count in pods if count})
+            pods = zip(self._room.rows, queue.claim[:, POD_SLOTS], strict=True)
+            return Reservation(self._entries[sealed].uid, {name: int(count) for name, count in pods if count})
         until = before.until if self._goes_on(before) else self._now + ROUND_SECONDS
-        return Kept(self.holder.uid if self.holder else "", {}, self._uids(), until)
+        return Reservation(self.holder.uid if self.holder else "", {}, self._uids(), until)
 
     def releases(self, chooser: Chooser) -> Iterator[tuple[Entry, Steering]]:
         """Yield each job to release. Going on to the next means that it was."""
@@ -89,64 +94,57 @@ class Planner:
     def _uids(self) -> frozenset[str]:
         return frozenset(entry.uid for entry in self._entries)
 
-    def _goes_on(self, kept: Kept) -> bool:
-        return self._now < kept.until and kept.among == self._uids()
+    def _goes_on(self, reservation: Reservation) -> bool:
+        return self._now < reservation.until and reservation.among == self._uids()
 
     def _steering(self, job: int, card: int) -> Steering:
-        queue, layout, shape = self._queue, self._layout, self._queue.jobs["shape"][job]
+        queue, room, shape = self._queue, self._room, self._queue.jobs["shape"][job]
         demand = queue.demand[shape]
-        suitable = queue.eligible[shape] & (pods_that_fit(layout.allocatable, demand) > 0)
+        suitable = queue.eligible[shape] & (pods_that_fit(room.allocatable, demand) > 0)
         labels: dict[str, str | None] = {}
-        if card < len(layout.cards) and (layout.card[suitable] != card).any():
-            labels = {key: None for product in layout.cards for key, _ in product} | dict(layout.cards[card])
+        if card < len(self._cards) and (self._card[suitable] != card).any():
+            labels = {key: None for product in self._cards for key, _ in product} | dict(self._cards[card])
         avoid = []
         if not ends_in_time(queue, job, card):
             barred = suitable & queue.kept.any(axis=1) & (pods_that_fit(queue.free - queue.kept, demand) < 1)
-            avoid = [layout.names[row] for row in np.flatnonzero(barred)]
-        return Steering(layout.card_name(card), labels, avoid)
+            avoid = [room.nodes[row].name for row in np.flatnonzero(barred)]
+        return Steering(self._card_names[card], labels, avoid)
 
     def _with_running(self, first_running: int, ageing: float) -> Queue:
-        layout, entries = self._layout, self._entries
-        numbers: dict[tuple[object, int], Entry] = {(entry.shape, entry.count): entry for entry in entries}
+        room, entries = self._room, self._entries
+        numbers: dict[tuple[object, int], Entry] = {(entry.needs, entry.count): entry for entry in entries}
         places = {key: place for place, key in enumerate(numbers)}
         shapes = Shapes(
-            layout.table(layout.demand(entry.shape) for entry in numbers.values()),
+            room.table(room.demand(entry.needs.requests) for entry in numbers.values()),
             np.array([entry.count for entry in numbers.values()], np.int64),
-            np.array([layout.eligible(entry.shape) for entry in numbers.values()]),
+            np.array([room.eligible(entry.needs) for entry in numbers.values()]),
         )
         # The queue's capacity is what other pods leave, since nobody knows when those will end.
-        room, held = layout.room(), np.zeros_like(layout.allocatable)
+        free, held = room.free(), np.zeros_like(room.allocatable)
         shares = []
         for job, entry in enumerate(entries[first_running:], first_running):
-            pods = (
-                layout.pack(room, entry.shape, entry.unbound)
-                if entry.unbound
-                else np.zeros(len(room), np.int64)
-            )
-            bound = [
-                layout.rows[pod.spec.node_name] for pod in entry.pods if pod.spec.node_name in layout.rows
-            ]
+            pods = room.pack(free, entry.needs, entry.unbound) if entry.unbound else np.zeros(len(free), int)
+            bound = [room.rows[p.spec.node_name] for p in entry.pods if p.spec.node_name in room.rows]
             np.add.at(pods, bound[: entry.count], 1)
             for row in np.flatnonzero(pods).tolist():
-                held[row] += pods[row] * layout.demand(entry.shape)
+                held[row] += pods[row] * room.demand(entry.needs.requests)
                 shares.append((job, row, int(pods[row])))
-        nodes = Nodes(np.maximum(room + held, 0), layout.card, len(layout.cards))
+        nodes = Nodes(np.maximum(free + held, 0), self._card, len(self._cards))
         queue = state.new_queue(
             nodes,
             shapes,
             state.usable_cards(nodes, shapes),
-            shape=np.array([places[entry.shape, entry.count] for entry in entries], np.int64),
+            shape=np.array([places[entry.needs, entry.count] for entry in entries], np.int64),
             submitted=np.array([entry.submitted for entry in entries]),
             ageing=ageing,
         )
-        cards = [layout.card_name(card) for card in range(len(layout.cards) + 1)]
         queue.runtime[:] = [
-            [entry.estimate.get(card, entry.estimate[""]) for card in cards] for entry in entries
+            [entry.estimate.get(card, entry.estimate[""]) for card in self._card_names] for entry in entries
         ]
         queue.jobs["priority"] = [entry.priority for entry in entries]
         queue.jobs["started"] = [min(entry.record.released, self._now) for entry in entries]
         for job, row, count in shares:
-            queue.jobs["card"][job] = layout.card[row]
+            queue.jobs["card"][job] = self._card[row]
             state.occupy(queue, job, row, count)
         for job in range(first_running, len(entries)):
             state.count_present(queue, job, 1)

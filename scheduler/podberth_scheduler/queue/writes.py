@@ -6,12 +6,12 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from podberth_scheduler.kube.api import ApiError
+from podberth_scheduler.kube.api import CONFLICT, ApiError
+from podberth_scheduler.kube.jobs import Job
+from podberth_scheduler.kube.objects import QUEUE_RECORD, REQUIRED, Json, Pod
 from podberth_scheduler.queue.entries import Entry
-from podberth_scheduler.queue.objects import QUEUE, RECORD, Job, Pod, Record
-from podberth_scheduler.runtime.writes import CONFLICT, Json, Writer
-
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+from podberth_scheduler.queue.marks import QUEUE, Record
+from podberth_scheduler.runtime.writes import Writer
 
 
 class Steering(NamedTuple):
@@ -45,21 +45,18 @@ def _narrowed(required: Json | None, steering: Steering) -> Json | None:
 
 
 def _noting(record: Record) -> Json:
-    return {"metadata": {"annotations": {RECORD: msgspec.json.encode(record).decode()}}}
+    return {"metadata": {"annotations": {QUEUE_RECORD: msgspec.json.encode(record).decode()}}}
 
 
 def _ungated(pod: Pod) -> Json:
-    return {
-        "schedulingGates": [
-            {"name": gate.name} for gate in pod.spec.scheduling_gates or () if gate.name != QUEUE
-        ]
-    }
+    gates = pod.spec.scheduling_gates or ()
+    return {"schedulingGates": [{"name": gate.name} for gate in gates if gate.name != QUEUE]}
 
 
-def release(
-    writer: Writer, entry: Entry, steering: Steering, *, reason: str, now: float, settled: bool
-) -> Json:
+def release(writer: Writer, entry: Entry, steering: Steering, *, reason: str, now: float) -> Json:
     item, version = entry.item, entry.item.metadata.resource_version
+    # One that need not fit is never suspended again: its pending pods are what makes an autoscaler add nodes.
+    settled = reason in ("deadline", "command")
     record = replace(entry.record, released=round(now, 3), reason=reason, card=steering.card, settled=settled)
     pod_spec: Json = {}
     if steering.labels or steering.avoid or record.steered:
@@ -67,11 +64,11 @@ def release(
         if stored is None or stored["metadata"]["resourceVersion"] != version:
             raise ApiError(f"{item.path} has changed", status=CONFLICT)
         spec = stored["spec"].get("template", stored)["spec"]
-        present = spec.get("affinity", {}).get("nodeAffinity", {}).get(_REQUIRED)
+        present = spec.get("affinity", {}).get("nodeAffinity", {}).get(REQUIRED)
         own = record.own_affinity if record.steered else present
         record = replace(record, steered=True, own_affinity=own)
         if (wanted := _narrowed(own, steering)) != present:
-            pod_spec = {"affinity": {"nodeAffinity": {_REQUIRED: wanted}}}
+            pod_spec = {"affinity": {"nodeAffinity": {REQUIRED: wanted}}}
             if isinstance(item, Job) and item.status.start_time:
                 # Only a Job that has never started may change its affinity.
                 cleared = writer.patch_status(item.path, {"startTime": None}, version=version)

@@ -1,9 +1,7 @@
 """Reads the objects out of JSON or YAML, as kubectl prints them and as shells and editors save them."""
 
-import gzip
 import json
 import re
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,9 +9,8 @@ from typing import Any, ClassVar
 import yaml
 
 from podberth_model.errors import InputError
-from podberth_model.recording.records import MIB
+from podberth_model.files import opened, read_text
 
-MAX_BYTES = 256 * MIB
 MAX_DEPTH = 100
 MAX_VALUES = 20_000_000
 _SPACE = re.compile(r"\s*")
@@ -31,7 +28,8 @@ class _TextLoader(_Base):  # type: ignore[misc]
 
 def read_documents(path: Path) -> list[Any]:
     """Return the file's documents. There are several if the output of several commands was appended."""
-    text = _read_text(path).strip().rstrip("\x1a")
+    with opened(path) as stream:
+        text = read_text(path, stream).strip().rstrip("\x1a")
     try:
         return list(_json(text) if text.startswith(("{", "[")) else _yaml(path, text))
     except json.JSONDecodeError as error:
@@ -44,26 +42,6 @@ def read_documents(path: Path) -> list[Any]:
         raise InputError(
             f"{path}: {f'line {mark.line + 1}: ' if mark else ''}not valid YAML: {cause}"
         ) from error
-
-
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            content = stream.read(MAX_BYTES + 1)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path}: the archive is damaged or cut off") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_BYTES // MIB} MiB; use `podberth record`")
-    try:
-        text = content.decode(json.detect_encoding(content))  # PowerShell's `>` writes UTF-16.
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path}: not a text file")
-    return text.replace("\ufeff", "")
 
 
 def _json(text: str) -> Iterator[Any]:

@@ -1,52 +1,54 @@
-"""Turns changes to Kubernetes objects into records. Not thread-safe."""
+"""A cluster view that turns each change into records."""
 
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from podberth_model.placement import cluster
 from podberth_model.recording import records
-from podberth_model.recording.records import HOST, MOST, AnyRecord
-from podberth_scheduler.extender.preferences import HOSTNAME
-from podberth_scheduler.kube.objects import Taint
+from podberth_model.recording.records import HOST, MIB, MOST, AnyRecord
+from podberth_scheduler.kube.eligibility import SOFT, Eligibility, NodeInfo, untolerated
+from podberth_scheduler.kube.objects import HOSTNAME, Pod, Taint
 from podberth_scheduler.kube.requests import amounts, pod_requests
 from podberth_scheduler.kube.selectors import SelectorIndex
-from podberth_scheduler.recorder.constraints import Need, Offer, PodRule, pod_rules, unmodelled
+from podberth_scheduler.kube.store import Store
+from podberth_scheduler.kube.usage import Sample
+from podberth_scheduler.recorder.constraints import PodRule, pod_rules, unmodelled
 from podberth_scheduler.recorder.names import Names
-from podberth_scheduler.recorder.objects import Node, Pod
-from podberth_scheduler.recorder.usage import Key, Sample
-from podberth_scheduler.state.namespaces import Namespaces, Services
 from podberth_scheduler.state.pod_index import PodFacts, PodIndex, Term
-from podberth_scheduler.state.shapes import NodeShape, node_shape, pod_shape
+from podberth_scheduler.state.shapes import card_of, pod_shape, pod_slots, resources_of
+from podberth_scheduler.state.view import ClusterView
 
 # A pod first seen on a node, this soon after its creation, named the node itself.
 _JUST_CREATED = 30.0
+_Key = TypeVar("_Key")
 
 
 @dataclass(slots=True)
 class _KnownPod:
     record: records.Pod
-    key: Key
+    key: tuple[str, str]  # namespace and name
     created: float
     node: str = ""
 
 
-class Journal:
+class Journal(ClusterView):
     def __init__(self, names: Names, *, clock: Callable[[], float] = time.time) -> None:
-        self.services, self.namespaces = Services(), Namespaces()
-        self.nodes: dict[str, tuple[Offer, NodeShape]] = {}  # by UID
-        self.pods: dict[str, _KnownPod] = {}
+        super().__init__()
+        self.pods: dict[str, _KnownPod] = {}  # Pending ones too, so it stands in for `bound`.
+        self.pod_store = Store(self.lock, self.pods, self.put_pod, self.drop_pod)
         self._names, self._clock = names, clock
         self._new: list[AnyRecord] = []
         self._following = False
         self._numbers = itertools.count()
         self._by_number: dict[int, _KnownPod] = {}
         self._index = PodIndex()  # Its rows are the pods' numbers.
-        self._pools: dict[Need, str] = {}
+        self._pools: dict[Eligibility, str] = {}
         self._groups: dict[Term, str] = {}
         self._selectors: SelectorIndex[Term] = SelectorIndex()
         self._keys: set[str] = set()  # The topology keys that rules have named.
@@ -64,40 +66,27 @@ class Journal:
         """Return the whole cluster, to start a segment with, in place of what `take` has yet to return."""
         self._forget_unused()
         self._new, self._following = [], True
-        lines: list[AnyRecord] = [self._node_record(uid, now) for uid in self.nodes]
+        lines: list[AnyRecord] = [self._node_record(node, now) for node in self.nodes.values()]
         for pod in sorted(self.pods.values(), key=lambda pod: (pod.created, pod.key)):
             lines.append(replace(pod.record, time=now))
             if pod.node:
                 lines.append(records.Bound(now, pod.record.number, self._names(pod.node)))
         return [*lines, records.Synced(now)]
 
-    def put_node(self, node: Node) -> None:
-        uid, facts = node.metadata.uid, (Offer.of(node), node_shape(node))
-        if self.nodes.get(uid) == facts:
-            return
-        if uid in self.nodes:
-            self._soft_taints -= _soft(self.nodes[uid][0])
-        self._soft_taints += _soft(facts[0])
-        self.nodes[uid] = facts
-        self._new.append(self._node_record(uid, self.now()))
-
-    def drop_node(self, uid: str) -> None:
-        if uid in self.nodes:
-            offer, _ = self.nodes.pop(uid)
-            self._soft_taints -= _soft(offer)
-            # A relist shows a node's replacement of the same name before it shows the loss.
-            if all(other.name != offer.name for other, _ in self.nodes.values()):
-                self._new.append(records.Gone(self.now(), self._names(offer.name)))
+    def node_changed(self, name: str, old: NodeInfo | None, new: NodeInfo | None) -> None:
+        self._soft_taints = self._soft_taints - _soft(old) + _soft(new)
+        now = self.now()
+        self._new.append(self._node_record(new, now) if new else records.Gone(now, self._names(name)))
 
     def put_pod(self, pod: Pod) -> None:
         uid, node = pod.metadata.uid, pod.spec.node_name
-        if pod.status.phase in ("Succeeded", "Failed") or pod.spec.scheduling_gates:
+        if pod.finished or pod.spec.scheduling_gates:
             self.drop_pod(uid)
             return
-        shape = pod_shape(pod, frozenset())
+        shape = pod_shape(pod, pod_requests(pod))
         known, requests = self.pods.get(uid), self._room(shape.requests)
         if known is None:
-            known = self._admit(pod, shape)
+            known = self._add(pod, shape)
         elif known.record.requests != requests:
             known.record = replace(known.record, time=self.now(), requests=requests)
             self._new.append(known.record)
@@ -111,35 +100,25 @@ class Journal:
             del self._by_number[pod.record.number]
             self._new.append(records.Ended(self.now(), pod.record.number))
 
-    def put_usage(self, nodes: Mapping[Key, Sample], pods: Mapping[Key, Sample]) -> None:
-        of_nodes = {self._names(name): sample for (_, name), sample in nodes.items()}
+    def put_usage(self, nodes: Iterable[Sample], pods: Iterable[Sample]) -> None:
+        of_nodes = {self._names(sample.name): sample for sample in nodes}
+        by_key = {(sample.namespace, sample.name): sample for sample in pods}
         of_pods = {
             pod.record.number: sample
             for pod in self.pods.values()
             # A sample from before the pod was created is of an earlier pod with the same name.
-            if pod.node and (sample := pods.get(pod.key)) and sample.taken >= pod.created
+            if pod.node and (sample := by_key.get(pod.key)) and sample.taken >= pod.created
         }
         if of_nodes or of_pods:
-            self._new.append(
-                records.Usage(
-                    self.now(),
-                    nodes=list(of_nodes),
-                    node_cpu=[sample.cpu for sample in of_nodes.values()],
-                    node_memory=[sample.memory for sample in of_nodes.values()],
-                    pods=list(of_pods),
-                    pod_cpu=[sample.cpu for sample in of_pods.values()],
-                    pod_memory=[sample.memory for sample in of_pods.values()],
-                )
-            )
+            self._new.append(records.Usage(self.now(), *_columns(of_nodes), *_columns(of_pods)))
 
-    def _admit(self, pod: Pod, shape: cluster.Pod) -> _KnownPod:
+    def _add(self, pod: Pod, shape: cluster.Pod) -> _KnownPod:
         metadata, requests, now = pod.metadata, pod_requests(pod), self.now()
         limits = [amounts(c.resources.limits) for c in pod.spec.containers or () if c.resources]
-        created = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0.0
-        named_its_node = self._following and bool(pod.spec.node_name) and now - created < _JUST_CREATED
-        pinned, need, facts = shape.daemon or named_its_node, Need.of(pod, requests), PodFacts.of(pod, "")
+        named_its_node = self._following and bool(pod.spec.node_name) and now - pod.created < _JUST_CREATED
+        pinned, need, facts = shape.daemon or named_its_node, Eligibility.of(pod), PodFacts.of(pod, "")
         rules = tuple(self._rule(rule) for rule in pod_rules(pod, self.services))
-        discouraged = need.minds(tuple(self._soft_taints), "PreferNoSchedule")
+        discouraged = bool(untolerated(self._soft_taints, need.tolerations, SOFT))
         record = records.Pod(
             now,
             number=next(self._numbers),
@@ -155,7 +134,7 @@ class Journal:
             rules=rules,
             unmodelled=() if pinned else unmodelled(pod, requests, discouraged=discouraged),
         )
-        known = _KnownPod(record, (metadata.namespace, metadata.name), created)
+        known = _KnownPod(record, (metadata.namespace, metadata.name), pod.created)
         self.pods[metadata.uid] = self._by_number[record.number] = known
         self._index.put(metadata.uid, facts, record.number)
         self._new.append(record)
@@ -167,31 +146,29 @@ class Journal:
             int(min(held.cpu, MOST)), int(min(held.memory, MOST)), min(held.gpus, MOST), extended
         )
 
-    def _node_record(self, uid: str, now: float) -> records.Node:
-        (offer, shape), names = self.nodes[uid], self._names
+    def _node_record(self, node: NodeInfo, now: float) -> records.Node:
+        names = self._names
         return records.Node(
             now,
-            name=names(offer.name),
-            room=self._room(shape.allocatable),
-            pod_slots=min(shape.pod_slots, MOST),
-            card_model=names(shape.card.model),
-            domains={
-                names(key): names(offer.labels[key]) for key in sorted(self._keys & offer.labels.keys())
-            },
-            pools=tuple(pool for need, pool in self._pools.items() if need.met_by(offer)),
+            name=names(node.name),
+            room=self._room(resources_of(node.allocatable)),
+            pod_slots=min(pod_slots(node), MOST),
+            card_model=names(card_of(node).model),
+            domains={names(key): names(node.labels[key]) for key in sorted(self._keys & node.labels.keys())},
+            pools=tuple(pool for need, pool in self._pools.items() if need.admits(node)),
         )
 
-    def _pool(self, need: Need) -> str:
+    def _pool(self, need: Eligibility) -> str:
         if need not in self._pools:
             pool = self._pools[need] = self._names.digest(need)
-            members = tuple(self._names(offer.name) for offer, _ in self.nodes.values() if need.met_by(offer))
+            members = tuple(self._names(node.name) for node in self.nodes.values() if need.admits(node))
             self._new.append(records.Pool(self.now(), pool, members))
         return self._pools[need]
 
     def _rule(self, rule: PodRule) -> records.Rule:
         if rule.key != HOSTNAME and rule.key not in self._keys:
             self._keys.add(rule.key)
-            self._new += [self._node_record(uid, self.now()) for uid in self.nodes]
+            self._new += [self._node_record(node, self.now()) for node in self.nodes.values()]
         key = HOST if rule.key == HOSTNAME else self._names(rule.key)
         return records.Rule(rule.demand, self._group(rule.counted), key, rule.skew)
 
@@ -199,12 +176,7 @@ class Journal:
         if term not in self._groups:
             group = self._groups[term] = self._names.digest(term)
             self._selectors.add(term, term.selector)
-            covered = term.namespaces
-            if term.namespace_selector is not None:
-                covered = tuple(
-                    n for n in self._index.namespaces if term.covers(n, self.namespaces.labels(n))
-                )
-            members = sorted(self._index.rows_of(term.selector, covered, terminating=True).tolist())
+            members = sorted(self._index.rows_matching(term, self.namespaces).tolist())
             for pod in map(self._by_number.__getitem__, members):
                 pod.record = replace(pod.record, groups=(*pod.record.groups, group))
             self._new.append(records.Group(self.now(), group, tuple(members)))
@@ -227,5 +199,11 @@ class Journal:
             pod.record = replace(pod.record, groups=tuple(filter(groups.__contains__, pod.record.groups)))
 
 
-def _soft(node: Offer) -> Counter[Taint]:
-    return Counter(taint for taint in node.taints if taint.effect == "PreferNoSchedule")
+def _soft(node: NodeInfo | None) -> Counter[Taint]:
+    return Counter(taint for taint in (node.taints if node else ()) if taint.effect in SOFT)
+
+
+def _columns(samples: dict[_Key, Sample]) -> tuple[list[_Key], list[int], list[int]]:
+    """Return the keys, the millicores and the MiB."""
+    cpu = [round(min(sample.cpu, MOST)) for sample in samples.values()]
+    return list(samples), cpu, [round(min(sample.memory / MIB, MOST)) for sample in samples.values()]

@@ -1,11 +1,8 @@
 """Follows a cluster, and writes what happens to disk every second."""
 
 import logging
-import threading
 import time
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from dataclasses import replace
 
 import msgspec
 
@@ -13,15 +10,14 @@ from podberth_model.errors import InputError
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, MIB, VERSION, Header, Pulse
 from podberth_model.recording.writer import Writer
-from podberth_scheduler.extender.cache import LockedStore
-from podberth_scheduler.extender.metrics import Telemetry
-from podberth_scheduler.kube.api import Api, ApiError, Query, pages
-from podberth_scheduler.kube.informer import Feed
-from podberth_scheduler.kube.objects import NodeMetrics, Object, PodMetrics, Service
+from podberth_scheduler.kube.api import FORBIDDEN, Api, ApiError, listed
+from podberth_scheduler.kube.resources import NAMESPACES, NODES, PODS, SERVICES
+from podberth_scheduler.kube.usage import Sample, read_usage
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.recorder.names import Names
-from podberth_scheduler.recorder.objects import Node, Pod
-from podberth_scheduler.recorder.usage import read_samples
+from podberth_scheduler.runtime.metrics import Metrics
+from podberth_scheduler.runtime.runtime import Informers, Runtime
+from podberth_scheduler.runtime.settings import USAGE_MAX_AGE
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +29,15 @@ _PROGRESS_SECONDS = 60.0
 def cluster_secret(api: Api) -> str:
     """Return the UID of kube-system, which tells clusters apart. Also checks that all can be read."""
     try:
-        for resource in ("nodes", "pods", "services"):
-            api.get(f"/api/v1/{resource}", {"limit": 1})
-        for page in pages(api, "/api/v1/namespaces", {"fieldSelector": "metadata.name=kube-system"}):
-            for raw in page.items or ():
-                return msgspec.json.decode(raw, type=Object).metadata.uid
+        for resource in (NODES, PODS, SERVICES):
+            api.get(resource.path, {"limit": 1})
+        for namespace in listed(api, replace(NAMESPACES, fields="metadata.name=kube-system")):
+            return namespace.metadata.uid
     except ApiError as error:
         hint = "; the recorder needs list and watch on nodes, pods, services and namespaces"
-        raise InputError(f"cannot read the cluster: {error}{hint if error.status == 403 else ''}") from error
+        raise InputError(
+            f"cannot read the cluster: {error}{hint if error.status == FORBIDDEN else ''}"
+        ) from error
     raise InputError("cannot read the cluster: it has no kube-system namespace")
 
 
@@ -51,40 +48,28 @@ class Recorder:
             FORMAT, VERSION, 0, PULSE_SECONDS, usage_interval, names.digest("cluster"), names.anonymize
         )
         self._refuse_to_mix()
-        self._lock = threading.Lock()
         self._journal = journal = Journal(names)
         self._written = self._reported = 0.0
         self._complaints: dict[str, str] = {}
-        telemetry = Telemetry()
+        self._runtime = Runtime(Metrics("podberth_record"))
+        self._informers = informers = Informers(self._runtime, api)
+        informers.add(NAMESPACES, journal.namespace_store)
+        informers.add(SERVICES, journal.service_store)
+        informers.add(NODES, journal.node_store)
+        informers.add(PODS, journal.pod_store)
 
-        def feed(resource: str, kind: Any, *store: Any, query: Query | None = None) -> Feed[Any]:
-            locked: LockedStore[Any] = LockedStore(self._lock, *store)
-            return Feed(api=api, resource=resource, kind=kind, store=locked, telemetry=telemetry, query=query)
-
-        spaces, services = journal.namespaces, journal.services
-        unfinished = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
-        # In this order, because each pod is read against all the others.
-        self._feeds = [
-            feed("namespaces", Object, spaces.by_uid, spaces.put, spaces.drop),
-            feed("services", Service, services.by_uid, services.put, services.drop),
-            feed("nodes", Node, journal.nodes, journal.put_node, journal.drop_node),
-            feed("pods", Pod, journal.pods, journal.put_pod, journal.drop_pod, query=unfinished),
-        ]
-
-    def run(self, stop: threading.Event, *, seconds: float) -> bool:
+    def run(self, *, seconds: float) -> bool:
         """Record until told to stop or the time is up. Return whether the end is on disk."""
-        for feed in self._feeds:
-            _spawn(partial(feed.run, stop))
-            while not feed.listed.wait(0.05):
-                if stop.is_set():
-                    return False
-        # A laptop's sleep counts, which the monotonic clock would leave out.
-        deadline = time.time() + seconds
-        self._save()
-        _spawn(partial(self._poll, stop))
-        while (left := deadline - time.time()) > 0 and not stop.wait(min(WRITE_SECONDS, left)):
+        runtime = self._runtime
+        with runtime.running():
+            if not self._informers.start():
+                return False
+            # A laptop's sleep counts, which the monotonic clock would leave out.
+            deadline = time.time() + seconds
             self._save()
-        stop.set()
+            runtime.repeat("usage", self._poll, every=self._usage_interval)
+            while (left := deadline - time.time()) > 0 and not runtime.stop.wait(min(WRITE_SECONDS, left)):
+                self._save()
         self._save(last=True)
         return self._writer.is_open
 
@@ -98,9 +83,9 @@ class Recorder:
 
     def _save(self, *, last: bool = False) -> None:
         writer, journal = self._writer, self._journal
-        following = all(feed.synced for feed in self._feeds)
+        following = self._informers.synced
         self._complain("cluster", "" if following else "lost touch with the cluster; this time is a gap")
-        with self._lock:
+        with journal.lock:
             now, new = journal.now(), journal.take()
             begins = following and (writer.is_full or not writer.is_open)
             opening = journal.opening(now) if begins else []
@@ -121,26 +106,22 @@ class Recorder:
         if writer.is_open and (last or now - self._reported >= _PROGRESS_SECONDS):
             self._reported = now
             size = sum(path.stat().st_size for path in segments(writer.folder).values()) / MIB
-            log.info(
-                "recording %d nodes and %d pods; %.1f MiB on disk",
-                len(journal.nodes),
-                len(journal.pods),
-                size,
-            )
+            nodes, pods = len(journal.nodes), len(journal.pods)
+            log.info("recording %d nodes and %d pods; %.1f MiB on disk", nodes, pods, size)
 
-    def _poll(self, stop: threading.Event) -> None:
-        while not stop.is_set():
-            started, samples, failure = time.monotonic(), [], ""
-            for kind in (NodeMetrics, PodMetrics):
-                try:
-                    samples.append(read_samples(self._api, kind))
-                except Exception as error:  # This thread must outlive any fault.
-                    samples.append({})
-                    failure = f"no usage is recorded (is metrics-server installed?): {error}"
-            self._complain("usage", failure)
-            with self._lock:
-                self._journal.put_usage(*samples)
-            stop.wait(max(self._usage_interval - (time.monotonic() - started), self._usage_interval / 4))
+    def _poll(self) -> None:
+        """Record the samples that the extender would use."""
+        fresh: dict[str, list[Sample]] = {"nodes": [], "pods": []}
+        failure = ""
+        for resource in fresh:
+            samples = read_usage(self._api, resource, self._runtime.counters.of(resource).unreadable.inc)
+            try:
+                fresh[resource] = [each for each in samples if abs(time.time() - each.taken) <= USAGE_MAX_AGE]
+            except ApiError as error:
+                failure = f"no usage is recorded (is metrics-server installed?): {error}"
+        self._complain("usage", failure)
+        with self._journal.lock:
+            self._journal.put_usage(**fresh)
 
     def _complain(self, subject: str, message: str) -> None:
         """Log a trouble when it starts and when it ends. An empty message means all is well."""
@@ -149,7 +130,3 @@ class Recorder:
         elif not message and self._complaints.get(subject):
             log.info("the trouble with the %s is over", subject)
         self._complaints[subject] = message
-
-
-def _spawn(work: Callable[[], None]) -> None:
-    threading.Thread(target=work, daemon=True).start()

@@ -12,12 +12,11 @@ from podberth_model.errors import InputError
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, VERSION, Header
 from podberth_model.recording.writer import Writer
-from podberth_scheduler.kube.objects import Object, Service
+from podberth_scheduler.kube.objects import Node, Object, Pod, Service
 from podberth_scheduler.kube.quantities import QuantityError
 from podberth_scheduler.recorder.documents import read_documents
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.recorder.names import Names
-from podberth_scheduler.recorder.objects import Node, Pod
 
 _HOW = "make one with `kubectl get nodes,pods -A -o json`"
 _SUFFIXES = (".json", ".yaml", ".yml", ".gz")
@@ -122,11 +121,7 @@ def _convert(item: dict[str, Any], struct: type[Object]) -> Object:
         raise msgspec.ValidationError("it has no metadata.name")
     if isinstance(made, Pod) and not made.spec.containers:
         raise msgspec.ValidationError("it has no spec.containers")
-    if (
-        isinstance(made, Node)
-        and not made.status.allocatable
-        and "allocatable" not in (item.get("status") or ())
-    ):
+    if isinstance(made, Node) and "allocatable" not in (item.get("status") or ()):
         raise msgspec.ValidationError("it has no status.allocatable")
     # At one moment names are unique, and an edited file may lack UIDs or repeat them.
     namespace = metadata.namespace or "default"

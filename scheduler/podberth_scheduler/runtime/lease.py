@@ -1,14 +1,14 @@
 """Leader election on a Lease. Needs `get`, `create` and `update` on it."""
 
 import logging
-import math
 import socket
-import threading
 import time
 import uuid
 
-from podberth_scheduler.kube.api import ApiError
-from podberth_scheduler.runtime.writes import CONFLICT, Json, Writer, timestamp
+from podberth_scheduler.kube.api import CONFLICT, ApiError, ApiServer
+from podberth_scheduler.kube.objects import Json
+from podberth_scheduler.runtime.settings import ControllerSettings
+from podberth_scheduler.runtime.writes import Writer, timestamp
 
 log = logging.getLogger(__name__)
 
@@ -18,13 +18,13 @@ _TRUSTED_SHARE = 2 / 3  # A leader stops this far into its lease, well before an
 class Elector:
     """Clocks are never compared: a lease has run out when we have seen it unchanged for its length."""
 
-    def __init__(self, writer: Writer, *, namespace: str, name: str, seconds: float) -> None:
+    def __init__(self, api: ApiServer, settings: ControllerSettings) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
-        self._writer = writer
-        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
-        self._name = name
-        self._path = f"{self._collection}/{name}"
-        self._seconds = seconds
+        self.interval = settings.lease_seconds / 7  # Between steps.
+        self._name, self._seconds = settings.lease_name, settings.lease_seconds
+        self._writer = Writer(api, timeout=max(self._seconds / 3, 2))
+        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{settings.lease_namespace}/leases"
+        self._path = f"{self._collection}/{self._name}"
         self._until = 0.0
         self._seen: tuple[str, float] = ("", 0.0)  # A resourceVersion, and when it was first read.
 
@@ -32,20 +32,11 @@ class Elector:
     def leading(self) -> bool:
         return time.monotonic() < self._until
 
-    def run(self, stop: threading.Event) -> None:
-        while not stop.is_set():
-            try:
-                self.step()
-            except Exception as error:  # This thread must outlive any fault.
-                log.warning("cannot reach the Lease: %s", error, exc_info=not isinstance(error, ApiError))
-            stop.wait(self._seconds / 7)
-
     def step(self) -> None:
         """Takes or renews the lease, if it may."""
         started = time.monotonic()
-        lease = self._writer.read(self._path)
         try:
-            if lease is None:
+            if (lease := self._writer.read(self._path)) is None:
                 self._writer.create(
                     self._collection, {"metadata": {"name": self._name}, "spec": self._claim({})}
                 )
@@ -56,12 +47,12 @@ class Elector:
                 return
         except ApiError as error:
             if error.status != CONFLICT:  # That only means another replica was quicker.
-                raise
+                log.warning("cannot reach the Lease: %s", error)
         else:
             self._until = started + _TRUSTED_SHARE * self._seconds
 
     def release(self) -> None:
-        """Lets the next replica take over at once. Call it when `run` and all work have ended."""
+        """Lets the next replica take over at once. Call it when the steps and all work have ended."""
         self._until = 0.0
         try:
             lease = self._writer.read(self._path)
@@ -81,5 +72,5 @@ class Elector:
         now = timestamp(micro=True)
         if spec.get("holderIdentity") != self.identity:
             spec = spec | {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
-        held = {"holderIdentity": self.identity, "leaseDurationSeconds": math.ceil(self._seconds)}
+        held = {"holderIdentity": self.identity, "leaseDurationSeconds": self._seconds}
         return spec | held | {"renewTime": now}

@@ -1,43 +1,60 @@
-"""The settings and flags that every controller has."""
+"""The flags and checks that several commands share. A command's settings are a dataclass of its flags."""
 
-from dataclasses import dataclass, fields
+import math
+import re
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated
 
-import typer
+from typer import BadParameter, Option
 
-from podberth_scheduler.runtime import options
-
-
-@dataclass(frozen=True, kw_only=True)
-class ControlSettings:
-    lease_name: str
-    lease_namespace: str = "kube-system"
-    lease_seconds: int = 15
-    leader_elect: bool = True
-    metrics_host: str = "127.0.0.1"
-    metrics_port: int | None = None
-
-    @classmethod
-    def of(cls, context: typer.Context) -> Self:
-        """Read the flags of the same names."""
-        return cls(**{field.name: context.params[field.name] for field in fields(cls)})
+USAGE_INTERVAL, USAGE_MAX_AGE = 15.0, 180.0  # seconds
+_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 
-def _host(value: str) -> str:
-    if not value.strip():  # To a socket, that means every interface.
-        raise typer.BadParameter("the address is empty.")
+def is_name(text: str) -> bool:
+    return _NAME.fullmatch(text) is not None
+
+
+def check_name(value: str | None) -> str | None:
+    if value is not None and not is_name(value):
+        raise BadParameter(f"{value[:80]!r} is not a Kubernetes name.")
     return value
 
 
-Kubeconfig = Annotated[
-    Path | None, typer.Option(help="Default: $KUBECONFIG, the pod's service account, then ~/.kube/config.")
-]
-LeaderElect = Annotated[bool, typer.Option(help="Whether replicas elect a leader.")]
-LeaseName = Annotated[str, typer.Option(help="The leader's Lease.", callback=options.name)]
-LeaseNamespace = Annotated[str, typer.Option(help="The Lease's namespace.", callback=options.name)]
-LeaseSeconds = Annotated[int, typer.Option(help="How long a silent leader keeps the Lease.", min=1, max=3600)]
-MetricsHost = Annotated[str, typer.Option(help="Address of --metrics-port.", callback=_host)]
+def check_address(value: str | None) -> str | None:
+    if value is not None and not value.strip():  # To a socket, an empty host means every interface.
+        raise BadParameter("the address is empty.")
+    return value
+
+
+def check_seconds(value: float) -> float:
+    if not (math.isfinite(value) and 0 < value <= 86_400):
+        raise BadParameter(f"{value:g} is not a number of seconds above 0 and up to 86400.")
+    return value
+
+
+KUBECONFIG_HELP = "The cluster. Default: $KUBECONFIG, the pod's service account, then ~/.kube/config."
+Kubeconfig = Annotated[Path | None, Option(help=KUBECONFIG_HELP)]
+LeaderElect = Annotated[bool, Option(help="Whether replicas elect a leader.")]
+LeaseName = Annotated[str, Option(help="The leader's Lease.", callback=check_name)]
 MetricsPort = Annotated[
-    int | None, typer.Option(help="Serve /healthz, /readyz and /metrics here.", min=1, max=65535)
+    int | None, Option(help="Serve /healthz, /readyz and /metrics on this port.", min=1, max=65535)
 ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ControllerSettings:
+    kubeconfig: Kubeconfig = None
+    leader_elect: LeaderElect = True
+    lease_name: LeaseName = ""
+    lease_namespace: Annotated[str, Option(help="The Lease's namespace.", callback=check_name)] = (
+        "kube-system"
+    )
+    lease_seconds: Annotated[
+        int, Option(help="How long a silent leader keeps the Lease.", min=1, max=3600)
+    ] = 15
+    metrics_host: Annotated[str, Option(help="Address of --metrics-port.", callback=check_address)] = (
+        "127.0.0.1"
+    )
+    metrics_port: MetricsPort = None

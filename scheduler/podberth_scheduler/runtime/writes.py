@@ -2,16 +2,11 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-import msgspec
-
-from podberth_scheduler.kube.api import ApiError, ApiServer, Query
-from podberth_scheduler.kube.objects import DECODE_ERRORS
-
-Json = dict[str, Any]
-
-NOT_FOUND, CONFLICT = 404, 409
+from podberth_scheduler.kube.api import NOT_FOUND, ApiError, ApiServer, Query
+from podberth_scheduler.kube.objects import Json
 
 
 def timestamp(*, micro: bool = False) -> str:
@@ -26,13 +21,12 @@ class Writer:
     """
 
     def __init__(self, api: ApiServer, *, timeout: float = 10.0) -> None:
-        self._api = api
-        self._timeout = timeout
+        self._call = partial(api.send, timeout=timeout)
 
     def read(self, path: str, query: Query | None = None) -> Json | None:
         """The object as it is now, past every cache. None if there is none."""
         try:
-            return self._call("GET", path, None, query)
+            return self._call("GET", path, query=query)
         except ApiError as error:
             if error.status == NOT_FOUND:
                 return None
@@ -54,20 +48,10 @@ class Writer:
     def patch_status(self, path: str, status: Mapping[str, Any], *, version: str | None) -> Json:
         return self.patch(f"{path}/status", {"status": status}, version=version)
 
-    def delete(
-        self, path: str, *, uid: str, version: str | None = None, propagation: str = "Background"
-    ) -> None:
+    def delete(self, path: str, *, uid: str) -> None:
         """Deletes that very object and its dependents. One that is already gone is no error."""
-        preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
         try:
-            self._call("DELETE", path, {"preconditions": preconditions, "propagationPolicy": propagation})
+            self._call("DELETE", path, {"preconditions": {"uid": uid}, "propagationPolicy": "Background"})
         except ApiError as error:
             if error.status != NOT_FOUND:
                 raise
-
-    def _call(self, method: str, path: str, body: object, query: Query | None = None) -> Json:
-        try:
-            answer = self._api.send(method, path, body, timeout=self._timeout, query=query)
-            return msgspec.json.decode(answer, type=Json)
-        except DECODE_ERRORS as error:
-            raise ApiError(f"{path} did not answer with an object: {error}") from error

@@ -1,10 +1,10 @@
-"""The cache's lock."""
+"""The lock of a cluster view."""
 
 import threading
 import time
 
 
-class CacheLock:
+class ViewLock:
     """Background threads use it in a `with`. A webhook uses `acquire_first`, and goes before them.
 
     Python's own lock is not fair: a thread that takes it once for each pod of a list can keep it for seconds.

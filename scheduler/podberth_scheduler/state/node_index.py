@@ -1,12 +1,11 @@
 """Nodes' labels and taints, as arrays by cluster row."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from podberth_scheduler.kube.objects import Labels, Taint
+from podberth_scheduler.kube.eligibility import SOFT, NodeInfo
 
 Rows = NDArray[np.int32]
 
@@ -14,33 +13,20 @@ _UNSET = -1
 _MAX_COLUMNS = 256
 
 
-@dataclass(frozen=True, slots=True)
-class NodeFacts:
-    name: str
-    labels: Labels
-    taints: tuple[Taint, ...]
-
-    @property
-    def discouraged(self) -> bool:
-        return any(taint.effect == "PreferNoSchedule" for taint in self.taints)
-
-
 class NodeIndex:
     """Answers a question about many nodes at array speed, by asking each node once until it changes."""
 
     def __init__(self) -> None:
-        self._facts: dict[int, NodeFacts] = {}
+        self._facts: dict[int, NodeInfo] = {}
         self._columns: dict[Hashable, Rows] = {}
         self._domains: dict[str, tuple[Rows, dict[str | None, int]]] = {}  # By label: its column and codes.
         self._size = 0
         self.discouraged: set[int] = set()  # Rows with a PreferNoSchedule taint.
 
-    def put(self, row: int, facts: NodeFacts) -> None:
-        if self._facts.get(row) == facts:
-            return
+    def put(self, row: int, facts: NodeInfo) -> None:
         self._facts[row] = facts
         self.discouraged.discard(row)
-        if facts.discouraged:
+        if any(taint.effect in SOFT for taint in facts.taints):
             self.discouraged.add(row)
         if row >= self._size:
             self._size = 2 * row + 64
@@ -57,7 +43,7 @@ class NodeIndex:
         del self._facts[row]
         self.discouraged.discard(row)
 
-    def ask(self, question: Hashable, answer: Callable[[NodeFacts], int], rows: Rows) -> Rows:
+    def ask(self, question: Hashable, answer: Callable[[NodeInfo], int], rows: Rows) -> Rows:
         """`answer` (zero or more) for each row. Equal questions must have equal answers."""
         column = self._columns.pop(question, None)
         if column is None:

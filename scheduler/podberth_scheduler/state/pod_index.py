@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from podberth_scheduler.kube.objects import Labels, Owner, Pod, PodTerm, Struct
+from podberth_scheduler.kube.objects import Labels, Pod, PodTerm, Struct
 from podberth_scheduler.kube.selectors import Selector, SelectorIndex, matches, selector_of
+from podberth_scheduler.state.namespaces import Namespaces
 from podberth_scheduler.state.node_index import Rows
 
 # Not a legal label key, so it clashes with none. It lets a selector name the pods of one controller.
@@ -29,19 +30,22 @@ class Term(NamedTuple):
     namespaces: tuple[str, ...]
     namespace_selector: Selector | None
 
+    @classmethod
+    def of(cls, term: PodTerm, namespace: str) -> "Term":
+        """The term, with no weight, of a pod in this namespace."""
+        across = None if term.namespace_selector is None else selector_of(term.namespace_selector)
+        namespaces = term.namespaces or ((namespace,) if across is None else ())
+        return cls(0, term.topology_key, selector_of(term.label_selector), namespaces, across)
+
     def covers(self, namespace: str, labels: Mapping[str, str]) -> bool:
         return namespace in self.namespaces or (
             self.namespace_selector is not None and matches(self.namespace_selector, labels)
         )
 
 
-def controller_of(pod: Pod) -> Owner | None:
-    return next((owner for owner in pod.metadata.owner_references or () if owner.controller), None)
-
-
 def spreading_controller(pod: Pod) -> str | None:
     """The pod's controller, if it is of a kind whose pods kube-scheduler spreads by default."""
-    owner = controller_of(pod)
+    owner = pod.controller
     return f"{owner.kind}/{owner.name}" if owner and owner.kind in _SPREAD_KINDS else None
 
 
@@ -58,9 +62,7 @@ def affinity_terms(pod: Pod, *, placed: bool) -> tuple[Term, ...]:
         weighted += [(_HARD_AFFINITY_WEIGHT, term) for term in affinity.pod_affinity.required or ()]
     weights: dict[Term, int] = {}  # A term that is given twice counts twice.
     for weight, term in weighted:
-        across = None if term.namespace_selector is None else selector_of(term.namespace_selector)
-        namespaces = term.namespaces or ((pod.metadata.namespace,) if across is None else ())
-        key = Term(0, term.topology_key, selector_of(term.label_selector), namespaces, across)
+        key = Term.of(term, pod.metadata.namespace)
         weights[key] = weights.get(key, 0) + weight
     return tuple(term._replace(weight=weight) for term, weight in weights.items())
 
@@ -147,9 +149,12 @@ class PodIndex:
         """The node has appeared at this row, or has gone (-1)."""
         self._rows[list(self._on_node.get(node, ()))] = row
 
-    @property
-    def namespaces(self) -> Iterable[str]:
-        return self._in_namespace
+    def rows_matching(self, term: Term, namespaces: Namespaces) -> Rows:
+        """The node row of each pod that an affinity term counts."""
+        covered: Iterable[str] = term.namespaces
+        if term.namespace_selector is not None:
+            covered = [name for name in self._in_namespace if term.covers(name, namespaces.labels(name))]
+        return self.rows_of(term.selector, covered, terminating=True)
 
     def rows_of(self, selector: Selector, namespaces: Iterable[str], *, terminating: bool) -> Rows:
         """The node row of each matching pod. `terminating` says whether pods being deleted count."""

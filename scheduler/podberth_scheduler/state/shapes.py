@@ -5,13 +5,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from podberth_model.placement import cluster
-from podberth_scheduler.kube.objects import Node, Pod
-from podberth_scheduler.kube.requests import Amounts, amounts, pod_requests
+from podberth_scheduler.kube.eligibility import NodeInfo
+from podberth_scheduler.kube.objects import Pod
+from podberth_scheduler.kube.requests import GPU_ENDINGS, Amounts, devices, whole
 from podberth_scheduler.kube.selectors import matches, required_node_terms
-from podberth_scheduler.state.pod_index import controller_of
 
-# Whole or time-sliced devices, of any vendor: nvidia.com/gpu, nvidia.com/gpu.shared, amd.com/gpu.
-_GPU_ENDINGS = ("/gpu", "/gpu.shared")
 _PRODUCT_LABELS = (
     "nvidia.com/gpu.product",
     "amd.com/gpu.product-name",
@@ -33,24 +31,20 @@ class Card(NamedTuple):
         return " ".join([*self.resources, *(f"{key}={value}" for key, value in self.product)])
 
 
-class NodeShape(NamedTuple):
-    allocatable: cluster.Resources
-    pod_slots: int
-    card: Card
+def card_of(node: NodeInfo) -> Card:
+    gpus = _gpu_resources(node.allocatable)
+    return Card(
+        gpus, tuple((key, node.labels[key]) for key in _PRODUCT_LABELS if gpus and key in node.labels)
+    )
 
 
-def node_shape(node: Node) -> NodeShape:
-    room = amounts(node.status.allocatable)
-    gpus = _gpu_resources(room)
-    labels = node.metadata.labels or {}
-    product = tuple((key, labels[key]) for key in _PRODUCT_LABELS if gpus and key in labels)
-    return NodeShape(_resources(room), _whole(room.get("pods", 0)), Card(gpus, product))
+def pod_slots(node: NodeInfo) -> int:
+    return whole(node.allocatable.get("pods", 0))
 
 
-def pod_shape(pod: Pod, cards: frozenset[Card]) -> cluster.Pod:
+def pod_shape(pod: Pod, requests: Amounts, cards: frozenset[Card] = frozenset()) -> cluster.Pod:
     """`cards` are the kinds of GPU node that the cluster has."""
-    requests = pod_requests(pod)
-    owner = controller_of(pod)
+    owner = pod.controller
     daemon = owner is not None and owner.kind in ("DaemonSet", "Node")  # A Node owns its static pods.
     card_models = _card_models(pod, _gpu_resources(requests), cards)
     return _shared_shape(tuple(requests.items()), _workload(pod), daemon, card_models)
@@ -61,28 +55,24 @@ def _shared_shape(
     requests: tuple[tuple[str, int], ...], owner: str, daemon: bool, card_models: frozenset[str]
 ) -> cluster.Pod:
     """Replicas share one object."""
-    return cluster.Pod(_resources(dict(requests)), owner=owner, daemon=daemon, card_models=card_models)
-
-
-def _whole(thousandths: int) -> int:
-    return -(-thousandths // 1000)
+    return cluster.Pod(resources_of(dict(requests)), owner=owner, daemon=daemon, card_models=card_models)
 
 
 def _gpu_resources(held: Amounts) -> tuple[str, ...]:
-    return tuple(sorted(name for name, amount in held.items() if amount and name.endswith(_GPU_ENDINGS)))
+    return tuple(name for name in devices(held) if name.endswith(GPU_ENDINGS))
 
 
-def _resources(held: Amounts) -> cluster.Resources:
-    extended = {name: _whole(amount) for name, amount in held.items() if amount and "/" in name}
+def resources_of(held: Amounts) -> cluster.Resources:
+    extended = {name: whole(amount) for name, amount in held.items() if amount and "/" in name}
     gpus = sum(extended.pop(name) for name in _gpu_resources(held)) if extended else 0
     return cluster.Resources(
-        cpu=held.get("cpu", 0), memory=_whole(held.get("memory", 0)), gpus=gpus, extended=extended
+        cpu=held.get("cpu", 0), memory=whole(held.get("memory", 0)), gpus=gpus, extended=extended
     )
 
 
 def _workload(pod: Pod) -> str:
     """Names the pods that run the same thing, across a Deployment's roll-outs and a CronJob's runs."""
-    owner = controller_of(pod)
+    owner = pod.controller
     if owner is None or owner.kind == "Node":
         return ""
     name = owner.name

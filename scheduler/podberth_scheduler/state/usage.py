@@ -1,43 +1,20 @@
-"""Polls metrics.k8s.io, and hands the cache the samples that are fresh."""
+"""Polls metrics.k8s.io, and hands a view the samples that are fresh."""
 
 import logging
 import threading
 import time
 from array import array
-from collections.abc import Iterator
-from datetime import datetime
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from podberth_model.compiled import Floats
-from podberth_scheduler.extender.cache import Cache
-from podberth_scheduler.extender.metrics import Telemetry
-from podberth_scheduler.kube.api import ApiError, StreamingApi, streamed_items
-from podberth_scheduler.kube.objects import DECODE_ERRORS, ContainerMetrics, Struct, Time, Usage
-from podberth_scheduler.kube.quantities import QuantityError, measured
+from podberth_scheduler.kube.api import NOT_FOUND, Api, ApiError
+from podberth_scheduler.kube.informer import ApiCounters
+from podberth_scheduler.kube.usage import Sample, read_usage
+from podberth_scheduler.state.measured import MeasuredView
 
 log = logging.getLogger(__name__)
-
-_ROOT = "/apis/metrics.k8s.io/v1beta1"
-
-
-class _Name(Struct, frozen=True):
-    name: str = ""
-    namespace: str = ""
-
-
-class _Metrics(Struct, frozen=True):
-    """Of a node or of a pod. metrics-server sends a pod with no usable container with no time."""
-
-    metadata: _Name
-    timestamp: Time | None = None
-    usage: Usage | None = None
-    containers: tuple[ContainerMetrics, ...] | None = None
-
-
-_METRICS = msgspec.json.Decoder(_Metrics)
 
 
 class _Samples(NamedTuple):
@@ -53,57 +30,54 @@ class _Samples(NamedTuple):
 
 
 class UsagePoller:
-    def __init__(self, *, api: StreamingApi, cache: Cache, telemetry: Telemetry, max_age: float) -> None:
+    def __init__(self, api: Api, view: MeasuredView, counters: ApiCounters, *, max_age: float) -> None:
         self.polled = threading.Event()
         self.measured_nodes: frozenset[str] = frozenset()
-        self._api = api
-        self._cache = cache
-        self._telemetry = telemetry
-        self._max_age = max_age
+        self.available = False  # Whether the last poll of the nodes succeeded.
+        self.age = 0.0  # Of the oldest node sample in use, when it was polled.
+        self._api, self._view, self._max_age = api, view, max_age
+        self._counters = {resource: counters.of(f"{resource}.metrics") for resource in ("nodes", "pods")}
         # After a failed poll these serve until they are too old.
         self._samples = dict.fromkeys(("nodes", "pods"), _Samples([], np.empty((0, 3))))
         self._failing: set[str] = set()
         self._recorded = time.monotonic()
 
-    def run(self, stop: threading.Event, *, interval: float) -> None:
-        while not stop.is_set():
-            try:
-                self.poll()
-            except Exception:  # This thread must outlive any fault.
-                log.exception("the usage poll failed")
-            self.polled.set()
-            stop.wait(interval)
-
     def poll(self) -> None:
-        for resource in self._samples:
-            self._refresh(resource)
+        try:
+            for resource in self._samples:
+                self._refresh(resource)
+            self._record()
+        finally:
+            self.polled.set()
+
+    def _record(self) -> None:
         now = time.time()
         nodes, pods = (samples.fresh(now, self._max_age) for samples in self._samples.values())
         started, self._recorded = self._recorded, time.monotonic()
-        cache, cluster = self._cache, self._cache.cluster
+        view, cluster = self._view, self._view.cluster
         # Looking up every pod takes too long to do under the lock, so it is done before and then checked.
         found = cluster.find_pods(pods.keys)
-        with cache.lock:
+        with view.lock:
             rows = cluster.rows(nodes.keys)
-            cache.sampled = np.zeros(len(cluster.state.nodes))
-            cache.sampled[rows[rows >= 0]] = taken = nodes.values[rows >= 0, 0]
+            view.sampled = np.zeros(len(cluster.state.nodes))
+            view.sampled[rows[rows >= 0]] = taken = nodes.values[rows >= 0, 0]
             cluster.record_samples(
                 rows, nodes.values[:, 1:], found.rows(), pods.values[:, 1:], seconds=self._recorded - started
             )
         self.measured_nodes = frozenset(name for name, row in zip(nodes.keys, rows, strict=True) if row >= 0)
-        self._telemetry.usage_available.set("nodes" not in self._failing)
-        self._telemetry.usage_age.set(now - taken.min(initial=now))
+        self.available, self.age = "nodes" not in self._failing, now - taken.min(initial=now)
 
     def _refresh(self, resource: str) -> None:
-        keys, values = [], array("d")
+        keys, values, counters = [], array("d"), self._counters[resource]
         try:
-            for key, sample in self._read(resource):
-                keys.append(key)
-                values.extend(sample)
+            for sample in read_usage(self._api, resource, counters.unreadable.inc):
+                if key := sample.name if resource == "nodes" else self._uid(sample):
+                    keys.append(key)
+                    values.extend((sample.taken, sample.cpu, sample.memory))
         except ApiError as error:
-            self._telemetry.api_errors.labels(f"{resource}.metrics").inc()
+            counters.errors.inc()
             if resource not in self._failing:
-                hint = " (is metrics-server installed?)" if error.status in (404, 503) else ""
+                hint = " (is metrics-server installed?)" if error.status in (NOT_FOUND, 503) else ""
                 log.warning("no usage for %s, so working from their requests: %s%s", resource, error, hint)
             self._failing.add(resource)
         else:
@@ -112,24 +86,7 @@ class UsagePoller:
                 log.info("usage for %s is available again", resource)
             self._failing.discard(resource)
 
-    def _read(self, resource: str) -> Iterator[tuple[str, tuple[float, float, float]]]:
-        for raw in streamed_items(self._api, f"{_ROOT}/{resource}"):
-            try:
-                item = _METRICS.decode(raw)
-                parts = [item.usage] if item.usage else [each.usage for each in item.containers or ()]
-                if not parts or item.timestamp is None:
-                    continue
-                cpu = memory = 0.0
-                for part in parts:
-                    cpu, memory = cpu + measured(part.cpu), memory + measured(part.memory)
-            except (*DECODE_ERRORS, QuantityError):
-                self._telemetry.unreadable.labels(f"{resource}.metrics").inc()
-                continue
-            key = item.metadata.name if resource == "nodes" else self._uid(item.metadata, item.timestamp)
-            if key:
-                yield key, (item.timestamp.timestamp(), cpu * 1000, memory)
-
-    def _uid(self, name: _Name, taken: datetime) -> str | None:
-        pod = self._cache.bound_by_name.get((name.namespace, name.name))  # One look-up needs no lock.
+    def _uid(self, sample: Sample) -> str | None:
+        pod = self._view.bound_by_name.get((sample.namespace, sample.name))  # One look-up needs no lock.
         # A sample from before the pod was created is of an earlier pod with the same name.
-        return pod.uid if pod and (pod.created is None or taken >= pod.created) else None
+        return pod.uid if pod and sample.taken >= pod.created else None

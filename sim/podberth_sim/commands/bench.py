@@ -6,13 +6,12 @@ from typing import Annotated
 
 import msgspec
 import typer
-from rich.console import Console
 from rich.table import Table
 
+from podberth_model.commands import plain_console
 from podberth_model.errors import InputError
 from podberth_sim.lab.bench import latency, soak, tables, throughput
 from podberth_sim.lab.bench.fleet import PODS_A_NODE
-from podberth_sim.lab.controlplane import ControlPlaneError
 
 SIZES = [100, 1000, 5000]
 
@@ -56,25 +55,21 @@ def bench(
         )
     results: dict[str, object] = {}
     shown: list[Table] = []
-    try:
-        if Part.THROUGHPUT in chosen:
-            results["throughput"] = rates = throughput.measure(
-                sizes=sizes, pods=pods, rounds=rounds, percentages=percentage_of_nodes or [0]
-            )
-            shown += tables.of_throughput(rates)
-        if Part.LATENCY in chosen:
-            results["latency"] = times = latency.measure(
-                nodes=max(sizes), offered=min(offered, max(sizes)), calls=calls
-            )
-            shown += tables.of_latency(times)
-        if Part.SOAK in chosen:
-            results["soak"] = soaked = soak.measure(lifetimes=lifetimes)
-            shown += tables.of_soak(soaked)
-    except ControlPlaneError as error:
-        typer.echo(f"podberth-sim: {error}", err=True)
-        raise typer.Exit(1) from error
+    if Part.THROUGHPUT in chosen:
+        rates = throughput.measure(
+            sizes=sizes, pods=pods, rounds=rounds, percentages=percentage_of_nodes or [0]
+        )
+        results["throughput"] = rates
+        shown += tables.of_throughput(rates)
+    if Part.LATENCY in chosen:
+        times = latency.measure(nodes=max(sizes), offered=min(offered, max(sizes)), calls=calls)
+        results["latency"] = times
+        shown += tables.of_latency(times)
+    if Part.SOAK in chosen:
+        results["soak"] = soaked = soak.measure(lifetimes=lifetimes)
+        shown += tables.of_soak(soaked)
     if as_json:
         typer.echo(msgspec.json.encode(results).decode())
     else:
         for table in shown:
-            Console(highlight=False).print(table, "")
+            plain_console().print(table, "")

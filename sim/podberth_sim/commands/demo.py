@@ -6,15 +6,14 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from podberth_model.errors import InputError
+from podberth_model.errors import InputError, RunError
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
-from podberth_sim.lab.controlplane import ControlPlaneError
 from podberth_sim.lab.demo import report
 from podberth_sim.lab.demo.generated import generate
 from podberth_sim.lab.demo.outcome import Scheduler
 from podberth_sim.lab.demo.picture import picture
-from podberth_sim.lab.demo.runs import Contest, run_contest
+from podberth_sim.lab.demo.runs import Results, run_schedulers
 from podberth_sim.lab.demo.traced import draw_samples
 from podberth_sim.lab.demo.workload import Workload
 
@@ -39,38 +38,30 @@ def demo(
     load_model(model, PLACEMENT)  # Refuse a bad one now, and not after the baselines have run.
     out = Console(highlight=False)
     if trace is None:
-        contests = [_show(generate(seed), seed, model=model, out=out) for seed in range(seeds)]
+        runs = [_show(generate(seed), seed, model=model, out=out) for seed in range(seeds)]
     else:
         samples = draw_samples(trace, nodes, size=sample or ALL_SEEN, seeds=range(seeds))
-        contests = [_show(each.workload, seed, model=model, out=out) for seed, each in enumerate(samples)]
+        runs = [_show(each.workload, seed, model=model, out=out) for seed, each in enumerate(samples)]
         with Console(stderr=True).status("Simulating the same pods and nodes"):
             simulated = [{name: each.simulate(name, model=model) for name in Scheduler} for each in samples]
-        out.print(report.stranding([contest.outcomes for contest in contests], simulated))
+        out.print(report.stranding([results.outcomes for results in runs], simulated))
         if len(samples[0].workload.nodes) > ALL_SEEN:
             out.print(f"Above {ALL_SEEN} nodes kube-scheduler offers only some; the simulator saw all.")
-    if not all(contest.decisions.by_network for contest in contests):
-        raise _failure("too many decisions were not the network's, so these figures do not show the model")
+    if not all(results.decisions.by_network for results in runs):
+        raise RunError("too many decisions were not the network's, so these figures do not show the model")
 
 
-def _show(workload: Workload, seed: int, *, model: str, out: Console) -> Contest:
+def _show(workload: Workload, seed: int, *, model: str, out: Console) -> Results:
     out.print(
         f"[bold]{len(workload.pods)} pods, {len(workload.nodes)} nodes, {workload.gpus} GPUs[/] "
         f"(seed {seed}), on a real local Kubernetes control plane\n"
     )
-    try:
-        contest = run_contest(workload, model=model, console=Console(stderr=True, highlight=False))
-    except ControlPlaneError as error:
-        raise _failure(str(error)) from error
+    results = run_schedulers(workload, model=model, console=Console(stderr=True, highlight=False))
     for part in (
-        picture(contest.outcomes),
-        report.figures(contest.outcomes),
-        report.who_decided(contest.decisions),
+        picture(results.outcomes),
+        report.figures(results.outcomes),
+        report.who_decided(results.decisions),
     ):
         out.print(part)
         out.print()
-    return contest
-
-
-def _failure(message: str) -> typer.Exit:
-    typer.echo(f"podberth-sim: {message}", err=True)
-    return typer.Exit(1)
+    return results

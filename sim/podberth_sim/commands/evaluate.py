@@ -8,16 +8,16 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from podberth_sim.catalogue import SCENARIOS, open_scenarios
-from podberth_sim.commands.options import Dask, Workers, with_scenario_options
+from podberth_model.commands import with_flags
+from podberth_sim.catalogue import OPTIONS, SCENARIOS, open_scenarios
 from podberth_sim.evaluation import compare
-from podberth_sim.executors import open_executor
+from podberth_sim.executors import Dask, Workers, open_executor
 from podberth_sim.report.learning import learning_curves
 from podberth_sim.report.page import check_destination, write_page
 from podberth_sim.report.tables import print_sections, table_sections
 
 
-@with_scenario_options
+@with_flags(OPTIONS.values())
 def evaluate(
     scenario: Annotated[str, Argument(help=f"One of {', '.join(SCENARIOS)}.")],
     policy: Annotated[

@@ -9,15 +9,16 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
+from podberth_model.commands import with_flags
 from podberth_model.errors import InputError
 from podberth_model.network.folder import Manifest, load_model, locate, save_model
 from podberth_model.placement.shortlist import DEFAULT_SIZE
-from podberth_sim.catalogue import SCENARIOS, open_scenarios
-from podberth_sim.commands.options import Dask, Workers, with_scenario_options
-from podberth_sim.executors import open_executor
+from podberth_sim.catalogue import OPTIONS, SCENARIOS, open_scenarios
+from podberth_sim.executors import Dask, Workers, open_executor
 from podberth_sim.placement.ablations import Ablation
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
 from podberth_sim.seeds import Purpose, generator
+from podberth_sim.training.algorithms import new_trainer
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.run import CHECKPOINT, Budget, run_training
 from podberth_sim.training.task import Request, first_weights
@@ -29,7 +30,7 @@ MAX_LAYERS, MAX_UNITS = 8, 512  # so that the files stay under the size limit of
 _NOT_SETTINGS = ("out", "workers", "dask")
 
 
-@with_scenario_options
+@with_flags(OPTIONS.values())
 def train(
     context: Context,
     scenarios: Annotated[
@@ -40,7 +41,7 @@ def train(
         Path, Option(help="The model folder to write. An unfinished run in it is resumed.")
     ] = Path("runs/model"),
     algorithm: Annotated[
-        str | None, Option(metavar="es|dqn|ppo", help="The default is the scenario's best.")
+        str | None, Option(metavar="es|dqn|ppo", help="es, dqn or ppo. Default: the scenario's best.")
     ] = None,
     minutes: Annotated[
         float | None, Option(help=f"How long to train. The default is {DEFAULT_MINUTES:g}.")
@@ -48,7 +49,7 @@ def train(
     steps: Annotated[
         int | None, Option(min=1, help="Train this many steps instead, which is repeatable.")
     ] = None,
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: Annotated[int, Option(min=0, help="Seeds every random draw.")] = 0,
     objective: Annotated[str | None, Option(help="For placement, pack (the default) or balance.")] = None,
     hot_price: Annotated[
         float | None,
@@ -82,7 +83,7 @@ def train(
         Ablation | None, Option(help="Take one idea out, to measure it. Such a model cannot be served.")
     ] = None,
     validation_episodes: Annotated[
-        int, Option(min=1, help="For each scenario.")
+        int, Option(min=1, help="How many for each scenario.")
     ] = Budget.validation_episodes,
     workers: Workers = None,
     dask: Dask = None,
@@ -126,7 +127,7 @@ def train(
     budget = Budget(steps, minutes or (None if steps else DEFAULT_MINUTES), validation_episodes)
     settings = {name: str(value) for name, value in context.params.items() if name not in _NOT_SETTINGS}
     with open_executor(workers=workers, dask=dask) as executor:
-        trainer = method.trainer(plan.task, start, seed=seed, executor=executor)
+        trainer = new_trainer(method, plan.task, start, seed=seed, executor=executor)
         weights, record = run_training(
             trainer, plan.task, budget=budget, out=out, settings=settings, executor=executor
         )

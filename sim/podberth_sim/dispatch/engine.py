@@ -9,8 +9,9 @@ from podberth_model.dispatch.decision import COUNT, best_option, load, look_ahea
 from podberth_model.dispatch.fit import fits, spread
 from podberth_model.network.forward import Layers, forward
 from podberth_sim.dispatch.workload import Episode
+from podberth_sim.policies import LEARNED
 
-RANDOM, ROUND_ROBIN, FIRST_FIT, LEAST_LOAD, GREEDY, GREEDY_DEFER, LEARNED = range(7)
+RANDOM, ROUND_ROBIN, FIRST_FIT, LEAST_LOAD, GREEDY, GREEDY_DEFER = range(1, 7)
 
 
 class Rules(NamedTuple):
@@ -20,10 +21,10 @@ class Rules(NamedTuple):
     max_defer: int = 3  # steps
 
 
-class Player(NamedTuple):
+class Agent(NamedTuple):
     kind: int
     layers: Layers
-    explore: float  # the chance of a random choice
+    explore: float  # the chance of a random choice: a learned policy's parameter
     seed: int
 
 
@@ -89,9 +90,9 @@ def _record(log: Log, row: int, step: int, action: int, gains: Floats, allowed: 
 
 
 @allocating_kernel
-def run(episode: Episode, capacity: Floats, rules: Rules, player: Player, log: Log, out: Played) -> int:
+def run(episode: Episode, capacity: Floats, rules: Rules, agent: Agent, log: Log, out: Played) -> int:
     """Fill `out`, and return the number of steps until the last job has ended."""
-    np.random.seed(player.seed)
+    np.random.seed(agent.seed)
     first, jobs, count = episode.first_node, len(episode.arrival), len(capacity)
     free, used = episode.nodes.copy(), np.zeros((count, 2))
     homes = np.empty((jobs, episode.pods.max()), np.int64)
@@ -128,19 +129,19 @@ def run(episode: Episode, capacity: Floats, rules: Rules, player: Player, log: L
             request[0], request[1] = demand[0] / pods, demand[1] / pods
             if _find_room(free, first, request, pods, allowed):
                 allowed[count] = False
-                if player.kind >= GREEDY_DEFER:
+                if agent.kind in (GREEDY_DEFER, LEARNED):
                     left = max(rules.max_defer - (step - episode.arrival[job]), 0) / max(rules.max_defer, 1)
                     others = kept + queued - place - 1
                     allowed[count] = look_ahead(used, capacity, demand, left, others, loads, features)
-                if player.kind == RANDOM or (player.explore > 0 and np.random.random() < player.explore):
+                if agent.kind == RANDOM or (agent.explore > 0 and np.random.random() < agent.explore):
                     for option in range(count + 1):
                         gains[option] = np.random.random()
-                elif player.kind == LEARNED:
-                    forward(player.layers, features.reshape(-1, COUNT), values)
+                elif agent.kind == LEARNED:
+                    forward(agent.layers, features.reshape(-1, COUNT), values)
                     for option in range(count + 1):
                         gains[option] = values[2 * option + 1] - values[2 * option]
                 else:
-                    _baseline_gains(player.kind, used, capacity, demand, last, rules, gains)
+                    _baseline_gains(agent.kind, used, capacity, demand, last, rules, gains)
                 action = best_option(gains, allowed)
                 if logged < len(log.step):
                     _record(log, logged, step, action, gains, allowed, features)

@@ -1,44 +1,24 @@
 """Policies by name, and what an episode scores under one."""
 
-from pathlib import Path
-from typing import NamedTuple
-
 import numpy as np
 
 from podberth_model.compiled import Floats
-from podberth_model.dispatch.decision import COUNT, SCHEMA, SHIPPED_MODEL
+from podberth_model.dispatch.decision import COUNT
 from podberth_model.errors import InputError
-from podberth_model.network.folder import locate
 from podberth_model.network.forward import Layers
-from podberth_model.network.weights import Weights
 from podberth_sim.dispatch import engine
-from podberth_sim.dispatch.engine import Log, Played, Player, Rules
+from podberth_sim.dispatch.engine import Agent, Log, Played, Rules
 from podberth_sim.dispatch.workload import Episode
-from podberth_sim.policies import SHIPPED_POLICY, Rule, read_policy
+from podberth_sim.policies import Baselines, Policy
 
-BASELINES = {
-    "random": engine.RANDOM,
-    "round-robin": engine.ROUND_ROBIN,
-    "first-fit": engine.FIRST_FIT,
-    "least-load": engine.LEAST_LOAD,
-    "greedy": engine.GREEDY,
-    "greedy-defer": engine.GREEDY_DEFER,
+BASELINES: Baselines = {
+    "random": (engine.RANDOM, None),
+    "round-robin": (engine.ROUND_ROBIN, None),
+    "first-fit": (engine.FIRST_FIT, None),
+    "least-load": (engine.LEAST_LOAD, None),
+    "greedy": (engine.GREEDY, None),
+    "greedy-defer": (engine.GREEDY_DEFER, None),
 }
-
-
-class Policy(NamedTuple):
-    kind: int
-    weights: Weights = Weights.zeros(1, ())
-    explore: float = 0.0
-    folder: Path | None = None
-
-
-def parse_policy(text: str) -> Policy:
-    baselines = {name: (kind, None) for name, kind in BASELINES.items()}
-    shipped = {SHIPPED_POLICY: locate(SHIPPED_MODEL)}
-    if isinstance(found := read_policy(text, baselines, shipped, SCHEMA), Rule):
-        return Policy(found.kind)
-    return Policy(engine.LEARNED, found.weights_for(SCHEMA.names), folder=found.folder)
 
 
 def new_log(episode: Episode, rows: int) -> Log:
@@ -48,11 +28,11 @@ def new_log(episode: Episode, rows: int) -> Log:
 
 
 def play(episode: Episode, policy: Policy, rules: Rules, *, seed: int = 0, log: Log | None = None) -> Played:
-    player = Player(policy.kind, Layers.of(policy.weights), policy.explore, seed)
+    agent = Agent(policy.kind, Layers.of(policy.weights), policy.parameter, seed)
     capacity, jobs = np.add.reduceat(episode.nodes, episode.first_node[:-1]), len(episode.arrival)
     most = episode.steps + int(episode.duration.sum()) + 1  # as if they ran one at a time
     out = Played(np.full(jobs, -1), np.full(jobs, -1), np.empty((most, len(capacity), 2)))
-    steps = engine.run(episode, capacity, rules, player, log or new_log(episode, 0), out)
+    steps = engine.run(episode, capacity, rules, agent, log or new_log(episode, 0), out)
     if steps < 0:
         raise InputError("a job fits no cluster, even an empty one")
     return out._replace(shares=out.shares[:steps])

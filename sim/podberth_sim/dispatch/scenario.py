@@ -8,12 +8,13 @@ import numpy as np
 from typer import Option
 
 from podberth_model.dispatch.decision import SCHEMA, SHIPPED_MODEL
-from podberth_model.errors import InputError
+from podberth_model.network.folder import locate
 from podberth_sim.dispatch.engine import Rules
-from podberth_sim.dispatch.policies import BASELINES, Policy, measure, parse_policy, play, reward_terms
+from podberth_sim.dispatch.policies import BASELINES, measure, play, reward_terms
 from podberth_sim.dispatch.task import MAKESPAN_PRICE, TRAINING_STEPS, WAIT_PRICE, FederationTask
 from podberth_sim.dispatch.workload import STEPS, draw_episode
 from podberth_sim.evaluation import Comparison, Outcome
+from podberth_sim.policies import SHIPPED_POLICY, Policy, parse_policy
 from podberth_sim.report.charts import Series, chart
 from podberth_sim.report.page import Section
 from podberth_sim.scenario import Options, Scenario
@@ -67,7 +68,9 @@ class Federation(Scenario):
         self.rules = Rules(float(options.alpha), float(options.beta), float(options.gamma), options.max_defer)
 
     def policy(self, text: str) -> Policy:
-        return parse_policy(text)
+        return parse_policy(
+            text, BASELINES, dict.fromkeys((SHIPPED_POLICY, SHIPPED_MODEL), locate(SHIPPED_MODEL)), SCHEMA
+        )
 
     def run(self, policy: Policy, seed: int) -> Outcome:
         episode = draw_episode(generator(Purpose.EVALUATION, seed), self.clusters)
@@ -86,9 +89,7 @@ class Federation(Scenario):
 
     @classmethod
     def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:
-        for name, value in vars(request).items():
-            if value is not None:
-                raise InputError(f"--{name.replace('_', '-')} does not apply to federation")
+        request.refuse(cls.name, list(vars(request)))
         (scenario,) = scenarios
         fleets = (scenario.clusters,) if scenario.clusters else (None, 3)
         return Plan(

@@ -8,9 +8,10 @@ import numpy as np
 from podberth_model.compiled import Floats, Singles
 from podberth_model.dispatch.decision import SCHEMA
 from podberth_model.network.weights import Weights
-from podberth_sim.dispatch.engine import LEARNED, Log, Played, Rules
-from podberth_sim.dispatch.policies import Policy, measure, new_log, play, reward_terms
+from podberth_sim.dispatch.engine import Log, Played, Rules
+from podberth_sim.dispatch.policies import measure, new_log, play, reward_terms
 from podberth_sim.dispatch.workload import LONGEST, Episode, draw_episode
+from podberth_sim.policies import LEARNED, Policy
 from podberth_sim.training.task import Trajectory
 
 TRAINING_STEPS = 80
@@ -42,21 +43,16 @@ class FederationTask:
 
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
         episode = draw_episode(rng, self.fleets[family], TRAINING_STEPS)
-        scores = (
-            measure(episode, play(episode, Policy(LEARNED, each), self.rules), self.rules)
-            for each in networks
-        )
-        return np.array(
-            [
-                score["reward"]
-                - WAIT_PRICE * score["mean_wait"]
-                - MAKESPAN_PRICE * (score["makespan"] - episode.steps)
-                for score in scores
-            ]
-        )
+
+        def reward(weights: Weights) -> float:
+            score = measure(episode, play(episode, Policy(LEARNED, weights=weights), self.rules), self.rules)
+            overrun = score["makespan"] - episode.steps
+            return score["reward"] - WAIT_PRICE * score["mean_wait"] - MAKESPAN_PRICE * overrun
+
+        return np.array([*map(reward, networks)])
 
     def close_calls(self, family: int, rng: np.random.Generator, weights: Weights) -> Singles:
-        _, _, log = self._logged(family, rng, Policy(LEARNED, weights))
+        _, _, log = self._logged(family, rng, Policy(LEARNED, weights=weights))
         rows = np.flatnonzero((log.step >= 0) & (np.isfinite(log.gains).sum(axis=1) > 1))
         calls: Singles = log.features[rows[:, None], np.argsort(-log.gains[rows], axis=1)[:, :2]]
         return calls
@@ -65,7 +61,7 @@ class FederationTask:
         self, weights: Weights, explore: float, snapshots: int, family: int, rng: np.random.Generator
     ) -> Trajectory | None:
         """Play epsilon-greedily. A snapshot is a step's last decision, whose result is scored."""
-        episode, played, log = self._logged(family, rng, Policy(LEARNED, weights, explore))
+        episode, played, log = self._logged(family, rng, Policy(LEARNED, explore, weights))
         rows = np.flatnonzero(np.diff(log.step) > 0)[:snapshots]
         if len(rows) < 2:
             return None

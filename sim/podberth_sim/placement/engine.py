@@ -8,22 +8,7 @@ from podberth_model.compiled import kernel, subkernel
 from podberth_model.placement import demand
 from podberth_model.placement.constraints import count_rules
 from podberth_model.placement.node import NOWHERE, first_slot
-from podberth_sim.placement.episode import (
-    ARRIVE,
-    BIND,
-    CHECK,
-    END,
-    EVICT,
-    FIRST_POLL,
-    NODE,
-    PIN,
-    POLL,
-    RETRY,
-    SCALE,
-    STOP,
-    WAIT,
-    Event,
-)
+from podberth_sim.placement.episode import STOP, WAIT, Event, Kind
 from podberth_sim.placement.operations import (
     ANY_NODE,
     change_node,
@@ -60,8 +45,8 @@ def next_pod(world: World) -> bool:
         if clock.freed == NOWHERE or not clock.decides:
             clock.tried = clock.kept = clock.queued
         else:
-            clock.tried = clock.kept = waiting if event.kind == ARRIVE else 0
-        if event.kind == CHECK and clock.pauses:
+            clock.tried = clock.kept = waiting if event.kind == Kind.ARRIVE else 0
+        if event.kind == Kind.CHECK and clock.pauses:
             return False
 
 
@@ -97,34 +82,38 @@ def _apply(world: World, event: Event) -> int:
         for entry in range(len(clock.total)):
             clock.total[entry] += clock.rate[entry] * (event.scored - clock.scored)
     clock.time, clock.scored, freed = event.time, event.scored, NOWHERE
-    if clock.nodes_changed and kind != NODE:
+    if clock.nodes_changed and kind != Kind.NODE:
         demand.summarise(state.demand[0], state.nodes)
         clock.nodes_changed = False
-    if kind in (ARRIVE, PIN):
+    if kind in (Kind.ARRIVE, Kind.PIN):
         pod, workload = state.pods[subject], world.lifecycles[subject].workload
         if world.workloads[pod.owner] != workload:  # An earlier owner's history must not pass to this one.
             state.owners[pod.owner], world.workloads[pod.owner] = world.blank_owner[0], workload
         if not pod.daemon:
             demand.note(state.demand[0], state.nodes, pod)
-    if kind == ARRIVE:
+    if kind == Kind.ARRIVE:
         enqueue(world, subject)
-    elif kind == PIN or (kind == BIND and not clock.decides):
+    elif kind == Kind.PIN or (kind == Kind.BIND and not clock.decides):
         put(world, subject, world.lifecycles[subject].node, world.lifecycles[subject].slot)
-    elif kind == END:
+    elif kind == Kind.END:
         if world.pods[subject].phase == PLACED:
             freed = state.pods[subject].node
             take_off(world, subject)
         set_phase(clock, world.pods[subject], world.lifecycles[subject].size, AWAY)
-    elif kind in (FIRST_POLL, POLL):
+    elif kind in (Kind.FIRST_POLL, Kind.POLL):
         apply_poll(world, event)
-    elif kind == NODE:
+    elif kind == Kind.NODE:
         change = world.changes[subject]
         change_node(world, change)
         if clock.decides and change.pod_slots == 0 and state.nodes[change.node].work_pods > 0:
             clock.displaced += evict_from(world, change.node) * (event.scored > 0)
-    elif kind == EVICT and clock.decides:
+    elif kind == Kind.EVICT and clock.decides:
         evict_from(world, ANY_NODE)
-    elif kind == CHECK:
+    elif kind == Kind.CHECK:
         for entry in range(len(clock.total)):
             world.timeline[subject, entry] = clock.total[entry]
-    return ANY_NODE if kind in (ARRIVE, NODE, RETRY) or (kind == SCALE and scale(world)) else freed
+    return (
+        ANY_NODE
+        if kind in (Kind.ARRIVE, Kind.NODE, Kind.RETRY) or (kind == Kind.SCALE and scale(world))
+        else freed
+    )

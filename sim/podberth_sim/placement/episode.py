@@ -4,6 +4,7 @@ Traces and generated workloads become episodes here, and recordings in `replay.w
 """
 
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -15,11 +16,24 @@ from podberth_model.placement.node import ANY_CARD, CARD, EXTENDED, NOWHERE, Nod
 from podberth_model.placement.state import new_nodes, new_pods, open_nodes
 from podberth_sim.workloads.lists import POD_SLOTS, TICK_SECONDS, NodeList, PodList, Usage
 
-# Kinds of event. A policy places a pod after ARRIVE. PIN puts it where it really ran under any policy, and
-# BIND only when the recorded placements are played. EVICT takes all running pods off, and RETRY places them.
-END, NODE, PIN, FIRST_POLL, EVICT, POLL, RETRY, SCALE, ARRIVE, BIND, CHECK = range(11)
 # What becomes of a pod that fits nowhere.
 WAIT, DROP, STOP = range(3)
+
+
+class Kind(IntEnum):
+    """Of an event. In a recording, events at one instant go in this order."""
+
+    END = 0
+    NODE = 1
+    PIN = 2  # puts a pod where it really ran, under any policy
+    FIRST_POLL = 3
+    EVICT = 4  # takes all running pods off
+    POLL = 5
+    RETRY = 6  # places them again
+    SCALE = 7
+    ARRIVE = 8  # the policy places the pod
+    BIND = 9  # as PIN, but only when the recorded placements are played
+    CHECK = 10
 
 
 class Event:
@@ -112,11 +126,11 @@ class Episode:
         lifecycles, events = self.lifecycles.copy(), self.events.copy()
         given = lifecycles[: len(places)]
         given["node"], given["slot"], given["pinned"] = places[:, 0], places[:, 1], True
-        events["kind"][(events["kind"] == ARRIVE) & (events["subject"] < len(places))] = PIN
+        events["kind"][(events["kind"] == Kind.ARRIVE) & (events["subject"] < len(places))] = Kind.PIN
         return replace(self, lifecycles=lifecycles, events=events)
 
 
-def list_events(times: dict[int, Floats]) -> Table[Event]:
+def list_events(times: dict[Kind, Floats]) -> Table[Event]:
     """Return, unsorted, an event at each time of each kind. Subjects count from 0 within a kind."""
     events = new_table(Event, sum(map(len, times.values())))
     events["time"] = np.concatenate(list(times.values()))
@@ -127,7 +141,7 @@ def list_events(times: dict[int, Floats]) -> Table[Event]:
 
 def set_scored(events: Table[Event], scored: Floats) -> None:
     events["scored"] = scored
-    polls = np.flatnonzero((events["kind"] == POLL) | (events["kind"] == FIRST_POLL))
+    polls = np.flatnonzero((events["kind"] == Kind.POLL) | (events["kind"] == Kind.FIRST_POLL))
     events["lasts"][polls] = np.diff(scored[polls], append=scored[-1])
 
 
@@ -188,13 +202,15 @@ def listed_episode(
     lifecycles["size"] = cluster_shares(pods, cpu=nodes["cpu"].sum(), gpus=nodes["gpus"].sum())
     last = ticks * TICK_SECONDS
     polls = np.linspace(0, last, ticks + bool(ticks))
-    events = list_events({POLL: polls, SCALE: arrival[: scales * len(pods)], ARRIVE: arrival, END: end})
+    events = list_events(
+        {Kind.POLL: polls, Kind.SCALE: arrival[: scales * len(pods)], Kind.ARRIVE: arrival, Kind.END: end}
+    )
     # At one instant the poll goes first, and then the pods in order, so that none ends before it arrives.
-    order = np.lexsort((np.where(events["kind"] == POLL, -1, events["subject"]), events["time"]))
-    needed = np.flatnonzero((events["time"][order] <= last) | (events["kind"][order] == ARRIVE))
+    order = np.lexsort((np.where(events["kind"] == Kind.POLL, -1, events["subject"]), events["time"]))
+    needed = np.flatnonzero((events["time"][order] <= last) | (events["kind"][order] == Kind.ARRIVE))
     events = events[order[np.append(np.arange(needed.max(initial=0) + 1), needed.max(initial=0))]]
-    events["kind"][-1], events["subject"][-1] = CHECK, 0
-    counted = (events["kind"] == POLL) & (events["subject"] > unscored_ticks)
+    events["kind"][-1], events["subject"][-1] = Kind.CHECK, 0
+    counted = (events["kind"] == Kind.POLL) & (events["subject"] > unscored_ticks)
     set_scored(events, (np.cumsum(counted) - counted) * TICK_SECONDS)
     return Episode(
         nodes=nodes,

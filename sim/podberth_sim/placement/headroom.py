@@ -7,7 +7,7 @@ import numpy as np
 
 from podberth_model.compiled import Floats, Ints, Longs, Table, allocating_kernel, kernel
 from podberth_model.placement.node import NOWHERE, Node, PodRow, add_requests, cell_room
-from podberth_sim.placement.episode import ARRIVE, END, PIN, Episode, Event
+from podberth_sim.placement.episode import Episode, Event, Kind
 from podberth_sim.placement.world import World
 
 # VMs come in batches of one shape. This is the chance that a batch goes on after each.
@@ -31,9 +31,9 @@ def _expected_length(
     length, alive, risk = 0.0, 1.0, 0.0
     for number in range(len(events)):
         kind, row = events[number].kind, events[number].subject
-        if kind == END:
+        if kind == Kind.END:
             add_requests(nodes[homes[row, 0]], pods[row], homes[row, 1], -1)
-        if kind not in (ARRIVE, PIN):
+        if kind not in (Kind.ARRIVE, Kind.PIN):
             continue
         if homes[row, 0] == NOWHERE:
             break

@@ -72,8 +72,6 @@ def most_allocated(node: Node, pod: PodRow) -> int:
 def balanced_allocation(node: Node, pod: PodRow) -> int:
     if pod.cpu == 0 and pod.memory == 0:
         return 0
-    cpu, memory = (
-        (node.cpu_requested + pod.cpu) / node.cpu,
-        (node.memory_requested + pod.memory) / node.memory,
-    )
+    cpu = (node.cpu_requested + pod.cpu) / node.cpu
+    memory = (node.memory_requested + pod.memory) / node.memory
     return int((1 - abs(min(cpu, 1.0) - min(memory, 1.0)) / 2) * 100)

@@ -29,7 +29,7 @@ class CompiledNetwork(NamedTuple):
         forward(self.layers, work.features[: 2 * count], work.values)
 
 
-class Notes(NamedTuple):
+class Outputs(NamedTuple):
     """What trainers want kept of each decision. An empty array turns its part off."""
 
     close_calls: Singles  # pod; winner or rival; before or after; input
@@ -43,7 +43,7 @@ def run_network(
     network: CompiledNetwork | AblatedNetwork,
     work: Workspace,
     scores: int,
-    notes: Notes,
+    outputs: Outputs,
     until: int,
 ) -> Decision:
     """Play to the end or to a pause; or return, unbound, the decision for a pod from row `until` on."""
@@ -64,11 +64,11 @@ def run_network(
             node, slot = work.nodes[best], work.slots[best]
             if by_scores:
                 node, slot = _highest_total(world, work, decision, offered)
-            if len(notes.paid):
-                notes.paid[node] += price(state, row, work.nodes, gains, best, notes.pricing)
-            if len(notes.close_calls) and len(gains) > 1:
+            if len(outputs.paid):
+                outputs.paid[node] += price(state, row, work.nodes, gains, best, outputs.pricing)
+            if len(outputs.close_calls) and len(gains) > 1:
                 _keep_close_call(
-                    notes.close_calls[row], work.features, gains, best, RIVALS[row % len(RIVALS)]
+                    outputs.close_calls[row], work.features, gains, best, RIVALS[row % len(RIVALS)]
                 )
         bind(world, node, slot)
     return Decision(0, 0, True)

@@ -26,7 +26,7 @@ from podberth_sim.placement.payments import Pricing
 from podberth_sim.placement.world import EVERY_NODE, World, new_world
 from podberth_sim.policies import SHIPPED_POLICY, Rule, read_policy
 
-Player = Callable[[], object]  # Plays a world to its end, or to a pause.
+Loop = Callable[[], object]  # Plays a world to its end, or to a pause.
 
 
 class ServingPath(StrEnum):
@@ -54,14 +54,14 @@ class Policy:
         """`percentage` is kube-scheduler's percentageOfNodesToScore. `check` is called at CHECK events."""
         world = new_world(episode, seed=seed, percentage=percentage)
         world.clock["pauses"] = check is not None
-        player = self._player(episode, world, path)
-        player()
+        loop = self._loop(episode, world, path)
+        loop()
         while check and world.clock["event"][0] < len(world.events):
             check(world)
-            player()
+            loop()
         return world
 
-    def _player(self, episode: Episode, world: World, path: ServingPath | None) -> Player:
+    def _loop(self, episode: Episode, world: World, path: ServingPath | None) -> Loop:
         world.clock["decides"] = False
         return lambda: next_pod(world)
 
@@ -71,7 +71,7 @@ class Baseline(Policy):
     kind: int
     parameter: float = 0.0
 
-    def _player(self, episode: Episode, world: World, path: ServingPath | None) -> Player:
+    def _loop(self, episode: Episode, world: World, path: ServingPath | None) -> Loop:
         told = episode.pods if episode.mix is None else episode.mix
         fgd = new_fgd(told if self.kind == FGD else told[:0])
         return lambda: run_baseline(world, self.kind, self.parameter, fgd)
@@ -89,12 +89,12 @@ class Network(Policy):
         """Play, and return the inputs of the winner and a runner-up in each decision that had both."""
         rollout = Rollout(self, new_world(episode, percentage=percentage))
         calls = np.zeros((len(episode.pods), 2, 2, self.weights.inputs), np.float32)
-        rollout.notes = rollout.notes._replace(close_calls=calls)
+        rollout.outputs = rollout.outputs._replace(close_calls=calls)
         rollout.run()
         contested: Singles = calls[calls[:, 1].any(axis=(1, 2))]
         return contested
 
-    def _player(self, episode: Episode, world: World, path: ServingPath | None) -> Player:
+    def _loop(self, episode: Episode, world: World, path: ServingPath | None) -> Loop:
         return Rollout(self, world, path).run
 
 
@@ -105,21 +105,19 @@ class Rollout:
         nodes, layers, ablation = len(world.order), Layers.of(network.weights), network.ablation
         self.world, self._scores = world, _SCORES[path]
         self.work = new_workspace(nodes, network.shortlist_size, network.features)
-        self.notes = learned.Notes(np.zeros((0, 2, 2, 0), np.float32), Pricing(np.zeros(0)), np.zeros(0))
+        self.outputs = learned.Outputs(np.zeros((0, 2, 2, 0), np.float32), Pricing(np.zeros(0)), np.zeros(0))
         self._network: learned.CompiledNetwork | AblatedNetwork = learned.CompiledNetwork(layers)
         if ablation is Ablation.NO_USAGE:
             world.clock["sees_usage"] = False
         elif ablation:
-            described, stamps = (
-                np.zeros((nodes + 1, network.weights.inputs), np.float32),
-                np.zeros(nodes, np.int64),
-            )
+            described = np.zeros((nodes + 1, network.weights.inputs), np.float32)
+            stamps = np.zeros(nodes, np.int64)
             pooled = ablation is Ablation.NO_DECOMPOSITION
             self._network = AblatedNetwork(layers, pooled, POD.columns(network.features), described, stamps)
 
     def run(self, until: int = sys.maxsize) -> Decision:
         """Return the decision for the next pod from this row on that fits. At the end it is empty."""
-        return learned.run_network(self.world, self._network, self.work, self._scores, self.notes, until)
+        return learned.run_network(self.world, self._network, self.work, self._scores, self.outputs, until)
 
     def features(self, decision: Decision) -> Singles:
         """Return a copy of the network's input: candidate; before or after; feature."""

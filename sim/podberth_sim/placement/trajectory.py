@@ -47,7 +47,7 @@ def play_trajectory(
     """Explore only at the snapshots, so that the rewards between them are the greedy policy's own."""
     world, paid, lifecycles = new_world(episode), np.zeros(len(episode.nodes)), episode.lifecycles
     rollout = Rollout(network, world)
-    rollout.notes, work = rollout.notes._replace(pricing=rewards.pricing, paid=paid), rollout.work
+    rollout.outputs, work = rollout.outputs._replace(pricing=rewards.pricing, paid=paid), rollout.work
     first = np.count_nonzero((lifecycles["arrival"] < episode.scored_from) | lifecycles["pinned"])
     gap = max((len(episode.pods) - first) / snapshots, 1)
     rows, earned, ticks = [], [], []

@@ -11,10 +11,10 @@ from podberth_model.placement.demand import Demand
 from podberth_model.placement.node import NOWHERE, Node
 from podberth_model.placement.state import Owner, State, new_owners
 from podberth_sim.placement.episode import (
-    CHECK,
     Episode,
     Event,
     Growth,
+    Kind,
     Lifecycle,
     NodeChange,
     RecordedUsage,
@@ -152,23 +152,17 @@ class World(NamedTuple):
 
 
 def new_world(episode: Episode, *, seed: int = 0, percentage: int = EVERY_NODE) -> World:
-    nodes, pods, usage, lifecycles = (
-        episode.nodes.copy(),
-        episode.pods.copy(),
-        episode.usage,
-        episode.lifecycles,
-    )
-    clock, totals, status = (
-        new_table(Clock, 1),
-        new_table(NodeTotals, len(nodes)),
-        new_table(PodStatus, len(pods)),
-    )
+    nodes = episode.nodes.copy()
+    pods = episode.pods.copy()
+    usage = episode.usage
+    lifecycles = episode.lifecycles
+    clock = new_table(Clock, 1)
+    totals = new_table(NodeTotals, len(nodes))
+    status = new_table(PodStatus, len(pods))
     clock["random"] = np.random.SeedSequence(seed).generate_state(1, np.uint64).view(np.int64)
-    clock["percentage"], clock["refusal"], clock["polled"] = (
-        percentage,
-        episode.refusal,
-        episode.events["time"][0] - 60,
-    )
+    clock["percentage"] = percentage
+    clock["refusal"] = episode.refusal
+    clock["polled"] = episode.events["time"][0] - 60
     clock["decides"], clock["sees_usage"] = True, usage is not None
     clock["limit_ratio"], totals["size"] = usage.limit_ratio if usage else 1.0, episode.node_sizes
     present = nodes["pod_slots"] > 0
@@ -200,7 +194,7 @@ def new_world(episode: Episode, *, seed: int = 0, percentage: int = EVERY_NODE) 
         nodes=totals,
         pods=status,
         chosen=np.full((len(pods), 2), NOWHERE, np.int32),
-        timeline=np.zeros((np.count_nonzero(episode.events["kind"] == CHECK), len(Total))),
+        timeline=np.zeros((np.count_nonzero(episode.events["kind"] == Kind.CHECK), len(Total))),
         queue=np.zeros(len(pods), np.int32),
         order=order.astype(np.int32),
         offers=Offers(

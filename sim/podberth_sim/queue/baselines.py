@@ -5,10 +5,10 @@ import numpy as np
 from podberth_model.compiled import kernel
 from podberth_model.queue.room import any_room, fastest_fit, fits, hold, start
 from podberth_model.queue.state import DAY, NOBODY, Queue
+from podberth_sim.policies import Baselines
 
-LEARNED, FIFO, BACKFILL, SJF, ORACLE, AGEING, RESERVE_AND_PACK = range(7)
-# The kind, and the default of its parameter.
-BASELINES: dict[str, tuple[int, float | None]] = {
+FIFO, BACKFILL, SJF, ORACLE, AGEING, RESERVE_AND_PACK = range(1, 7)
+BASELINES: Baselines = {
     "fifo": (FIFO, None),
     "backfill": (BACKFILL, None),
     "sjf": (SJF, None),

@@ -7,10 +7,11 @@ import numpy as np
 
 from podberth_model.compiled import Floats, Longs, Singles, allocating_kernel, inlined, kernel
 from podberth_model.network.schema import Feature, Schema
-from podberth_sim.queue.player import Player, pick
+from podberth_sim.policies import LEARNED
+from podberth_sim.queue.agent import Agent, pick
 
 UNITS, VISIBLE, ARRIVAL_STEPS, LONGEST = 10, 5, 50, 15
-LEARNED, FIFO, SJF, PACKER, TETRIS = range(5)
+FIFO, SJF, PACKER, TETRIS = range(1, 5)
 MOST_IDLE_STEPS = 4  # a policy may leave an empty cluster idle for this long
 
 
@@ -163,8 +164,8 @@ def _by_rule(jobs: Jobs, kind: int, weight: float, fitting: Longs, free: Longs) 
 
 
 @allocating_kernel
-def play(jobs: Jobs, kind: int, weight: float, player: Player, price: Floats) -> Longs:
-    """Return each job's start. `price` is what a step of each job's wait costs, for the tape."""
+def play(jobs: Jobs, kind: int, weight: float, agent: Agent, price: Floats) -> Longs:
+    """Return each job's start. `price` is what a step of each job's wait costs, for the log."""
     count = len(jobs.arrival)
     starts, queue, fitting = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(VISIBLE, np.int64)
     free, rows = np.full((LONGEST + 1, 2), UNITS), np.empty((VISIBLE + 1, INPUTS), np.float32)
@@ -183,7 +184,7 @@ def play(jobs: Jobs, kind: int, weight: float, player: Player, price: Floats) ->
         choice = choices
         if choices and kind == LEARNED:
             _describe(jobs, queue[:waiting], arrived, now, free, fitting[:choices], rows)
-            choice = pick(player, rows, choices + (idle < MOST_IDLE_STEPS), float(now), cost)
+            choice = pick(agent, rows, choices + (idle < MOST_IDLE_STEPS), float(now), cost)
         elif choices:
             choice = _by_rule(jobs, kind, weight, fitting[:choices], free)
         if choice < choices:

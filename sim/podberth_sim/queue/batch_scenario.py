@@ -10,9 +10,9 @@ from typer import Option
 from podberth_model.errors import InputError
 from podberth_model.queue.models import SHIPPED
 from podberth_sim.evaluation import Outcome
+from podberth_sim.policies import LEARNED, Baselines, Policy, parse_policy
 from podberth_sim.queue import batch
-from podberth_sim.queue.player import Player, new_player
-from podberth_sim.queue.policies import Policy, objective_of, parse_policy
+from podberth_sim.queue.agent import Agent, new_agent
 from podberth_sim.queue.task import Episode, Played, QueueTask
 from podberth_sim.scenario import Options, Scenario
 from podberth_sim.seeds import Purpose, generator
@@ -21,7 +21,7 @@ from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.task import Plan, Request
 
 DEFAULT_RATE, TRAINING_RATES = 0.5, (0.3, 0.5, 0.7)
-_RULES: dict[str, tuple[int, float | None]] = {
+_RULES: Baselines = {
     "fifo": (batch.FIFO, None),
     "sjf": (batch.SJF, None),
     "packer": (batch.PACKER, None),
@@ -61,14 +61,15 @@ class Batch(Scenario):
     def run(self, policy: Policy, seed: int) -> Outcome:
         jobs = batch.draw_jobs(generator(Purpose.EVALUATION, seed), self.options.rate or DEFAULT_RATE)
         starts = batch.play(
-            jobs, policy.kind, policy.parameter, new_player(policy.weights), np.zeros(len(jobs.arrival))
+            jobs, policy.kind, policy.parameter, new_agent(policy.weights), np.zeros(len(jobs.arrival))
         )
         taken = starts + jobs.duration - jobs.arrival
         return Outcome({"slowdown": float((taken / jobs.duration).mean()), "completion_time": taken.mean()})
 
     @classmethod
     def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:
-        objective = objective_of(request, cls.name, ("slowdown", "completion-time"))
+        request.refuse(cls.name)
+        objective = request.objective_among("slowdown", "completion-time")
         rate = scenarios[0].options.rate
         return Plan(
             task=BatchTask((rate,) if rate else TRAINING_RATES, objective == "slowdown"),
@@ -84,7 +85,7 @@ class BatchTask(QueueTask):
     rates: tuple[float, ...]
     by_slowdown: bool
     schema = batch.SCHEMA
-    most_choices, tape_length, stride = batch.VISIBLE + 1, 160, 1
+    most_choices, log_length, stride = batch.VISIBLE + 1, 160, 1
 
     @property
     def shares(self) -> dict[str, float]:
@@ -98,8 +99,8 @@ class BatchTask(QueueTask):
         jobs = batch.draw_jobs(rng, self.rates[family])
         price = (1 / jobs.duration if self.by_slowdown else np.ones(len(jobs.duration))) / len(jobs.duration)
 
-        def play(player: Player) -> Played:
-            starts = batch.play(jobs, batch.LEARNED, 0.0, player, price)
+        def play(agent: Agent) -> Played:
+            starts = batch.play(jobs, LEARNED, 0.0, agent, price)
             cost = float((starts - jobs.arrival) @ price)
             return Played(-cost - float(jobs.duration @ price), cost, float(starts.max()) + 1)
 

@@ -20,8 +20,9 @@ from podberth_model.queue.state import (
     new_queue,
     usable_cards,
 )
-from podberth_sim.queue.baselines import LEARNED, ORACLE, run_rule
-from podberth_sim.queue.player import Player, pick
+from podberth_sim.policies import LEARNED
+from podberth_sim.queue.agent import Agent, pick
+from podberth_sim.queue.baselines import ORACLE, run_rule
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Truth(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """The runnable jobs' times and cards, and the cost that the tape counts."""
+    """The runnable jobs' times and cards, and the cost that the log counts."""
 
     submitted: Floats
     started: Floats
@@ -84,7 +85,7 @@ class Schedule(NamedTuple):
 
 
 def replay(
-    workload: Workload, guess: Floats, *, kind: int, parameter: float, player: Player, ageing: float
+    workload: Workload, guess: Floats, *, kind: int, parameter: float, agent: Agent, ageing: float
 ) -> Schedule:
     queue = new_queue(
         workload.nodes,
@@ -104,7 +105,7 @@ def replay(
         history=np.zeros((workload.group.max() + 1, 2)),
         end=np.zeros(len(guess)),
     )
-    cost = _run(queue, truth, kind, parameter, player, new_choices())
+    cost = _run(queue, truth, kind, parameter, agent, new_choices())
     started, card = queue.jobs["started"][jobs], queue.jobs["card"][jobs]
     return Schedule(workload.submitted[jobs], started, truth.end[jobs], workload.gpus[jobs], card, cost)
 
@@ -133,7 +134,7 @@ def _next_end(queue: Queue, truth: Truth) -> tuple[float, int]:
 
 
 @allocating_kernel
-def _run(queue: Queue, truth: Truth, kind: int, parameter: float, player: Player, choices: Choices) -> float:
+def _run(queue: Queue, truth: Truth, kind: int, parameter: float, agent: Agent, choices: Choices) -> float:
     status, arrived, cost = queue.status[0], 0, 0.0
     while arrived < len(truth.arrivals) or status.present:
         end, ending = _next_end(queue, truth)
@@ -161,7 +162,7 @@ def _run(queue: Queue, truth: Truth, kind: int, parameter: float, player: Player
         begin_round(queue, now)
         if kind == LEARNED:
             count = offer(queue, choices)
-            while count and take(queue, choices, pick(player, choices.features, count, now, cost)):
+            while count and take(queue, choices, pick(agent, choices.features, count, now, cost)):
                 count = offer(queue, choices)
         else:
             run_rule(queue, kind, parameter)

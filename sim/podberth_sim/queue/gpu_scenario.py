@@ -14,13 +14,13 @@ from podberth_model.queue.features import SCHEMA
 from podberth_model.queue.models import QUEUE_MODEL
 from podberth_model.queue.state import DAY, DEFAULT_AGEING
 from podberth_sim.evaluation import Comparison, Outcome
+from podberth_sim.policies import Policy, parse_policy
 from podberth_sim.progress import console
 from podberth_sim.queue import metrics, sections, workloads
+from podberth_sim.queue.agent import new_agent
 from podberth_sim.queue.baselines import BASELINES
 from podberth_sim.queue.engine import Workload, replay
 from podberth_sim.queue.gpu_task import GpuQueueTask
-from podberth_sim.queue.player import new_player
-from podberth_sim.queue.policies import Policy, objective_of, parse_policy
 from podberth_sim.report.page import Section
 from podberth_sim.scenario import Options, Scenario
 from podberth_sim.seeds import Purpose, generator
@@ -77,9 +77,8 @@ class GpuQueue(Scenario):
             del self.generators["equal cards"]
 
     def _read(self) -> list[Workload]:
-        trace, nodes, count, part = (
-            getattr(self.options, name) for name in ("trace", "nodes", "machines", "part")
-        )
+        options = self.options
+        trace, nodes, count, part = options.trace, options.nodes, options.machines, options.part
         if trace is None:
             return []
         if pai.holds_pai(trace):
@@ -99,9 +98,7 @@ class GpuQueue(Scenario):
             if not cluster.runnable.any():
                 raise InputError(f"{trace}: no job of {cluster.name} fits the machines")
             if left_out := int((~cluster.runnable).sum()):
-                console.print(
-                    f"{cluster.name}: left out {left_out:,} jobs that fit no machines", markup=False
-                )
+                console.print(f"{cluster.name}: left out {left_out:,} jobs that fit no machines")
         return clusters
 
     def policy(self, text: str) -> Policy:
@@ -115,7 +112,7 @@ class GpuQueue(Scenario):
                 cluster.guesses(self.options.noise, rng),
                 kind=policy.kind,
                 parameter=policy.parameter,
-                player=new_player(policy.weights),
+                agent=new_agent(policy.weights),
                 ageing=self.options.ageing_days * DAY,
             )
             found.append(metrics.metrics(cluster, schedule))
@@ -137,6 +134,7 @@ class GpuQueue(Scenario):
 
     @classmethod
     def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:
+        request.refuse(cls.name)
         own = scenarios[0]
         sources = {"trace": partial(_stretch, own.clusters)} if own.clusters else own.generators
         families = {
@@ -145,7 +143,7 @@ class GpuQueue(Scenario):
         return Plan(
             task=GpuQueueTask(families, own.options.noise, own.options.ageing_days * DAY),
             schema=SCHEMA,
-            objective=objective_of(request, cls.name, ("wait",)),
+            objective=request.objective_among("wait"),
             methods={
                 "es": EsSettings(hidden=(8,), directions=20, noise=0.5, survey_episodes=6),
                 "ppo": PpoSettings(hidden=(16,), episodes=6, rollouts=6),

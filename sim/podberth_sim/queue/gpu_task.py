@@ -8,10 +8,10 @@ import numpy as np
 
 from podberth_model.queue.choices import MOST_CHOICES
 from podberth_model.queue.features import SCHEMA
-from podberth_sim.queue.baselines import LEARNED
+from podberth_sim.policies import LEARNED
+from podberth_sim.queue.agent import Agent
 from podberth_sim.queue.engine import Workload, replay
 from podberth_sim.queue.metrics import metrics
-from podberth_sim.queue.player import Player
 from podberth_sim.queue.task import Episode, Played, QueueTask
 
 # What 1% of the longest wait, and one point of GPU utilisation, are worth in percent of the mean wait.
@@ -24,7 +24,7 @@ class GpuQueueTask(QueueTask):
     noise: float
     ageing: float
     schema = SCHEMA
-    most_choices, tape_length, stride = MOST_CHOICES, 400, 13
+    most_choices, log_length, stride = MOST_CHOICES, 400, 13
 
     @property
     def shares(self) -> dict[str, float]:
@@ -54,8 +54,8 @@ class GpuQueueTask(QueueTask):
         # Users set the limit, so the network must not count on one value.
         ageing = self.ageing * (10 ** rng.uniform(-1, 0) if workload.nodes.cards > 1 else 1)
 
-        def play(player: Player) -> Played:
-            schedule = replay(workload, guess, kind=LEARNED, parameter=0.0, player=player, ageing=ageing)
+        def play(agent: Agent) -> Played:
+            schedule = replay(workload, guess, kind=LEARNED, parameter=0.0, agent=agent, ageing=ageing)
             found = metrics(workload, schedule)
             # Logarithms, so that a calm episode counts as much as a crowded one.
             waiting = math.log(found["mean_wait"] + 0.02) + LONGEST_WAIT_PRICE * math.log(

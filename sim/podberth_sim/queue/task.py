@@ -1,4 +1,4 @@
-"""What `es`, `ppo` and `dqn` need of a queue, all made from tapes of its decisions."""
+"""What `es`, `ppo` and `dqn` need of a queue, all made from logs of its decisions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -10,24 +10,24 @@ from podberth_model.compiled import Floats, Singles
 from podberth_model.network.forward import forward
 from podberth_model.network.schema import Schema
 from podberth_model.network.weights import Weights
-from podberth_sim.queue.player import Player, new_player
+from podberth_sim.queue.agent import Agent, new_agent
 from podberth_sim.training.ppo import Experience
 from podberth_sim.training.task import Trajectory
 
 
 class Played(NamedTuple):
     reward: float
-    cost: float  # the total of what the tape counts
+    cost: float  # the total of what the log counts
     end: float  # the time
 
 
-Episode = Callable[[Player], Played]
+Episode = Callable[[Agent], Played]
 
 
 class QueueTask(ABC):
     schema: ClassVar[Schema[Any]]
     most_choices: ClassVar[int]
-    tape_length: ClassVar[int]
+    log_length: ClassVar[int]
     stride: ClassVar[int]
 
     @property
@@ -49,19 +49,19 @@ class QueueTask(ABC):
 
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
         episode = self.episode(family, rng)
-        return np.array([episode(new_player(weights)).reward for weights in networks])
+        return np.array([episode(new_agent(weights)).reward for weights in networks])
 
     def close_calls(self, family: int, rng: np.random.Generator, weights: Weights) -> Singles:
         """A score has no "before", so that half is zeros."""
-        tape, _ = self._tape(self.episode(family, rng), weights, np.zeros(self._shape))
-        each = np.arange(len(tape.counts))
-        scores = np.empty(tape.rows.shape[:2], np.float32)
-        forward(tape.layers, tape.rows.reshape(-1, weights.inputs), scores.ravel())
+        log, _ = self._logged(self.episode(family, rng), weights, np.zeros(self._shape))
+        each = np.arange(len(log.counts))
+        scores = np.empty(log.rows.shape[:2], np.float32)
+        forward(log.layers, log.rows.reshape(-1, weights.inputs), scores.ravel())
         scores += rng.gumbel(size=scores.shape)
-        scores[np.arange(self.most_choices) >= tape.counts[:, None]] = -np.inf
-        scores[each, tape.actions] = -np.inf
+        scores[np.arange(self.most_choices) >= log.counts[:, None]] = -np.inf
+        scores[each, log.actions] = -np.inf
         calls = np.zeros((len(each), 2, 2, weights.inputs), np.float32)
-        calls[:, 0, 1], calls[:, 1, 1] = tape.rows[each, tape.actions], tape.rows[each, scores.argmax(axis=1)]
+        calls[:, 0, 1], calls[:, 1, 1] = log.rows[each, log.actions], log.rows[each, scores.argmax(axis=1)]
         return calls
 
     def experience(
@@ -71,20 +71,21 @@ class QueueTask(ABC):
         episode = self.episode(family, rng)
         # The best of scores plus Gumbel noise is a draw from their softmax.
         played = [
-            self._tape(episode, weights, temperature * rng.gumbel(size=self._shape)) for _ in range(rollouts)
+            self._logged(episode, weights, temperature * rng.gumbel(size=self._shape))
+            for _ in range(rollouts)
         ]
-        tapes = [tape for tape, _ in played]
-        times = np.concatenate([tape.times for tape in tapes])
-        to_come = [np.append(result.cost - tape.costs, 0) for tape, result in played]
+        logs = [log for log, _ in played]
+        times = np.concatenate([log.times for log in logs])
+        to_come = [np.append(result.cost - log.costs, 0) for log, result in played]
         usual = [
-            np.interp(times, np.append(tape.times, result.end), costs)
-            for (tape, result), costs in zip(played, to_come, strict=True)
+            np.interp(times, np.append(log.times, result.end), costs)
+            for (log, result), costs in zip(played, to_come, strict=True)
         ]
         advantages = np.mean(usual, axis=0) - np.concatenate([costs[:-1] for costs in to_come])
         return Experience(
-            rows=np.concatenate([tape.rows for tape in tapes]),
-            counts=np.concatenate([tape.counts for tape in tapes]),
-            actions=np.concatenate([tape.actions for tape in tapes]),
+            rows=np.concatenate([log.rows for log in logs]),
+            counts=np.concatenate([log.counts for log in logs]),
+            actions=np.concatenate([log.actions for log in logs]),
             advantages=(advantages / (np.mean([result.cost for _, result in played]) + 1e-9)).astype(
                 np.float32
             ),
@@ -95,16 +96,16 @@ class QueueTask(ABC):
     ) -> Trajectory | None:
         """To `dqn` the queue is one node, whose state after a choice is that choice's features."""
         noise = 1e6 * rng.random((snapshots, self.most_choices)) * (rng.random((snapshots, 1)) < explore)
-        tape, result = self._tape(self.episode(family, rng), weights, noise)
-        if len(tape.counts) < 2:
+        log, result = self._logged(self.episode(family, rng), weights, noise)
+        if len(log.counts) < 2:
             return None
-        padded = np.arange(self.most_choices) % tape.counts[:, None]
-        spent = np.diff(tape.costs, append=tape.costs[-1]) / (result.cost + 1e-9)
+        padded = np.arange(self.most_choices) % log.counts[:, None]
+        spent = np.diff(log.costs, append=log.costs[-1]) / (result.cost + 1e-9)
         return Trajectory(
-            nodes=np.zeros_like(tape.rows[:, :1]),
+            nodes=np.zeros_like(log.rows[:, :1]),
             candidates=np.zeros(padded.shape, np.int32),
-            after=np.take_along_axis(tape.rows, padded[:, :, None], axis=1),
-            action=tape.actions.astype(np.int32),
+            after=np.take_along_axis(log.rows, padded[:, :, None], axis=1),
+            action=log.actions.astype(np.int32),
             price=np.zeros(len(spent), np.float32),
             reward=(-100 * spent[:, None]).astype(np.float32),
             discount=np.append(np.full(len(spent) - 1, 0.9), np.nan).astype(np.float32),
@@ -112,12 +113,10 @@ class QueueTask(ABC):
 
     @property
     def _shape(self) -> tuple[int, int]:
-        return self.tape_length, self.most_choices
+        return self.log_length, self.most_choices
 
-    def _tape(self, episode: Episode, weights: Weights, noise: Floats) -> tuple[Player, Played]:
-        player = new_player(weights, noise.astype(np.float32), self.stride)
-        result = episode(player)
-        taped = ("rows", "counts", "actions", "times", "costs")
-        return player._replace(
-            **{name: getattr(player, name)[: player.counters[1]] for name in taped}
-        ), result
+    def _logged(self, episode: Episode, weights: Weights, noise: Floats) -> tuple[Agent, Played]:
+        agent = new_agent(weights, noise.astype(np.float32), self.stride)
+        result = episode(agent)
+        logged = ("rows", "counts", "actions", "times", "costs")
+        return agent._replace(**{name: getattr(agent, name)[: agent.counters[1]] for name in logged}), result

@@ -22,7 +22,7 @@ MISSED, SHORTEST_GAP = 3, 30.0
 
 
 @dataclass(slots=True)
-class SeenPod:
+class CollectedPod:
     record: records.Pod
     requests: Room
     arrival: float
@@ -33,7 +33,7 @@ class SeenPod:
 
 
 @dataclass(slots=True)
-class SeenChange:
+class CollectedChange:
     time: float
     node: int
     record: records.Node | None  # None when it is gone
@@ -48,11 +48,11 @@ class Collector:
         self.gaps: list[tuple[float, float]] = []
         self.warnings: list[str] = []
         self.node_rows: dict[str, int] = {}
-        self.changes: list[SeenChange] = []
-        self.pods: list[SeenPod] = []
+        self.changes: list[CollectedChange] = []
+        self.pods: list[CollectedPod] = []
         self.polls: list[Poll] = []
         self._header = Header("", 0, 0, 0)
-        self._present: dict[int, SeenChange] = {}
+        self._present: dict[int, CollectedChange] = {}
         self._running: dict[str, int] = {}  # by UID
         self._numbers: dict[int, int] = {}  # in this segment
         self._listed_nodes: set[int] = set()
@@ -115,7 +115,7 @@ class Collector:
         return self.node_rows.setdefault(name, len(self.node_rows))
 
     def _change(self, row: int, record: records.Node | None) -> None:
-        self.changes.append(SeenChange(self.now, row, record, list(record.pools) if record else []))
+        self.changes.append(CollectedChange(self.now, row, record, list(record.pools) if record else []))
         self._present.pop(row, None)
         if record:
             self._present[row] = self.changes[-1]
@@ -126,13 +126,13 @@ class Collector:
         if row == MAX_PODS:
             raise InputError(f"{self.name}: holds more than the limit of {MAX_PODS:,} pods")
         if row == len(self.pods):
-            self.pods.append(SeenPod(record, record.requests, self.now))
+            self.pods.append(CollectedPod(record, record.requests, self.now))
         pod, self._numbers[record.number] = self.pods[row], row
         self._join(pod, record.groups)
         if pod.requests != record.requests:
             pod.requests = _larger(pod.requests, record.requests)
 
-    def _join(self, pod: SeenPod, groups: tuple[str, ...]) -> None:
+    def _join(self, pod: CollectedPod, groups: tuple[str, ...]) -> None:
         pod.groups = tuple(dict.fromkeys(pod.groups + groups))
 
     def _end_pod(self, row: int) -> None:

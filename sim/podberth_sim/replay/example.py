@@ -11,6 +11,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from podberth_model.commands import launch
 from podberth_model.errors import InputError
 from podberth_model.placement.node import NOWHERE
 from podberth_model.placement.spreading import HOST_SKEW
@@ -18,7 +19,6 @@ from podberth_model.recording import records
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, HOST, MIB, VERSION, AnyRecord, Demand, Header, Room, Rule
 from podberth_model.recording.writer import Writer
-from podberth_sim.launcher import launch
 from podberth_sim.placement.episode import timed_episode
 from podberth_sim.placement.policies import parse_policy
 from podberth_sim.placement.scenarios.base import PlacementOptions
@@ -39,10 +39,8 @@ def recording_of(
     episode, usage, first = timed_episode(*workload), workload.usage, workload.unscored_ticks
     assert usage is not None
     chosen = parse_policy("kube-default").play(episode.with_spreading() if spread else episode).chosen[:, 0]
-    pods, (arrival, departure) = (
-        episode.pods,
-        (episode.lifecycles[name] / TICK_SECONDS for name in ("arrival", "end")),
-    )
+    pods = episode.pods
+    (arrival, departure) = (episode.lifecycles[name] / TICK_SECONDS for name in ("arrival", "end"))
     names = [f"node-{row:03}" for row in range(len(episode.nodes))]
     interval = TICK_SECONDS / polls_a_tick
 
@@ -119,4 +117,4 @@ def main(
 
 
 if __name__ == "__main__":
-    launch(lambda: typer.run(main))
+    launch("podberth-sim", lambda: typer.run(main))

@@ -16,8 +16,8 @@ from podberth_sim.replay.tables import history_of
 
 
 def open_history(trace: Path) -> History:
-    if files := segments(trace):
-        return _read(str(trace), list(files.values()))
+    if segments(trace):
+        return _read(str(trace), trace)
     with tempfile.TemporaryDirectory(prefix="podberth-") as folder:
         command = [*PODBERTH, "record", f"--snapshot={trace}", f"--out={folder}"]
         # Descriptors stay open for `--trace <(kubectl ...)`.
@@ -26,11 +26,11 @@ def open_history(trace: Path) -> History:
             raise InputError(done.stderr.strip().removeprefix("podberth: "))
         if done.returncode:
             raise RuntimeError(f"converting {trace} ended with status {done.returncode}:\n{done.stderr}")
-        return _read(str(trace), list(segments(Path(folder)).values()))
+        return _read(str(trace), Path(folder))
 
 
-def _read(name: str, files: list[Path]) -> History:
-    seen = Collector(name)
+def _read(name: str, recording: Path) -> History:
+    seen, files = Collector(name), segments(recording).values()
     for file in counting(files, "Reading the recording", len(files)):
         for line in read_segment(file, seen.warnings.append):
             seen.add(line)

@@ -115,10 +115,8 @@ def _find_unneeded(state: State, constraints: Constraints, trial: _Trial, now: f
     order, keys, count = np.empty(len(state.nodes), np.int32), np.empty(len(state.nodes)), 0
     for row in range(len(state.nodes)):
         if state.nodes[row].pod_slots > 0:
-            key, place = (
-                _requested(state.nodes[row]) - (trial.candidates[row].unneeded_since < math.inf),
-                count,
-            )
+            key = _requested(state.nodes[row]) - (trial.candidates[row].unneeded_since < math.inf)
+            place = count
             while place > 0 and keys[place - 1] < key:
                 order[place], keys[place] = order[place - 1], keys[place - 1]
                 place -= 1

@@ -9,7 +9,7 @@ from typer import Option
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL
 from podberth_sim.evaluation import Comparison, Outcome
-from podberth_sim.placement.episode import CHECK, Episode
+from podberth_sim.placement.episode import Episode, Kind
 from podberth_sim.placement.policies import Network, Policy, parse_policy
 from podberth_sim.placement.scenarios.base import Goal, PlacementScenario, PlacementTask
 from podberth_sim.placement.scenarios.usage import NODES, UsageScenario
@@ -93,7 +93,7 @@ class Replay(Scenario):
         history, today = self.recording.history, self._today(comparison)[0].details["played"]
         events = self._episode().events
         lines = summary.timelines(
-            history, events["time"][events["kind"] == CHECK], comparison.outcomes, comparison.reference
+            history, events["time"][events["kind"] == Kind.CHECK], comparison.outcomes, comparison.reference
         )
         return [*lines, *summary.hottest_nodes(history, today)]
 
@@ -107,7 +107,7 @@ class Replay(Scenario):
             console.print(f"Warning: the model will not be fit to ship, for there is {reason}")
         return replace(
             plan,
-            task=ReplayTask(recording, recording.history.middle, plan.task),
+            task=ReplayTask(**vars(plan.task), recording=recording, end=recording.history.middle),
             methods={"es": EsSettings()},
             start_from=cls.shipped_model,
             judge=Gate(recording, plan.task.objective.hot_price, plan.shortlist_size),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from podberth_model.commands import printable
 from podberth_model.compiled import Floats
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
@@ -134,7 +135,7 @@ def caveats(history: History, today: Played, outcomes: dict[str, list[Outcome]])
     if displaced := max(_played(runs[0]).displaced for runs in outcomes.values()):
         text.append(f"Up to {displaced:,} pods were on nodes that were taken away, and were placed again.")
     text += [f"Warning: {warning}." for warning in history.warnings[:3]]
-    return Section("What this rests on", _printable(" ".join(text)))
+    return Section("What this rests on", printable(" ".join(text)))
 
 
 def timelines(
@@ -162,7 +163,7 @@ def timelines(
 def hottest_nodes(history: History, today: Played) -> list[Section]:
     hot = today.hot_seconds / max(today.total[Total.SECONDS], 1e-9)
     rows = [
-        [_printable(history.node_names[row]), f"{hot[row]:.1%}"] for row in np.argsort(-hot)[:5] if hot[row]
+        [printable(history.node_names[row]), f"{hot[row]:.1%}"] for row in np.argsort(-hot)[:5] if hot[row]
     ]
     return [Section("The hottest nodes today", "", ["node", "share of the time hot"], rows)] if rows else []
 
@@ -181,8 +182,3 @@ def _spans(history: History, spans: list[list[float]]) -> str:
 
 def _most(counts: Counter[str]) -> str:
     return ", ".join(f"{name[:100]}: {count:,}" for name, count in counts.most_common(4))
-
-
-def _printable(text: str) -> str:
-    """Names come from a file, and must not steer a terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)

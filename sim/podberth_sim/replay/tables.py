@@ -16,7 +16,7 @@ from podberth_model.placement.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED,
 from podberth_model.placement.state import new_pods
 from podberth_model.recording.records import HOST, Demand
 from podberth_sim.placement.episode import Lifecycle, NodeChange
-from podberth_sim.replay.collector import Collector, SeenPod
+from podberth_sim.replay.collector import CollectedPod, Collector
 from podberth_sim.replay.history import CORES_PER_GPU, History
 
 SNAPSHOT_SECONDS = 3600.0
@@ -89,7 +89,7 @@ def _drop_strays(seen: Collector) -> None:
         seen.warnings.append(f"{len(strays):,} pods are left out, for their nodes are not in the recording")
 
 
-def _unmodelled(pod: SeenPod, kinds: dict[str, int]) -> tuple[str, ...]:
+def _unmodelled(pod: CollectedPod, kinds: dict[str, int]) -> tuple[str, ...]:
     beyond = any(kinds[name] >= EXTENDED for name in pod.requests.extended)
     why = pod.record.unmodelled + ((f"extended resources past the first {EXTENDED}",) if beyond else ())
     return () if pod.record.pinned else why
@@ -143,7 +143,7 @@ def _card_models(changes: Table[NodeChange], members: list[list[int]], pools: in
     return np.where(masks == masks[0], ANY_CARD, masks)
 
 
-def _pod_table(pods: list[SeenPod], kinds: dict[str, int]) -> Table[PodRow]:
+def _pod_table(pods: list[CollectedPod], kinds: dict[str, int]) -> Table[PodRow]:
     table = new_pods(len(pods))
     table["cpu"] = [pod.requests.cpu for pod in pods]
     table["memory"] = [pod.requests.memory for pod in pods]
@@ -155,7 +155,7 @@ def _pod_table(pods: list[SeenPod], kinds: dict[str, int]) -> Table[PodRow]:
     return table
 
 
-def _lifecycles(pods: list[SeenPod], pools: dict[str, int]) -> Table[Lifecycle]:
+def _lifecycles(pods: list[CollectedPod], pools: dict[str, int]) -> Table[Lifecycle]:
     lifecycles = new_table(Lifecycle, len(pods))
     for name in ("arrival", "bound", "end", "node"):
         lifecycles[name] = [getattr(pod, name) for pod in pods]
@@ -185,7 +185,7 @@ def _owner_rows(lifecycles: Table[Lifecycle]) -> Ints:
     return rows.take(workload)
 
 
-def _profiles(pods: list[SeenPod], keys: dict[str, int]) -> tuple[list[int], Profiles]:
+def _profiles(pods: list[CollectedPod], keys: dict[str, int]) -> tuple[list[int], Profiles]:
     """Return each pod's profile, and each profile's rules and groups."""
     profiles = _numbered((pod.record.rules, pod.groups) for pod in pods)
     numbers: dict[object, int] = {**_numbered(rule.group for rules, _ in profiles for rule in rules)}

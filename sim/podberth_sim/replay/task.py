@@ -43,29 +43,22 @@ def draw_window(history: History, end: float, rng: np.random.Generator) -> Windo
     )
 
 
-@dataclass(frozen=True)
-class ReplayTask:
+@dataclass(frozen=True, kw_only=True)
+class ReplayTask(PlacementTask):
     recording: SharedHistory
     end: float  # nothing later is trained on
-    placement: PlacementTask  # for what is the same in all placement training
 
     @property
     def shares(self) -> dict[str, float]:
         return {"replay": 1.0}
 
-    def prior(self) -> Singles:
-        return self.placement.prior()
-
-    def scales(self) -> Singles:
-        return self.placement.scales()
-
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
         episode = self._draw(rng)
-        totals = [play(episode, self.placement.network(weights), checked=False).total for weights in networks]
-        return -loss(np.array(totals), self.placement.objective.hot_price, hot=Total.NEARLY_HOT_PODS)
+        totals = [play(episode, self.network(weights), checked=False).total for weights in networks]
+        return -loss(np.array(totals), self.objective.hot_price, hot=Total.NEARLY_HOT_PODS)
 
     def close_calls(self, family: int, rng: np.random.Generator, weights: Weights) -> Singles:
-        return self.placement.network(weights).close_calls(self._draw(rng), ADAPTIVE)
+        return self.network(weights).close_calls(self._draw(rng), ADAPTIVE)
 
     def _draw(self, rng: np.random.Generator) -> Episode:
         return episode_of(self.recording.history, draw_window(self.recording.history, self.end, rng))

@@ -11,19 +11,10 @@ from podberth_model.compiled import Floats, Ints, Singles, Table
 from podberth_model.placement.node import NOWHERE, PodRow
 from podberth_model.placement.state import UNSET_CPU, UNSET_MEMORY, new_nodes
 from podberth_sim.placement.episode import (
-    ARRIVE,
-    BIND,
-    CHECK,
-    END,
-    EVICT,
-    FIRST_POLL,
-    NODE,
-    PIN,
-    POLL,
-    RETRY,
     WAIT,
     Episode,
     Event,
+    Kind,
     Lifecycle,
     RecordedUsage,
     Samples,
@@ -107,19 +98,15 @@ def _renumbered(kept: NDArray[np.bool_]) -> Ints:
 def _samples(polls: list[tuple[Ints, Singles]], row_of: Ints) -> Samples:
     # Filled in place: on a long recording these are the largest arrays.
     most = sum(len(rows) for rows, _ in polls)
-    start, rows, use = (
-        np.zeros(len(polls) + 1, np.int32),
-        np.empty(most, np.int32),
-        np.empty((most, 2), np.float32),
-    )
+    start = np.zeros(len(polls) + 1, np.int32)
+    rows = np.empty(most, np.int32)
+    use = np.empty((most, 2), np.float32)
     count = 0
     for place, (old_rows, old_use) in enumerate(polls, 1):
         new_rows = row_of.take(old_rows)
         kept = np.flatnonzero(new_rows >= 0)
-        rows[count : count + len(kept)], use[count : count + len(kept)] = (
-            new_rows[kept],
-            old_use.take(kept, 0),
-        )
+        rows[count : count + len(kept)] = new_rows[kept]
+        use[count : count + len(kept)] = old_use.take(kept, 0)
         start[place] = count = count + len(kept)
     return Samples(start, rows[:count], use[:count])
 
@@ -147,17 +134,17 @@ def _events(
     placed = lifecycles["pinned"] | (lifecycles["bound"] <= window.start)
     bound = np.where(lifecycles["bound"] < lifecycles["end"], lifecycles["bound"], never)
     times = {
-        END: lifecycles["end"],
-        NODE: changes,
-        PIN: np.where(placed, bound, never),
-        POLL: polls,
-        ARRIVE: np.where(placed, never, lifecycles["arrival"]),
-        BIND: np.where(placed, never, bound),
-        CHECK: _check_times(history, window),
+        Kind.END: lifecycles["end"],
+        Kind.NODE: changes,
+        Kind.PIN: np.where(placed, bound, never),
+        Kind.POLL: polls,
+        Kind.ARRIVE: np.where(placed, never, lifecycles["arrival"]),
+        Kind.BIND: np.where(placed, never, bound),
+        Kind.CHECK: _check_times(history, window),
     }
     if window.afresh:
         # The first poll shows the policy what the running pods use before it places them.
-        times |= {FIRST_POLL: polls[:1][polls[:1] <= start], EVICT: start, RETRY: start}
+        times |= {Kind.FIRST_POLL: polls[:1][polls[:1] <= start], Kind.EVICT: start, Kind.RETRY: start}
     events = list_events(times)
     events["time"] = np.maximum(events["time"], window.start)
     # Events at one instant go in the order of their kinds.

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable
 
-from rich.box import SIMPLE_HEAD
-from rich.console import Console
-from rich.table import Column, Table
-
+from podberth_model.commands import figure_table, plain_console
 from podberth_sim.evaluation import Comparison
 from podberth_sim.report.page import Section
 
@@ -34,16 +31,11 @@ def table_sections(comparison: Comparison) -> list[Section]:
 
 
 def print_sections(sections: Iterable[Section]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
+    console = plain_console()
     for section in sections:
         console.print(section.title, style="bold")
         console.print(section.text)
         if section.rows:
-            first, *others = section.header
-            columns = (Column(name, justify="right", overflow="fold") for name in others)
-            table = Table(Column(first, overflow="fold"), *columns, box=SIMPLE_HEAD)
-            for row in section.rows:
-                table.add_row(*row, style="bold" if row[0] == section.highlight else None)
-            console.print(table)
+            stress = ["bold" if row[0] == section.highlight else "" for row in section.rows]
+            console.print(figure_table(section.header, section.rows, row_styles=stress))
+        console.print()

@@ -1,17 +1,15 @@
 """Opens a trace as it is published: a plain file, gzip, tar, or a folder of them."""
 
-import codecs
-import gzip
-import io
 import tarfile
-import zlib
 from collections.abc import Iterator
+from io import BufferedReader
+from itertools import chain
 from pathlib import Path, PurePath
-from typing import IO, NamedTuple
+from typing import NamedTuple, cast
 
 from podberth_model.errors import InputError
+from podberth_model.files import opened, read_text
 
-MAX_FILE_BYTES = 256 * 2**20
 MAX_FILES = 20_000
 _TABLES = (".csv", ".tsv", ".txt", ".gz", ".tgz", ".tar")
 _OTHER_FORMATS = {
@@ -29,17 +27,10 @@ class Text(NamedTuple):
 def read_texts(path: Path) -> Iterator[Text]:
     """Yield each table at the path, unpacked and decoded. Archives inside archives are not opened."""
     count = 0
-    for file in _files(path):
-        try:
-            for text in _unpack(file):
-                count += 1
-                if count > MAX_FILES:
-                    raise InputError(f"{path}: holds more than the limit of {MAX_FILES:,} files")
-                yield text
-        except (EOFError, gzip.BadGzipFile, tarfile.TarError, zlib.error) as error:
-            raise InputError(f"{file}: the archive is damaged or cut off ({error})") from error
-        except OSError as error:
-            raise InputError(f"{file}: {error.strerror or error}") from error
+    for count, text in enumerate(chain.from_iterable(map(_unpack, _files(path))), 1):
+        if count > MAX_FILES:
+            raise InputError(f"{path}: holds more than the limit of {MAX_FILES:,} files")
+        yield text
     if not count:
         raise InputError(f"{path}: holds no CSV file")
 
@@ -49,45 +40,23 @@ def _is_table(name: PurePath) -> bool:
 
 
 def _files(path: Path) -> list[Path]:
-    return (
-        sorted(file for file in path.rglob("*") if _is_table(file) and file.is_file())
-        if path.is_dir()
-        else [path]
-    )
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.rglob("*") if _is_table(file) and file.is_file())
 
 
 def _unpack(path: Path) -> Iterator[Text]:
-    with path.open("rb") as raw:
-        stream = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+    with opened(path) as stream:
         if stream.peek(512)[257:262] != b"ustar":
-            yield _decode(str(path), stream)
+            yield _text(str(path), stream)
             return
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
-                if (
-                    member.isfile()
-                    and _is_table(PurePath(member.name))
-                    and (file := archive.extractfile(member))
-                ):
-                    yield _decode(f"{path}:{member.name}", file)
+                if member.isfile() and _is_table(PurePath(member.name)):
+                    yield _text(f"{path}:{member.name}", cast(BufferedReader, archive.extractfile(member)))
 
 
-def _decode(name: str, stream: IO[bytes]) -> Text:
-    content = stream.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"{name}: larger than the limit of {MAX_FILE_BYTES // 2**20} MiB, unpacked")
-    if kind := _OTHER_FORMATS.get(content[:4]):
+def _text(name: str, stream: BufferedReader) -> Text:
+    if kind := _OTHER_FORMATS.get(stream.peek(4)[:4]):
         raise InputError(f"{name}: this is {kind}; unpack it or save it as CSV")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif content[:200].count(0) > len(content[:200]) // 3:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{name}: not a text file")
-    return Text(name, text.rstrip("\x1a"))
+    return Text(name, read_text(name, stream))

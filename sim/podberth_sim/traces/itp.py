@@ -29,10 +29,8 @@ def read_itp(path: Path) -> list[GpuJobs]:
     clusters = []
     for table in read_tables(path, ("submission_time", "duration", "num_gpu")):
         refuse_totals(table, "job_id")
-        submitted, gpus = (
-            table.integers("submission_time").astype(float),
-            table.integers("num_gpu", positive=True),
-        )
+        submitted = table.integers("submission_time").astype(float)
+        gpus = table.integers("num_gpu", positive=True)
         table.require(gpus <= MOST_GPUS, "num_gpu", f"is above the limit of {MOST_GPUS:,}")
         order = np.argsort(submitted, kind="stable")
         duration = table.integers("duration", positive=True).astype(float)

@@ -84,10 +84,8 @@ def _own_pods(table: Table) -> PodList:
     gpus = table.numbers("gpus", default=0)
     table.require((gpus < 1) | (gpus == np.floor(gpus)), "gpus", "must be whole, or a fraction under 1")
     table.require(gpus <= MAX_GPUS, "gpus", f"is above the limit of {MAX_GPUS}")
-    timed, measured = (
-        table.has("arrival_seconds"),
-        table.has("used_cpu_cores") or table.has("used_memory_gib"),
-    )
+    timed = table.has("arrival_seconds")
+    measured = table.has("used_cpu_cores") or table.has("used_memory_gib")
     # Use that is not given is the request, never zero.
     cpu_used = table.numbers("used_cpu_cores", default=np.nan) * 1000
     memory_used = table.numbers("used_memory_gib", default=np.nan) * GIB

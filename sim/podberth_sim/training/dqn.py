@@ -5,11 +5,7 @@ a transition spans many decisions, and each node's own error is in the loss besi
 `placement.trajectory` says what a node earns.
 """
 
-from concurrent.futures import Executor
 from dataclasses import dataclass
-
-from podberth_model.network.weights import Weights
-from podberth_sim.training.task import QTask, Trainer
 
 
 @dataclass(frozen=True)
@@ -27,9 +23,3 @@ class DqnSettings:
     last_rate: float = 1e-4
     target_follows: float = 0.5  # each step
     summed_weight: float = 0.003  # of the sum's error, beside the nodes' own
-
-    def trainer(self, task: QTask, start: Weights, *, seed: int, executor: Executor) -> Trainer:
-        # Importing torch takes seconds, and only this process needs it, not the workers.
-        from podberth_sim.training.dqn_loop import DoubleDqn
-
-        return DoubleDqn(task, start, self, seed=seed, executor=executor)

@@ -11,7 +11,7 @@ from podberth_model.errors import InputError
 from podberth_model.network.weights import Weights
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.directions import search_bases, sensitivity
-from podberth_sim.training.task import Arrays, Task, Trainer, deal_families
+from podberth_sim.training.task import Arrays, Task, deal_families, falling
 
 MAX_WEIGHTS = 4000  # the search keeps a square matrix of this side
 
@@ -30,9 +30,6 @@ class EsSettings:
     survey_episodes: int = 12  # in each family
     survey_calls: int = 200  # close calls kept from each
     kept: tuple[str, ...] = ()  # families that are not searched, and whose decisions the steps leave alone
-
-    def trainer(self, task: Task, start: Weights, *, seed: int, executor: Executor) -> Trainer:
-        return EvolutionStrategies(task, start, self, seed=seed, executor=executor)
 
 
 def _survey(task: Task, weights: Weights, settings: EsSettings, seed: int, step: int, family: int) -> Floats:
@@ -90,7 +87,7 @@ class EvolutionStrategies:
             # Families count by their share, not their units, and no one lucky episode decides a step.
             votes = np.clip(differences / (0.5 * (usual + size) + 1e-9), -2, 2)
             move += votes @ rows @ state["step"][family]
-        rate = settings.first_rate * (settings.last_rate / settings.first_rate) ** done
+        rate = falling(settings.first_rate, settings.last_rate, done)
         move *= rate / np.sqrt(settings.episodes * settings.pairs)
         state["position"] = (state["position"] + move).astype(np.float32)
         state["average"] = state["average"] + settings.averaging * (state["position"] - state["average"])

@@ -3,7 +3,6 @@
 There is no critic: each episode is played several times, and the plays are each other's baseline.
 """
 
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from podberth_model.compiled import Longs, Singles
 from podberth_model.network.weights import Weights
-from podberth_sim.training.task import Task, Trainer
+from podberth_sim.training.task import Task
 
 
 class Experience(NamedTuple):
@@ -42,9 +41,3 @@ class PpoSettings:
     entropy_weight: float = 0.003
     first_rate: float = 1e-2
     last_rate: float = 1e-3
-
-    def trainer(self, task: PolicyTask, start: Weights, *, seed: int, executor: Executor) -> Trainer:
-        # Importing torch takes seconds, and only this process needs it, not the workers.
-        from podberth_sim.training.ppo_loop import Ppo
-
-        return Ppo(task, start, self, seed=seed, executor=executor)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, Singles
+from podberth_model.errors import InputError
 from podberth_model.network.folder import Model
 from podberth_model.network.schema import Schema
 from podberth_model.network.weights import Weights
@@ -78,14 +79,23 @@ class Request:
     shortlist: int | None = None
     ablation: str | None = None
 
+    def objective_among(self, *objectives: str) -> str:
+        """Return the objective asked for, or else the first."""
+        if self.objective not in (None, *objectives):
+            raise InputError(f"--objective {self.objective}: choose from {', '.join(objectives)}")
+        return self.objective or objectives[0]
+
+    def refuse(self, scenario: str, flags: Sequence[str] = ("hot_price", "shortlist", "ablation")) -> None:
+        for flag in flags:
+            if getattr(self, flag) is not None:
+                raise InputError(f"--{flag.replace('_', '-')} does not apply to {scenario}")
+
 
 class Settings(Protocol):
     """An algorithm's hyperparameters, as a dataclass."""
 
     @property
     def hidden(self) -> tuple[int, ...]: ...
-
-    def trainer(self, task: Any, start: Weights, *, seed: int, executor: Executor) -> Trainer: ...
 
 
 class Verdict(NamedTuple):
@@ -113,6 +123,11 @@ def deal_families(task: Task, count: int, rng: np.random.Generator, but: Sequenc
         bounds, (np.arange(count) + rng.random()) * bounds[-1] / count, side="right"
     ).tolist()
     return families
+
+
+def falling(first: float, last: float, done: float) -> float:
+    """Return a rate that falls geometrically as the budget is spent."""
+    return float(first * (last / first) ** done)
 
 
 def first_weights(task: Task, hidden: tuple[int, ...], rng: np.random.Generator) -> Weights:

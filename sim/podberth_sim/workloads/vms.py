@@ -12,10 +12,8 @@ def vm_requests(rng: np.random.Generator, cores: float) -> PodList:
     share = sizes ** -rng.uniform(1.0, 1.8) * rng.lognormal(0, 0.5, len(sizes))
     share /= share.sum()
     count = int(8 * cores / (share @ sizes)) + 200
-    cpu, per_core = (
-        rng.choice(sizes, count, p=share),
-        rng.choice([1, 2, 4], count, p=rng.dirichlet([3, 10, 2])),
-    )
+    cpu = rng.choice(sizes, count, p=share)
+    per_core = rng.choice([1, 2, 4], count, p=rng.dirichlet([3, 10, 2]))
     lasting = rng.random(count) < rng.uniform(0.15, 0.4)
     duration = np.where(
         lasting, np.inf, rng.lognormal(np.log(count * log_uniform(rng, 0.003, 0.05)), 1.5, count)

@@ -2,8 +2,9 @@ import msgspec
 import pytest
 
 from podberth_scheduler.dispatch.copies import copy_of, ended, mirrored
-from podberth_scheduler.dispatch.jobs import MANAGER, Job, Record, Unreadable
-from podberth_scheduler.dispatch.room import Need
+from podberth_scheduler.dispatch.record import MANAGER, Record, Unreadable, record_of
+from podberth_scheduler.kube.eligibility import Eligibility, NodeInfo
+from podberth_scheduler.kube.jobs import Job
 from podberth_scheduler.kube.objects import Node
 
 STORED_RECORD = '{"version":1,"job":"uid","member":"east","copy":"other"}'
@@ -15,13 +16,13 @@ def job(*, uid="uid", record="", spec=None, **status):
 
 
 def test_a_record_of_version_1_is_read_and_a_later_one_is_left_alone():
-    assert job(record=STORED_RECORD).record() == Record(1, "uid", "east", "other")
+    assert record_of(job(record=STORED_RECORD)) == Record(1, "uid", "east", "other")
     with pytest.raises(Unreadable, match="version 2"):
-        job(record=STORED_RECORD.replace("1", "2")).record()
+        record_of(job(record=STORED_RECORD.replace("1", "2")))
 
 
 def test_a_job_made_from_anothers_yaml_is_new():
-    assert job(uid="clone", record=STORED_RECORD).record() is None
+    assert record_of(job(uid="clone", record=STORED_RECORD)) is None
 
 
 def test_a_copy_starts_suspended_and_no_queue_in_the_member_can_start_it():
@@ -54,7 +55,8 @@ def test_a_node_needs_the_jobs_own_device_and_no_taint_that_bars_it(device, tain
         "spec": {"taints": [{"key": taint, "effect": "NoSchedule"}]},
         "status": {"allocatable": {device: "8"}},
     }
-    assert Need.of(job(spec={"template": {"spec": pod}})).rules.admit(msgspec.convert(node, Node)) is admitted
+    eligibility = Eligibility.of(job(spec={"template": {"spec": pod}}).pod)
+    assert eligibility.admits(NodeInfo.of(msgspec.convert(node, Node))) is admitted
 
 
 @pytest.mark.parametrize(

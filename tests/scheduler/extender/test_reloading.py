@@ -3,21 +3,21 @@ import shutil
 import pytest
 
 from podberth_model.network import folder
-from podberth_scheduler.extender.metrics import Telemetry
+from podberth_scheduler.extender.metrics import ExtenderMetrics
 from podberth_scheduler.extender.reloading import Models
 from tests.scheduler.rig import write_model
 
 
 class Served:
     def __init__(self, path):
-        self.telemetry = Telemetry()
-        self.models = Models(str(path), self.telemetry)
+        self.metrics = ExtenderMetrics()
+        self.models = Models(str(path), self.metrics)
         self.placers = [self.models.load()]
 
     def look(self):
         """The digest that serves after one look, and whether the folder is refused."""
         self.models.reload(self.placers.append)
-        samples = {s.name: s for family in self.telemetry.registry.collect() for s in family.samples}
+        samples = {s.name: s for family in self.metrics.registry.collect() for s in family.samples}
         assert samples["podberth_model_info"].labels["digest"] == self.placers[-1].model.digest
         return self.placers[-1].model.digest, samples["podberth_model_refused"].value
 

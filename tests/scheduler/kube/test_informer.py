@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from podberth_scheduler.kube import informer as feed_module
+from podberth_scheduler.kube import informer as informer_module
 from podberth_scheduler.kube.api import ApiError
-from podberth_scheduler.kube.informer import Feed
-from podberth_scheduler.kube.objects import Pod
+from podberth_scheduler.kube.informer import Informer
+from podberth_scheduler.kube.resources import PODS
 from tests.scheduler.rig import Rig, node, pod
 
 
@@ -54,9 +54,9 @@ GONE = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "t
 
 def play(*entries):
     rig, script = Rig(node("a")), Script(*entries)
-    feed = Feed(api=script, resource="pods", kind=Pod, store=rig.cache.pod_store, telemetry=rig.telemetry)
-    feed.run(script)
-    return rig, script, feed
+    informer = Informer(script, PODS, rig.cache.pod_store, rig.runtime.counters)
+    informer.run(script)
+    return rig, script, informer
 
 
 def busy(name, cpu=1, **fields):
@@ -64,15 +64,15 @@ def busy(name, cpu=1, **fields):
 
 
 def test_a_list_is_read_page_by_page_and_then_watched_from_its_version():
-    rig, script, feed = play(page(busy("x"), more="next"), page(busy("y")), [event("ADDED", busy("z"))])
+    rig, script, informer = play(page(busy("x"), more="next"), page(busy("y")), [event("ADDED", busy("z"))])
     assert rig.view("a").requested.cpu == 3000
     assert (script.queries[1]["continue"], script.queries[2]["resourceVersion"]) == ("next", "1")
-    assert feed.synced
+    assert informer.synced
 
 
 def test_half_a_list_is_not_synced():
-    _, _, feed = play(page(busy("x"), more="next"), ApiError("expired", status=410))
-    assert not feed.synced
+    _, _, informer = play(page(busy("x"), more="next"), ApiError("expired", status=410))
+    assert not informer.synced
 
 
 def test_a_broken_watch_resumes_from_the_last_bookmark_with_no_new_list():
@@ -112,11 +112,11 @@ def test_failures_back_off_and_retry_after_is_obeyed():
     assert script.pauses[1] < 1 < script.pauses[-1] <= 15
 
 
-def test_a_feed_that_has_long_heard_nothing_is_not_synced(monkeypatch):
-    _, _, feed = play(page(), [])
-    assert feed.synced
-    monkeypatch.setattr(feed_module, "STALE_SECONDS", 0)
-    assert not feed.synced
+def test_an_informer_that_has_long_heard_nothing_is_not_synced(monkeypatch):
+    _, _, informer = play(page(), [])
+    assert informer.synced
+    monkeypatch.setattr(informer_module, "STALE_SECONDS", 0)
+    assert not informer.synced
 
 
 def test_a_watch_that_is_ended_for_falling_behind_resumes_at_once_and_an_empty_one_does_not():

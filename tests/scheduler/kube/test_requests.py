@@ -34,6 +34,12 @@ def millicores(spec, status=None):
         pytest.param(
             {"resources": {"requests": {"memory": "1Gi"}}}, 4000, id="but only those that they name"
         ),
+        pytest.param({"resources": {"limits": {"cpu": "6"}}}, 4000, id="a pod's limit yields to requests"),
+        pytest.param(
+            {"containers": [{"name": "main"}], "resources": {"limits": {"cpu": "6"}}},
+            6000,
+            id="and stands in where there are none",
+        ),
     ],
 )
 def test_a_pods_request_is_kube_schedulers(more, expected):

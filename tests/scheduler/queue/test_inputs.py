@@ -8,9 +8,12 @@ from typer.testing import CliRunner
 from podberth_model.errors import InputError
 from podberth_model.queue.chooser import Chooser
 from podberth_scheduler.cli import app
+from podberth_scheduler.kube.jobs import Job
+from podberth_scheduler.kube.objects import QUEUE_RECORD
 from podberth_scheduler.queue.durations import read_hint
-from podberth_scheduler.queue.entries import Seen, entries_of
-from podberth_scheduler.queue.objects import GROUP, QUEUE, RECORD, Job
+from podberth_scheduler.queue.entries import entries_of
+from podberth_scheduler.queue.marks import GROUP, QUEUE
+from podberth_scheduler.queue.view import Snapshot
 
 # As version 1 writes it.
 RELEASED = '{"version":1,"uid":"%s","released":1800000000.0,"reason":"fits","card":"%s","settled":true}'
@@ -23,13 +26,13 @@ def job(uid, *, record="", minutes=None, labels=None):
         "uid": uid,
         "name": uid,
         "labels": {QUEUE: "true", **(labels or {})},
-        "annotations": {RECORD: record},
+        "annotations": {QUEUE_RECORD: record},
     }
     return msgspec.convert({"metadata": metadata, "spec": {"suspend": True}, "status": status}, Job)
 
 
 def entries(*jobs):
-    return entries_of(Seen([], [], jobs, []))
+    return entries_of(Snapshot(jobs=jobs))
 
 
 @pytest.mark.parametrize(

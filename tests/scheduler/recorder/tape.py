@@ -4,11 +4,10 @@ import msgspec
 
 from podberth_model.recording.records import FORMAT, VERSION, Header, Pulse
 from podberth_model.recording.writer import Writer
-from podberth_scheduler.kube.objects import Object, Service
+from podberth_scheduler.kube.objects import Node, Object, Pod, Service
+from podberth_scheduler.kube.usage import Sample
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.recorder.names import Names
-from podberth_scheduler.recorder.objects import Node, Pod
-from podberth_scheduler.recorder.usage import Sample
 
 START = 1_767_225_600
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -69,10 +68,10 @@ class Tape:
         """Takes cores by name."""
         self.journal.put_usage(
             *(
-                {
-                    (home, name): Sample(START + self.now, round(1000 * cores), 100)
+                [
+                    Sample(home, name, START + self.now, 1000 * cores, 100 * 2**20)
                     for name, cores in of.items()
-                }
+                ]
                 for home, of in (("", nodes), ("default", pods))
             )
         )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from podberth_model.recording import records
 from podberth_model.recording.reader import read_segment
-from podberth_scheduler.recorder.command import parse_duration
+from podberth_scheduler.runtime.durations import parse_duration
 from podberth_sim.controlplane import node, pod
 from tests.scheduler.command import refusal, run
 

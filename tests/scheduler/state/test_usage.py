@@ -38,7 +38,7 @@ def test_a_node_without_a_sound_sample_is_judged_by_requests_and_no_other_is(rig
 def test_samples_outlast_a_failed_poll_until_they_are_too_old(rig, monkeypatch):
     rig.poll(nodes=[node_sample("b", cpu="7")])
     rig.poll(nodes=503, pods=503)
-    assert (rig.view("b").measured, rig.metric("usage_available")) == (True, 0)
+    assert (rig.view("b").measured, rig.poller.available) == (True, False)
     later = time.time() + 600
     monkeypatch.setattr(usage.time, "time", lambda: later)
     rig.poll(nodes=503, pods=503)

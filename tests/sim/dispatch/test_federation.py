@@ -7,11 +7,13 @@ import pytest
 from podberth_model.dispatch.chooser import choose
 from podberth_model.errors import InputError
 from podberth_sim.catalogue import open_scenarios
-from podberth_sim.dispatch.engine import LEARNED, Rules
-from podberth_sim.dispatch.policies import BASELINES, Policy, measure, new_log, parse_policy, play
+from podberth_sim.dispatch.engine import Rules
+from podberth_sim.dispatch.policies import BASELINES, measure, new_log, play
 from podberth_sim.dispatch.task import FederationTask
 from podberth_sim.dispatch.workload import Episode, draw_episode
 from podberth_sim.evaluation import compare
+from podberth_sim.policies import LEARNED, Policy
+from podberth_sim.training.algorithms import new_trainer
 from podberth_sim.training.task import Request, first_weights
 
 
@@ -33,7 +35,7 @@ def two_clusters(*jobs):
 
 def test_the_reward_is_utilisation_less_the_two_imbalances():
     episode, rules = two_clusters((4, 2, 2)), Rules(1.0, 10.0, 100.0)
-    scores = measure(episode, play(episode, parse_policy("first-fit"), rules), rules)
+    scores = measure(episode, play(episode, scenario().policy("first-fit"), rules), rules)
     assert list(scores.values()) == pytest.approx([2 * (15 - 10 * 30 - 100 * 10), 15, 30, 2, 0])
 
 
@@ -43,20 +45,20 @@ def test_the_reward_is_utilisation_less_the_two_imbalances():
 )
 def test_baselines_choose_by_their_rules(policy, expected):
     episode = two_clusters((4, 4, 1), (1, 1, 1), (1, 1, 1))
-    assert play(episode, parse_policy(policy), Rules()).cluster.tolist() == expected
+    assert play(episode, scenario().policy(policy), Rules()).cluster.tolist() == expected
 
 
 def test_a_job_waits_for_a_node_although_the_cluster_has_room_in_total():
     episode = two_clusters(*[(3, 3, 4)] * 5)
-    assert play(episode, parse_policy("first-fit"), Rules()).start.tolist() == [0, 0, 0, 0, 4]
+    assert play(episode, scenario().policy("first-fit"), Rules()).start.tolist() == [0, 0, 0, 0, 4]
     with pytest.raises(InputError, match="fits no cluster"):
-        play(two_clusters((6, 1, 1)), parse_policy("first-fit"), Rules())
+        play(two_clusters((6, 1, 1)), scenario().policy("first-fit"), Rules())
 
 
 @pytest.mark.parametrize("policy", [*BASELINES, "podberth"])
 def test_all_work_is_done_once_and_no_cluster_is_overfilled(policy):
     episode = drawn(4)
-    played = play(episode, parse_policy(policy), Rules())
+    played = play(episode, scenario().policy(policy), Rules())
     capacity = np.add.reduceat(episode.nodes, episode.first_node[:-1])
     assert (played.start >= episode.arrival).all()
     # Shares are capped at 1, so an overfilled cluster would lose work from this sum.
@@ -74,13 +76,15 @@ def test_training_starts_from_the_best_immediate_reward():
     episode, rules = drawn(3), Rules(1.0, 0.7, 1.3)
     start = first_weights(FederationTask((3,), rules), (4,), np.random.default_rng(0))
     logs = [new_log(episode, 1) for _ in range(2)]
-    for policy, log in zip((Policy(LEARNED, start), parse_policy("greedy-defer")), logs, strict=True):
+    for policy, log in zip(
+        (Policy(LEARNED, weights=start), scenario().policy("greedy-defer")), logs, strict=True
+    ):
         play(episode, policy, rules, log=log)
     assert logs[0].gains == pytest.approx(logs[1].gains, abs=1e-6)
 
 
 def test_the_dispatchers_chooser_agrees_with_the_simulator():
-    network, episode = parse_policy("podberth"), drawn(3)
+    network, episode = scenario().policy("podberth"), drawn(3)
     log = new_log(episode, 12)
     crowd = episode._replace(arrival=np.zeros_like(episode.arrival))
     play(crowd, network, Rules(), log=log)
@@ -121,7 +125,7 @@ def test_a_training_step_changes_the_weights(algorithm, brief):
     method = replace(plan.methods[algorithm], episodes=2, **brief)
     start = first_weights(plan.task, method.hidden, np.random.default_rng(0))
     with ThreadPoolExecutor(1) as pool:
-        trainer = method.trainer(plan.task, start, seed=0, executor=pool)
+        trainer = new_trainer(method, plan.task, start, seed=0, executor=pool)
         trainer.step(0, 0.0)
     moved = trainer.weights().vector - start.vector
     assert 0 < np.abs(moved).max() < np.inf

@@ -35,7 +35,7 @@ def test_the_winner_is_paid_what_the_pod_would_cost_elsewhere(cores, terms, paid
         frugal(), new_world(fill_episode(nodes(*((each, 99, 0) for each in cores)), pods((2, 1, 0))))
     )
     found = np.zeros(len(cores))
-    rollout.notes = rollout.notes._replace(pricing=Pricing(np.array([0.15]), **terms), paid=found)
+    rollout.outputs = rollout.outputs._replace(pricing=Pricing(np.array([0.15]), **terms), paid=found)
     rollout.run()
     assert found == pytest.approx(paid)
 

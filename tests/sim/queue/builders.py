@@ -8,10 +8,9 @@ from podberth_model.queue.features import SCHEMA
 from podberth_model.queue.state import Nodes
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.cli import app
-from podberth_sim.queue.baselines import LEARNED
+from podberth_sim.policies import LEARNED, Policy
+from podberth_sim.queue.agent import new_agent
 from podberth_sim.queue.engine import Workload, replay
-from podberth_sim.queue.player import new_player
-from podberth_sim.queue.policies import Policy
 from podberth_sim.queue.workloads import distinct_shapes
 
 
@@ -45,7 +44,7 @@ def schedule(policy, jobs, *, guess=None, ageing=1e6):
         guess,
         kind=policy.kind,
         parameter=policy.parameter,
-        player=new_player(policy.weights),
+        agent=new_agent(policy.weights),
         ageing=ageing,
     )
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from podberth_model.network.weights import Weights
+from podberth_sim.policies import LEARNED, Policy
 from podberth_sim.queue import batch
-from podberth_sim.queue.baselines import LEARNED
+from podberth_sim.queue.agent import new_agent
 from podberth_sim.queue.batch_scenario import BatchTask
-from podberth_sim.queue.player import new_player
-from podberth_sim.queue.policies import Policy
+from podberth_sim.training.algorithms import new_trainer
 from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.run import read_curve
 from podberth_sim.training.task import first_weights
@@ -19,7 +19,7 @@ JOBS = batch.Jobs(np.arange(4), np.array([4, 3, 1, 2]), np.array([[10, 2], [6, 1
 
 
 def starts(policy):
-    return batch.play(JOBS, policy.kind, policy.parameter, new_player(policy.weights), np.zeros(4)).tolist()
+    return batch.play(JOBS, policy.kind, policy.parameter, new_agent(policy.weights), np.zeros(4)).tolist()
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_ppo_goes_on_exactly_from_its_saved_state():
     task, settings = BatchTask((0.5,), True), PpoSettings(episodes=2, rollouts=3)
     start = first_weights(task, settings.hidden, np.random.default_rng(0))
     with ThreadPoolExecutor(1) as executor:
-        whole, resumed = (settings.trainer(task, start, seed=0, executor=executor) for _ in range(2))
+        whole, resumed = (new_trainer(settings, task, start, seed=0, executor=executor) for _ in range(2))
         whole.step(0, 0)
         resumed.restore({name: array.copy() for name, array in whole.state().items()})
         for trainer in (whole, resumed):

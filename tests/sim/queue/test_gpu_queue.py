@@ -9,11 +9,11 @@ from podberth_model.network.weights import Weights
 from podberth_model.queue.features import COUNT, SCHEMA
 from podberth_model.queue.models import QUEUE_MODEL
 from podberth_sim.catalogue import open_scenarios
+from podberth_sim.policies import LEARNED, Policy
 from podberth_sim.queue import metrics, workloads
-from podberth_sim.queue.baselines import BASELINES, LEARNED
+from podberth_sim.queue.agent import new_agent
+from podberth_sim.queue.baselines import BASELINES
 from podberth_sim.queue.engine import replay
-from podberth_sim.queue.player import new_player
-from podberth_sim.queue.policies import Policy
 from podberth_sim.training.run import read_curve
 from tests.sim.queue.builders import invoke, linear, means, schedule, workload
 
@@ -106,9 +106,9 @@ def test_the_served_network_scores_real_choices_as_the_simulator_does():
     model, rng = load_model(QUEUE_MODEL, SCHEMA), np.random.default_rng(0)
     jobs, tape = (
         workloads.mixed_jobs(rng, workloads.PAI_LIKE, 8),
-        new_player(model.weights, np.zeros((200, 16), np.float32)),
+        new_agent(model.weights, np.zeros((200, 16), np.float32)),
     )
-    replay(jobs, jobs.duration, kind=0, parameter=0.0, player=tape, ageing=86_400.0)
+    replay(jobs, jobs.duration, kind=0, parameter=0.0, agent=tape, ageing=86_400.0)
     assert tape.counters[1] == 200
     assert np.abs(tape.rows).max() <= 1 + 1e-6
     network = model.network()

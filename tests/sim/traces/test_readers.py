@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from podberth_model.errors import InputError
-from podberth_sim.traces import bitbrains, files
+from podberth_sim.traces import bitbrains
 from podberth_sim.traces.lists import read_nodes, read_pod_lists, read_pods
 from podberth_sim.traces.table import read_table
 from podberth_sim.workloads.lists import GIB, MIB
@@ -148,7 +148,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 2**20)
+    monkeypatch.setattr("podberth_model.files.MAX_BYTES", 2**20)
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read_pods(saved(gzip.compress(b"," * 2**21)))
 

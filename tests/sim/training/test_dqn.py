@@ -6,8 +6,9 @@ from podberth_model.network.weights import Weights
 from podberth_sim.executors import InProcess
 from podberth_sim.placement.scenarios.base import Objective, PlacementOptions, PlacementTask
 from podberth_sim.placement.scenarios.gpu_fill import GpuFill
+from podberth_sim.training.algorithms import new_trainer
 from podberth_sim.training.dqn import DqnSettings
-from podberth_sim.training.dqn_loop import lesson_of
+from podberth_sim.training.dqn_loop import with_returns
 from podberth_sim.training.run import validate
 from podberth_sim.training.task import Trajectory, first_weights
 
@@ -41,14 +42,14 @@ def two_snapshots(last_discount):
     ids=["the pick is paid", "the online network picks and the target values", "later errors count"],
 )
 def test_returns(online, trace, first):
-    lesson = lesson_of(two_snapshots(0), times(online), times(1), trace)
-    assert lesson.returns.tolist() == [first, [4, 6]]
-    assert lesson.states[:, :, 0].tolist() == [[1, 0], [3, 2]]
+    episode = with_returns(two_snapshots(0), times(online), times(1), trace)
+    assert episode.returns.tolist() == [first, [4, 6]]
+    assert episode.states[:, :, 0].tolist() == [[1, 0], [3, 2]]
 
 
 def test_a_snapshot_that_is_cut_off_is_valued_but_not_learned_from():
-    lesson = lesson_of(two_snapshots(np.nan), times(-1), times(1), 1)
-    assert lesson.returns.tolist() == [[10 + 103 / 2, 20 + 2 / 2]]
+    episode = with_returns(two_snapshots(np.nan), times(-1), times(1), 1)
+    assert episode.returns.tolist() == [[10 + 103 / 2, 20 + 2 / 2]]
 
 
 def test_training_improves_on_an_untrained_network():
@@ -57,7 +58,7 @@ def test_training_improves_on_an_untrained_network():
     untrained = first_weights(task, (8,), rng)
     untrained.tensors()["linear.weight"][:] = rng.normal(0, 0.1, untrained.inputs)
     settings = DqnSettings(trace=0.3, snapshots=20, updates=30, first_rate=1e-2, last_rate=2e-3)
-    trainer = settings.trainer(task, untrained, seed=0, executor=InProcess())
+    trainer = new_trainer(settings, task, untrained, seed=0, executor=InProcess())
     for step in range(20):
         trainer.step(step, step / 20)
     before, after = (

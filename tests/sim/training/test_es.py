@@ -9,6 +9,7 @@ from podberth_sim.catalogue import open_scenarios
 from podberth_sim.executors import InProcess
 from podberth_sim.placement.scenarios.base import Objective, PlacementOptions, PlacementTask
 from podberth_sim.placement.scenarios.gpu_fill import GpuFill
+from podberth_sim.training.algorithms import new_trainer
 from podberth_sim.training.directions import values_and_slopes
 from podberth_sim.training.es import EsSettings, EvolutionStrategies
 from podberth_sim.training.run import validate
@@ -55,5 +56,5 @@ def test_a_kept_scenario_is_surveyed_but_never_searched(monkeypatch):
         monkeypatch.setattr(PlacementTask, name, noting(getattr(PlacementTask, name), calls))
     settings = EsSettings(episodes=13, pairs=1, survey_episodes=1, kept=("usage",))
     start = first_weights(task, (2,), np.random.default_rng(0))
-    settings.trainer(task, start, seed=0, executor=InProcess()).step(0, 0)
+    new_trainer(settings, task, start, seed=0, executor=InProcess()).step(0, 0)
     assert (Counter(searched), surveyed) == ({1: 10, 2: 3}, [0, 1, 2])

@@ -1,40 +1,38 @@
 """`podberth explain`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
-from rich.console import Console
+from rich.console import Group
+from typer import Option
 
+from podberth_model.commands import plain_console
 from podberth_model.errors import InputError
 from podberth_scheduler.extender.explain.table import render
 from podberth_scheduler.extender.scheduler_config import SCHEDULER_NAME, checked_url
-from podberth_scheduler.extender.settings import Settings, TlsFiles
-from podberth_scheduler.runtime import options
+from podberth_scheduler.extender.settings import ClientCert, Key, ServerCa, Settings, TlsFiles
+from podberth_scheduler.runtime.settings import Kubeconfig, LeaseName, check_name, is_name
 
 
 def explain(
     pod: Annotated[str, typer.Argument(help="NAME or NAMESPACE/NAME.", show_default=False)],
     namespace: Annotated[
-        str | None,
-        typer.Option("--namespace", "-n", help="Default: the context's.", callback=options.name),
+        str | None, Option("--namespace", "-n", help="Default: the context's.", callback=check_name)
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
-    kubeconfig: Annotated[
-        Path | None, typer.Option(help="Default: $KUBECONFIG, then ~/.kube/config.")
-    ] = None,
-    lease_name: options.LeaseName = SCHEDULER_NAME,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
+    kubeconfig: Kubeconfig = None,
+    lease_name: LeaseName = SCHEDULER_NAME,
     lease_namespace: Annotated[
-        str | None, typer.Option(help="Where Podberth is installed. Default: search.", callback=options.name)
+        str | None, Option(help="Where Podberth is installed. Default: search.", callback=check_name)
     ] = None,
     port: Annotated[
-        int, typer.Option(help="The webhooks' port in the leader's pod.", min=1, max=65535)
+        int, Option(help="The webhooks' port in the leader's pod.", min=1, max=65535)
     ] = Settings.port,
-    url: Annotated[str | None, typer.Option(help="Ask this extender, and not the cluster's leader.")] = None,
-    tls_ca_file: options.ServerCa = None,
-    tls_cert_file: options.ClientCert = None,
-    tls_key_file: options.ClientKey = None,
+    url: Annotated[str | None, Option(help="Ask this extender, and not the cluster's leader.")] = None,
+    tls_ca_file: ServerCa = None,
+    tls_cert_file: ClientCert = None,
+    tls_key_file: Key = None,
 ) -> None:
     """Show why a pod went where it did."""
     from podberth_scheduler.extender.explain import fetch  # The client library takes a while to import.
@@ -43,7 +41,7 @@ def explain(
     home, _, name = pod.rpartition("/")
     if home == "pod":  # As kubectl prints it. A namespace of that name needs -n.
         home = ""
-    if not (options.is_name(name) and options.is_name(home or "default")):
+    if not (is_name(name) and is_name(home or "default")):
         raise InputError(f"{pod[:80]!r} is not a pod's NAME or NAMESPACE/NAME")
     if home and namespace and home != namespace:
         raise InputError(f"the pod is in {home}, but --namespace says {namespace}")
@@ -72,8 +70,4 @@ def explain(
     if as_json:
         typer.echo(msgspec.json.format(msgspec.json.encode(found)).decode())
         return
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = 400  # In a pipe, a row stays one line.
-    for part in render(found):
-        console.print(part)
+    plain_console().print(Group(*render(found)))

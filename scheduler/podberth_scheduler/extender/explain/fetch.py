@@ -9,8 +9,9 @@ import msgspec
 from podberth_model.errors import InputError
 from podberth_scheduler.extender.explain.schema import VERSION, Explanation
 from podberth_scheduler.extender.settings import TlsFiles
-from podberth_scheduler.kube.api import ApiError, ApiServer, pages
+from podberth_scheduler.kube.api import FORBIDDEN, ApiError, ApiServer, listed
 from podberth_scheduler.kube.objects import DECODE_ERRORS, Object, Struct
+from podberth_scheduler.kube.resources import Resource
 
 _SECONDS = 20.0
 _MAX_BYTES = 64 * 2**20
@@ -55,12 +56,11 @@ def from_leader(
 
 def find_leader(api: ApiServer, *, lease: str, namespace: str | None) -> tuple[str, str]:
     """The namespace and name of the pod that holds the Lease."""
-    path = f"/apis/coordination.k8s.io/v1{f'/namespaces/{namespace}' if namespace else ''}/leases"
+    root = f"/apis/coordination.k8s.io/v1{f'/namespaces/{namespace}' if namespace else ''}"
     try:
-        listed = pages(api, path, {"fieldSelector": f"metadata.name={lease}"})
-        found = [msgspec.json.decode(raw, type=_Lease) for page in listed for raw in page.items or ()]
-    except (ApiError, *DECODE_ERRORS) as error:
-        refused = isinstance(error, ApiError) and error.status == 403 and not namespace
+        found = list(listed(api, Resource("leases", _Lease, root, fields=f"metadata.name={lease}")))
+    except ApiError as error:
+        refused = error.status == FORBIDDEN and not namespace
         hint = "; with --lease-namespace, access to that namespace is enough" if refused else ""
         raise InputError(f"cannot find the leader: {error}{hint}") from error
     if not found:

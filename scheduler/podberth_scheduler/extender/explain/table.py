@@ -6,6 +6,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from podberth_model.commands import printable
 from podberth_scheduler.extender.explain.schema import Candidate, Explanation
 
 _GIB = 2**30
@@ -36,17 +37,12 @@ _AGREEMENTS = {
 
 def render(found: Explanation) -> Iterator[RenderableType]:
     for label, value in _facts(found):
-        yield _text(f"{label:<10}{value}")
+        yield Text(printable(f"{label:<10}{value}"))
     if found.candidates:
         yield ""
         yield _table(found)
         yield ""
-        yield from map(_text, _reasons(found))
-
-
-def _text(text: str) -> Text:
-    """Names come from the cluster, so they are neither markup nor terminal controls."""
-    return Text("".join(character if character.isprintable() else "?" for character in text))
+        yield from (Text(printable(line)) for line in _reasons(found))
 
 
 def _facts(found: Explanation) -> Iterator[tuple[str, str]]:
@@ -90,7 +86,7 @@ def _table(found: Explanation) -> Table:
         room, before, after = each.allocatable, each.requested_before, each.requested_after
         marks = {"choice": each.node == found.choice, "bound": each.node == found.bound, "hot": each.hot}
         table.add_row(
-            _text(each.node),
+            Text(printable(each.node)),
             "-" if each.gain is None else f"{each.gain:+.3f}",
             _shares(before.cpu, after.cpu, room.cpu),
             _shares(before.memory, after.memory, room.memory),

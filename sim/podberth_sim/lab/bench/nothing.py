@@ -10,6 +10,7 @@ from podberth_sim.lab.controlplane.processes import LOOPBACK
 app = FastAPI()
 
 
+@app.get("/readyz")
 @app.post("/{verb}")
 async def nothing(request: Request) -> Response:
     await request.body()
@@ -21,7 +22,7 @@ if __name__ == "__main__":
     uvicorn.run(
         app,
         host=LOOPBACK,
-        port=int(sys.argv[1]),
+        port=int(sys.argv[1].removeprefix("--port=")),
         loop="uvloop",
         http="httptools",
         log_level="warning",

@@ -3,19 +3,17 @@
 Lists are rendered ahead, so that serving one takes little of the CPU that is being measured.
 """
 
-import contextlib
 import gzip
 import itertools
 import queue
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from podberth_sim.lab.controlplane.metrics import ROOT
 from podberth_sim.lab.controlplane.processes import LOOPBACK
+from podberth_sim.lab.controlplane.standin import StandInServer
 
 NODES, PODS = "/api/v1/nodes", "/api/v1/pods"
 NODE_USAGE, POD_USAGE = f"{ROOT}/nodes", f"{ROOT}/pods"
@@ -25,10 +23,8 @@ _BOOKMARK = b'{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"1"}}}\
 _GONE = b'{"type":"ERROR","object":{"code":410,"message":"too old resource version"}}\n'
 
 
-class Replay(ThreadingHTTPServer):
+class Replay(StandInServer):
     def __init__(self) -> None:
-        super().__init__((LOOPBACK, 0), _Handler)
-        self.url = f"http://{LOOPBACK}:{self.server_port}"
         self.pages: dict[str, list[bytes]] = {}
         self.events: defaultdict[str, queue.SimpleQueue[bytes]] = defaultdict(queue.SimpleQueue)
         self.lists: Counter[str] = Counter()  # Lists begun and watches opened, by path.
@@ -36,7 +32,8 @@ class Replay(ThreadingHTTPServer):
         self.usage_open = threading.Event()  # While it is clear, a poll of usage waits.
         self.usage_open.set()
         self.usage_waiting = False
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        super().__init__(self._answer)
+        self.url = f"http://{LOOPBACK}:{self.server_port}"
 
     def set_list(self, path: str, items: Iterable[bytes]) -> None:
         # metrics-server ignores `limit`, and sends every pod in one body.
@@ -58,54 +55,30 @@ class Replay(ThreadingHTTPServer):
 
     def close(self) -> None:
         self.usage_open.set()
-        self.shutdown()
-        self.server_close()
+        super().close()
 
-
-def _page(items: list[bytes], more: str) -> bytes:
-    metadata = b'{"resourceVersion":"1","continue":"%s"}' % more.encode()
-    return gzip.compress(b'{"metadata":%s,"items":[%s]}' % (metadata, b",".join(items)), 1)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: Replay
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self) -> None:
-        with contextlib.suppress(ConnectionError):  # The extender is killed at the end.
-            super().handle()
-
-    def do_GET(self) -> None:
-        url = urlsplit(self.path)
-        query = parse_qs(url.query)
-        self.send_response(200)
+    def _answer(self, target: str) -> tuple[int, bytes | Iterator[bytes]]:
+        path, query = urlsplit(target).path, parse_qs(urlsplit(target).query)
         if "watch" in query:
-            self.server.watches[url.path] += 1
-            self.send_header("Connection", "close")
-            self.end_headers()
-            for events in self._events(url.path):
-                self.wfile.write(events)
-            return
-        if url.path == NODE_USAGE:
-            self.server.usage_waiting = not self.server.usage_open.is_set()
-            self.server.usage_open.wait()
+            self.watches[path] += 1
+            return 200, self._events(path)
+        if path == NODE_USAGE:
+            self.usage_waiting = not self.usage_open.is_set()
+            self.usage_open.wait()
         number = int(query.get("continue", ["0"])[0])
-        self.server.lists[url.path] += number == 0
-        page = self.server.pages.get(url.path, [_page([], "")])[number]
-        self.send_header("Content-Encoding", "gzip")
-        self.send_header("Content-Length", str(len(page)))
-        self.end_headers()
-        self.wfile.write(page)
+        self.lists[path] += number == 0
+        return 200, self.pages.get(path, [_page([], "")])[number]
 
     def _events(self, path: str) -> Iterator[bytes]:
         events = b""
         while events is not _GONE:
             try:
-                events = self.server.events[path].get(timeout=_QUIET_SECONDS)
+                events = self.events[path].get(timeout=_QUIET_SECONDS)
             except queue.Empty:
                 events = _BOOKMARK
             yield events
 
-    def log_message(self, format: str, *args: Any) -> None:
-        """Keeps requests off the terminal."""
+
+def _page(items: list[bytes], more: str) -> bytes:
+    metadata = b'{"resourceVersion":"1","continue":"%s"}' % more.encode()
+    return gzip.compress(b'{"metadata":%s,"items":[%s]}' % (metadata, b",".join(items)), 1)

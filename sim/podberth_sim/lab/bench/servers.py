@@ -9,12 +9,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import yaml
-
 from podberth_sim.lab.bench.replay import Replay
-from podberth_sim.lab.controlplane import ControlPlaneError, Extender, Process, free_port
-from podberth_sim.lab.controlplane.api import answers
-from podberth_sim.lab.controlplane.extender import PODBERTH
+from podberth_sim.lab.controlplane import ControlPlaneError, Extender, Process
+from podberth_sim.lab.controlplane.credentials import write_kubeconfig
+from podberth_sim.lab.controlplane.extender import PODBERTH, start_server
 from podberth_sim.lab.controlplane.processes import LOOPBACK, ProcessGroup, clean_environment
 from podberth_sim.lab.controlplane.waiting import DEADLINE_SECONDS
 
@@ -52,31 +50,18 @@ class Caller:
 def replayed_extender(replay: Replay, *flags: str) -> Iterator[Extender]:
     """`podberth serve`, ready, following the replay."""
     with closing(ProcessGroup()) as group:
-        config = {
-            "clusters": [{"name": "replay", "cluster": {"server": replay.url}}],
-            "contexts": [{"name": "replay", "context": {"cluster": "replay"}}],
-            "current-context": "replay",
-        }
-        (kubeconfig := group.folder / "kubeconfig").write_text(yaml.safe_dump(config))
-        url = f"http://{LOOPBACK}:{(port := free_port())}"
-        command = [*PODBERTH, "serve", f"--kubeconfig={kubeconfig}", f"--port={port}", *flags]
-        process = group.launch(
-            "podberth", command, env=clean_environment(), ready=lambda: answers(f"{url}/readyz")
+        kubeconfig = write_kubeconfig(group.folder / "kubeconfig", {"server": replay.url}, user={})
+        yield start_server(
+            group, [*PODBERTH, "serve", f"--kubeconfig={kubeconfig}", *flags], env=clean_environment()
         )
-        process.wait_ready()
-        yield Extender(url, process)
 
 
 @contextmanager
 def do_nothing_server() -> Iterator[Extender]:
     with closing(ProcessGroup()) as group:
-        url = f"http://{LOOPBACK}:{(port := free_port())}"
-        command = [sys.executable, "-m", "podberth_sim.lab.bench.nothing", str(port)]
-        process = group.launch(
-            "nothing", command, env=clean_environment(), ready=lambda: answers(f"{url}/docs")
+        yield start_server(
+            group, [sys.executable, "-m", "podberth_sim.lab.bench.nothing"], env=clean_environment()
         )
-        process.wait_ready()
-        yield Extender(url, process)
 
 
 def megabytes(process: Process, *, peak: bool = False) -> float:

@@ -4,24 +4,20 @@ from collections.abc import Iterable, Iterator
 
 from rich.table import Table
 
+from podberth_model.commands import figure_table
 from podberth_sim.lab.bench.latency import Size
 from podberth_sim.lab.bench.soak import Soak
 from podberth_sim.lab.bench.throughput import Comparison, Throughput, median
 
 
 def _table(title: str, headings: str, rows: Iterable[Iterable[str]]) -> Table:
-    table = Table(*headings.split("|"), title=title, title_justify="left", box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    return table
+    return figure_table(headings.split("|"), rows, title=title)
 
 
 def of_throughput(found: Throughput) -> Iterator[Table]:
     def row(each: Comparison) -> Iterator[str]:
-        yield from (
-            f"{each.nodes:,}",
-            f"{each.percentage_of_nodes}%" if each.percentage_of_nodes else "default",
-        )
+        yield f"{each.nodes:,}"
+        yield f"{each.percentage_of_nodes}%" if each.percentage_of_nodes else "default"
         yield each.kind
         stock, ours = (median(runs, "pods_a_second") for runs in (each.stock, each.podberth))
         yield from (f"{stock:.0f}", f"{ours:.0f}", f"{ours / stock:.2f}")
@@ -33,54 +29,33 @@ def of_throughput(found: Throughput) -> Iterator[Table]:
     yield _table(
         "Bindings a second, and the time to choose a node (medians)", headings, map(row, found.comparisons)
     )
-    yield _table(
-        "With the extender frozen",
-        "Pods bound a second, each after two timeouts",
-        [[f"{found.frozen_pods_a_second:.2f}"]],
-    )
+    frozen = [[f"{found.frozen_pods_a_second:.2f}"]]
+    yield _table("With the extender frozen", "Pods bound a second, each after two timeouts", frozen)
 
 
 def of_latency(sizes: list[Size]) -> Iterator[Table]:
-    yield _table(
-        "A call's round trip, in microseconds",
-        "Nodes|Call|Do-nothing\nmedian|Podberth\nmedian|Ratio|Do-nothing\np99|Podberth\np99",
-        (
-            [
-                f"{size.nodes:,}",
-                name,
-                *(f"{times.median * 1e6:.0f}" for times in (size.do_nothing[name], ours)),
-                f"{ours.median / size.do_nothing[name].median:.2f}",
-                *(f"{times.p99 * 1e6:.0f}" for times in (size.do_nothing[name], ours)),
-            ]
-            for size in sizes
-            for name, ours in size.calls.items()
-        ),
-    )
-    yield _table(
-        "A deciding call while the extender is busy, in milliseconds",
-        "Nodes|During|Calls|Median|p99|Longest",
-        (
-            [f"{size.nodes:,}", name, f"{times.calls:,}"]
-            + [f"{seconds * 1000:.1f}" for seconds in (times.median, times.p99, times.longest)]
-            for size in sizes
-            for name, times in size.during.items()
-        ),
-    )
-    yield _table(
-        "The process",
-        "Nodes|Pods|Ready\nin s|Peak\nMB|Book-keeping after\na reply, µs|Neutral answers\nwhile busy",
-        (
-            [
-                *(f"{size.nodes:,}", f"{size.pods:,}", f"{size.seconds_to_ready:.1f}"),
-                *(
-                    f"{size.peak_megabytes:.0f}",
-                    f"{size.bookkeeping_seconds * 1e6:.0f}",
-                    f"{size.neutral_during}",
-                ),
-            ]
-            for size in sizes
-        ),
-    )
+    calls, busy, process = [], [], []
+    for size in sizes:
+        nodes = f"{size.nodes:,}"
+        for name, ours in size.calls.items():
+            bare = size.do_nothing[name]
+            medians, tails = _scaled(1e6, bare.median, ours.median), _scaled(1e6, bare.p99, ours.p99)
+            calls.append([nodes, name, *medians, f"{ours.median / bare.median:.2f}", *tails])
+        for name, times in size.during.items():
+            spread = _scaled(1e3, times.median, times.p99, times.longest, digits=1)
+            busy.append([nodes, name, f"{times.calls:,}", *spread])
+        figures = _scaled(1, size.peak_megabytes, size.bookkeeping_seconds * 1e6, size.neutral_during)
+        process.append([nodes, f"{size.pods:,}", f"{size.seconds_to_ready:.1f}", *figures])
+    headings = "Nodes|Call|Do-nothing\nmedian|Podberth\nmedian|Ratio|Do-nothing\np99|Podberth\np99"
+    yield _table("A call's round trip, in microseconds", headings, calls)
+    headings = "Nodes|During|Calls|Median|p99|Longest"
+    yield _table("A deciding call while the extender is busy, in milliseconds", headings, busy)
+    headings = "Nodes|Pods|Ready\nin s|Peak\nMB|Book-keeping after\na reply, µs|Neutral answers\nwhile busy"
+    yield _table("The process", headings, process)
+
+
+def _scaled(factor: float, *values: float, digits: int = 0) -> list[str]:
+    return [f"{factor * value:.{digits}f}" for value in values]
 
 
 def of_soak(soak: Soak) -> Iterator[Table]:

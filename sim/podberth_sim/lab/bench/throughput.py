@@ -10,15 +10,8 @@ from itertools import product
 import msgspec
 
 from podberth_sim.lab.bench import fleet
-from podberth_sim.lab.controlplane import (
-    ControlPlane,
-    ControlPlaneError,
-    Object,
-    owned_by,
-    pod,
-    stock_config,
-    wait_for,
-)
+from podberth_sim.lab.controlplane import ControlPlane, ControlPlaneError, stock_config, wait_for
+from podberth_sim.lab.controlplane.objects import Object, owned_by, pod, replica_set
 from podberth_sim.progress import counting
 
 QPS = 5000
@@ -121,11 +114,8 @@ class _Bench:
         return pod(f"pod-{number}", cpu=f"{cpu}m", memory=f"{memory}Mi", **fields)
 
     def _replica_set(self, number: int) -> Object:
-        name, labels = f"app-{number}", fleet.labels_of(number)
-        template = {"metadata": {"labels": labels}, "spec": pod(name)["spec"]}
-        spec = {"selector": {"matchLabels": labels}, "template": template}
-        item = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": name}, "spec": spec}
-        return owned_by("ReplicaSet", name, uid=self._plane.api.create(item)["metadata"]["uid"])
+        stored = self._plane.api.create(replica_set(f"app-{number}", fleet.labels_of(number)))["metadata"]
+        return owned_by("ReplicaSet", stored["name"], uid=stored["uid"])
 
     def _create(self, items: Iterable[Object]) -> None:
         with ThreadPoolExecutor(4) as pool:

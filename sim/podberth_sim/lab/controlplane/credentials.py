@@ -32,18 +32,19 @@ class Credentials:
         self.certificate.write_bytes(_self_signed(key).public_bytes(pem))
         self.token_file.write_text(f"{self.admin_token},admin,admin,system:masters\n")
 
-    def write_kubeconfig(self, path: Path, *, server: str, token: str) -> None:
-        cluster = {"server": server, "certificate-authority": str(self.certificate)}
-        config = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "local", "cluster": cluster}],
-            "users": [{"name": "local", "user": {"token": token}}],
-            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
-            "current-context": "local",
-        }
-        path.touch(mode=0o600)
-        path.write_text(yaml.safe_dump(config))
+
+def write_kubeconfig(path: Path, cluster: dict[str, str], *, user: dict[str, str]) -> Path:
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "local", "cluster": cluster}],
+        "users": [{"name": "local", "user": user}],
+        "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
+        "current-context": "local",
+    }
+    path.touch(mode=0o600)
+    path.write_text(yaml.safe_dump(config))
+    return path
 
 
 def _self_signed(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:

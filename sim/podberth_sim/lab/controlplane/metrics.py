@@ -2,17 +2,15 @@
 
 import json
 import ssl
-import sys
 import threading
 import time
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from podberth_sim.lab.controlplane.api import Api
 from podberth_sim.lab.controlplane.credentials import Credentials
 from podberth_sim.lab.controlplane.objects import Object, Quantity, timestamp
-from podberth_sim.lab.controlplane.processes import LOOPBACK
+from podberth_sim.lab.controlplane.standin import StandInServer
 from podberth_sim.lab.controlplane.waiting import wait_for
 
 GROUP, VERSION = "metrics.k8s.io", "v1beta1"
@@ -33,8 +31,9 @@ class MetricsStandIn:
         self._lock = threading.Lock()
         self._samples: dict[str, dict[tuple[str, str], Object]] = {"nodes": {}, "pods": {}}
         self._lists: Counter[str] = Counter()
-        self._server = _Server(self, credentials)
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(credentials.certificate, credentials.key)
+        self._server = StandInServer(self._encoded, tls)
 
     def set_node(self, name: str, *, cpu: Quantity | None, memory: Quantity | None, age: float = 0) -> None:
         self._set("nodes", {"name": name}, {"usage": _usage(cpu, memory)}, age)
@@ -93,8 +92,7 @@ class MetricsStandIn:
         wait_for(lambda: self._api.serves(f"{ROOT}/nodes"), f"the API server to serve {GROUP}")
 
     def close(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.close()
 
     def answer(self, path: str) -> tuple[int, Object]:
         """The status and body for a GET."""
@@ -114,6 +112,10 @@ class MetricsStandIn:
             case ["namespaces", namespace, "pods", *names]:
                 return self._read("pods", namespace, names)
         return _failure(404, "NotFound")
+
+    def _encoded(self, target: str) -> tuple[int, bytes]:
+        status, answer = self.answer(target.partition("?")[0].rstrip("/"))
+        return status, json.dumps(answer).encode()
 
     def _read(self, resource: str, namespace: str, names: list[str]) -> tuple[int, Object]:
         with self._lock:
@@ -147,37 +149,3 @@ def _typed(kind: str, version: str = f"{GROUP}/{VERSION}", **fields: Any) -> Obj
 
 def _failure(code: int, reason: str) -> tuple[int, Object]:
     return code, _typed("Status", "v1", status="Failure", reason=reason, code=code)
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 64  # The aggregator opens several connections at once.
-
-    def __init__(self, stand_in: MetricsStandIn, credentials: Credentials) -> None:
-        super().__init__((LOOPBACK, 0), _Handler)
-        self.stand_in = stand_in
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(credentials.certificate, credentials.key)
-        # Shake hands in each connection's own thread, so that a slow one holds up no other.
-        self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), OSError):  # A killed API server drops its connections.
-            super().handle_error(request, client_address)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_GET(self) -> None:
-        status, answer = self.server.stand_in.answer(self.path.partition("?")[0].rstrip("/"))
-        body = json.dumps(answer).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Keeps requests off the terminal."""

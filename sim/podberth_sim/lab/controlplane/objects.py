@@ -87,6 +87,13 @@ def pod(
     }
 
 
+def replica_set(name: str, labels: Mapping[str, str]) -> Object:
+    """kube-scheduler spreads a ReplicaSet's pods only if it can read the ReplicaSet."""
+    template = {"metadata": {"labels": labels}, "spec": pod(name)["spec"]}
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": name}, "spec": spec}
+
+
 def owned_by(kind: str, name: str, *, uid: str | None = None) -> Object:
     """An owner reference. Without `uid` the owner need not exist, and equal names give equal references."""
     return {

@@ -12,8 +12,8 @@ import urllib3
 import yaml
 
 from podberth_sim.lab.controlplane.api import Api, answers
-from podberth_sim.lab.controlplane.credentials import Credentials
-from podberth_sim.lab.controlplane.extender import PODBERTH, Extender, metric_in
+from podberth_sim.lab.controlplane.credentials import Credentials, write_kubeconfig
+from podberth_sim.lab.controlplane.extender import PODBERTH, Extender, metric_in, start_server
 from podberth_sim.lab.controlplane.metrics import MetricsStandIn
 from podberth_sim.lab.controlplane.objects import Object
 from podberth_sim.lab.controlplane.processes import (
@@ -40,6 +40,10 @@ class ControlPlane:
     apiserver: Process
     kubeconfig: Path  # An administrator's.
 
+    def __init__(self, *, admission_plugins: Sequence[str] = ()) -> None:
+        """`admission_plugins` are enabled beside the default ones."""
+        self._plugins = admission_plugins
+
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._group = ProcessGroup()
@@ -61,9 +65,8 @@ class ControlPlane:
 
     def kubeconfig_for(self, token: str) -> Path:
         """A kubeconfig for this plane that uses another token, such as one from `api.token`."""
-        path = self._new_file("kubeconfig")
-        self._credentials.write_kubeconfig(path, server=self.api.url, token=token)
-        return path
+        cluster = {"server": self.api.url, "certificate-authority": str(self._credentials.certificate)}
+        return write_kubeconfig(self._new_file("kubeconfig"), cluster, user={"token": token})
 
     def start_metrics(self) -> MetricsStandIn:
         """Adds metrics.k8s.io. Until then the plane is a cluster without metrics-server."""
@@ -80,18 +83,10 @@ class ControlPlane:
         wait: bool = True,
     ) -> Extender:
         """Runs `podberth serve` with further `flags`, and by default waits until it is ready."""
-        url = f"http://{LOOPBACK}:{(port := free_port())}"
-        command = [*PODBERTH, "serve", f"--kubeconfig={kubeconfig or self.kubeconfig}"]
-        command += [f"--host={LOOPBACK}", f"--port={port}", *flags]
-        process = self._group.launch(
-            "podberth",
-            command,
-            env={**self._environment(), **(env or {})},
-            ready=lambda: answers(f"{url}/readyz"),
+        command = [*PODBERTH, "serve", f"--kubeconfig={kubeconfig or self.kubeconfig}", f"--host={LOOPBACK}"]
+        return start_server(
+            self._group, [*command, *flags], env={**self._environment(), **(env or {})}, wait=wait
         )
-        if wait:
-            process.wait_ready()
-        return Extender(url, process)
 
     def podberth_config(self, extender_url: str, *flags: str) -> Object:
         """What `podberth scheduler-config` prints."""
@@ -163,6 +158,7 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/16",
             # Both wait for controllers that do not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--enable-admission-plugins={','.join(self._plugins)}",
         ]
 
         def ready() -> bool:

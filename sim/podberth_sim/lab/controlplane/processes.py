@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from podberth_model.commands import THREAD_VARIABLES
 from podberth_sim.lab.controlplane.waiting import DEADLINE_SECONDS, START_SECONDS, ControlPlaneError, wait_for
 
 LOOPBACK = "127.0.0.1"
@@ -33,11 +34,11 @@ def free_port() -> int:
 
 
 def clean_environment() -> dict[str, str]:
-    """The user's environment, without what would point a program at their cluster, settings or proxy."""
+    """The user's environment, without their cluster, settings or proxy, or the simulator's thread limits."""
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("PODBERTH_", "KUBE", "ETCD_", "HELM_KUBE"))
+        if not name.startswith(("PODBERTH_", "KUBE", "ETCD_", "HELM_KUBE", *THREAD_VARIABLES))
         and not name.upper().endswith("_PROXY")
     }
 

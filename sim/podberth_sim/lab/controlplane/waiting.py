@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from podberth_model.errors import RunError
+
 T = TypeVar("T")
 DEADLINE_SECONDS = 120.0
 START_SECONDS = 300.0  # The first `podberth serve` of an install compiles its kernels.
 
 
-class ControlPlaneError(RuntimeError):
+class ControlPlaneError(RunError):
     """A program ended, refused a call, or did not get somewhere in time."""
 
 

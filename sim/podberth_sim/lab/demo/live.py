@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from podberth_sim.lab import controlplane as kube
+from podberth_sim.lab.controlplane.objects import replica_set
 from podberth_sim.lab.demo.outcome import Outcome, Scheduler
 from podberth_sim.lab.demo.workload import Pod, Workload
 
@@ -69,13 +70,9 @@ def _create_cluster(api: kube.Api, workload: Workload) -> None:
     for node in workload.nodes:
         card = {CARD_LABEL: str(node.card_model)}
         api.create(kube.node(node.name, cpu=node.cpu, memory=node.memory, gpus=node.gpus, labels=card))
-    # kube-scheduler spreads a ReplicaSet's pods only if it can read the ReplicaSet.
     for kind, name in sorted({pod.owner for pod in workload.pods if pod.owner}):
         if kind == "ReplicaSet":
-            labels = {"app": name}
-            template = {"metadata": {"labels": labels}, "spec": kube.pod(name)["spec"]}
-            spec = {"selector": {"matchLabels": labels}, "template": template}
-            api.create({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+            api.create(replica_set(name, {"app": name}))
 
 
 def _send(api: kube.Api, pod: Pod, *, scheduler: str) -> str | None:

@@ -16,12 +16,12 @@ LINES_BESIDE_THE_NODES = 9
 
 
 @dataclass(frozen=True)
-class Contest:
+class Results:
     outcomes: Outcomes
     decisions: Decisions
 
 
-def run_contest(workload: Workload, *, model: str, console: Console) -> Contest:
+def run_schedulers(workload: Workload, *, model: str, console: Console) -> Results:
     """`console` shows progress: a moving picture on a terminal, else a line for each scheduler."""
     outcomes: Outcomes = {scheduler: Outcome(workload) for scheduler in Scheduler}
     progress = Progress(
@@ -39,4 +39,4 @@ def run_contest(workload: Workload, *, model: str, console: Console) -> Contest:
 
     with Live(get_renderable=screen, console=console, transient=True):
         decisions = {scheduler: run(scheduler) for scheduler in Scheduler}
-    return Contest(outcomes, decisions[Scheduler.PODBERTH])
+    return Results(outcomes, decisions[Scheduler.PODBERTH])

@@ -117,10 +117,8 @@ class PlacementScenario(Scenario):
 
     @classmethod
     def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:
-        if request.objective not in (None, *Goal):
-            raise InputError(f"--objective {request.objective}: choose from {', '.join(Goal)}")
         price = DEFAULT_HOT_PRICE if request.hot_price is None else request.hot_price
-        objective = Objective(Goal(request.objective or Goal.PACK), price)
+        objective = Objective(Goal(request.objective_among(*Goal)), price)
         size = DEFAULT_SIZE if request.shortlist is None else request.shortlist or NO_SHORTLIST
         ablation = Ablation(request.ablation) if request.ablation else None
         q_learning = (scenarios[0] if scenarios else cls).q_learning

@@ -168,10 +168,8 @@ class UsageScenario(PlacementScenario):
         return TimedWorkload(nodes, pods, ticks, 0, usage)
 
     def outcome(self, episode: Episode, world: World) -> Outcome:
-        mean, scored = (
-            world.total / world.total[Total.SECONDS],
-            episode.lifecycles["arrival"] >= episode.scored_from,
-        )
+        mean = world.total / world.total[Total.SECONDS]
+        scored = episode.lifecycles["arrival"] >= episode.scored_from
         metrics = {
             "nodes_in_use": mean[Total.IN_USE],
             "hot_pod_time_pct": float(percent(mean, Total.HOT_PODS, Total.JUDGED_PODS)),
@@ -199,10 +197,8 @@ class UsageScenario(PlacementScenario):
     def node_rewards(self, episode: Episode, objective: Objective) -> NodeRewards:
         """A node's value is its mean cost at a tick, where an average node in use costs 1."""
         count = len(episode.nodes)
-        pods_a_node, prices = (
-            max(_stays(episode, 0).sum() / episode.end / count, 1),
-            count * _node_prices(episode),
-        )
+        pods_a_node = max(_stays(episode, 0).sum() / episode.end / count, 1)
+        prices = count * _node_prices(episode)
 
         def earned(world: World) -> Floats:
             nodes = world.nodes

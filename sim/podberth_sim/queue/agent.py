@@ -1,4 +1,4 @@
-"""A network that picks the best-scored row, and can keep a tape of its decisions for a trainer."""
+"""A network that picks the best-scored row, and can keep a log of its decisions for a trainer."""
 
 from typing import NamedTuple
 
@@ -9,11 +9,11 @@ from podberth_model.network.forward import Layers, forward
 from podberth_model.network.weights import Weights
 
 
-class Player(NamedTuple):
+class Agent(NamedTuple):
     layers: Layers
-    # One in `stride` decisions is taped until the tape is full, and only those explore.
+    # One in `stride` decisions is logged until the log is full, and only those explore.
     stride: int
-    counters: Longs  # decisions made, and taped
+    counters: Longs  # decisions made, and logged
     noise: Singles  # added to the scores
     rows: Singles
     counts: Longs
@@ -22,11 +22,11 @@ class Player(NamedTuple):
     costs: Floats  # run up before the decision
 
 
-def new_player(weights: Weights, noise: Singles | None = None, stride: int = 1) -> Player:
-    """`noise` has a row for each decision to tape, and a column for each choice."""
+def new_agent(weights: Weights, noise: Singles | None = None, stride: int = 1) -> Agent:
+    """`noise` has a row for each decision to log, and a column for each choice."""
     noise = np.zeros((0, 0), np.float32) if noise is None else noise
     length = len(noise)
-    return Player(
+    return Agent(
         layers=Layers.of(weights),
         stride=stride,
         counters=np.zeros(2, np.int64),
@@ -40,23 +40,23 @@ def new_player(weights: Weights, noise: Singles | None = None, stride: int = 1) 
 
 
 @allocating_kernel
-def pick(player: Player, rows: Singles, count: int, now: float, cost: float) -> int:
+def pick(agent: Agent, rows: Singles, count: int, now: float, cost: float) -> int:
     if count == 1:
         return 0
-    scores, taped = np.empty(count, np.float32), player.counters[1]
-    forward(player.layers, rows[:count], scores)
-    player.counters[0] += 1
-    taping = taped < len(player.noise) and player.counters[0] % player.stride == 0
+    scores, logged = np.empty(count, np.float32), agent.counters[1]
+    forward(agent.layers, rows[:count], scores)
+    agent.counters[0] += 1
+    logs_it = logged < len(agent.noise) and agent.counters[0] % agent.stride == 0
     best = 0
     for choice in range(count):
-        if taping:
-            scores[choice] += player.noise[taped, choice]
+        if logs_it:
+            scores[choice] += agent.noise[logged, choice]
             for column in range(rows.shape[1]):
-                player.rows[taped, choice, column] = rows[choice, column]
+                agent.rows[logged, choice, column] = rows[choice, column]
         if scores[choice] > scores[best]:
             best = choice
-    if taping:
-        player.counts[taped], player.actions[taped] = count, best
-        player.times[taped], player.costs[taped] = now, cost
-        player.counters[1] += 1
+    if logs_it:
+        agent.counts[logged], agent.actions[logged] = count, best
+        agent.times[logged], agent.costs[logged] = now, cost
+        agent.counters[1] += 1
     return best

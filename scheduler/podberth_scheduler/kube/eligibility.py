@@ -1,0 +1,48 @@
+"""Which nodes a pod may use, whatever room they have free."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+from podberth_scheduler.kube.objects import Labels, Node, NodeTerm, Pod, Taint, Toleration
+from podberth_scheduler.kube.requests import Amounts, amounts, devices, pod_requests
+from podberth_scheduler.kube.selectors import node_matches, required_node_terms, tolerated
+
+HARD, SOFT = ("NoSchedule", "NoExecute"), ("PreferNoSchedule",)  # The effects of taints.
+_CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
+class NodeInfo(NamedTuple):
+    uid: str
+    name: str
+    labels: Labels
+    taints: tuple[Taint, ...]  # A cordon counts as one.
+    allocatable: Amounts
+
+    @classmethod
+    def of(cls, node: Node) -> Self:
+        meta, taints = node.metadata, (node.spec.taints or ()) + (_CORDON,) * bool(node.spec.unschedulable)
+        return cls(meta.uid, meta.name, meta.labels or {}, taints, amounts(node.status.allocatable))
+
+
+class Eligibility(NamedTuple):
+    """Recordings name a pool of nodes by a digest of these fields."""
+
+    terms: tuple[NodeTerm, ...]
+    tolerations: tuple[Toleration, ...]
+    devices: tuple[str, ...]
+
+    @classmethod
+    def of(cls, pod: Pod) -> Self:
+        return cls(required_node_terms(pod.spec), pod.spec.tolerations or (), devices(pod_requests(pod)))
+
+    def admits(self, node: NodeInfo) -> bool:
+        matching = (node_matches(term, name=node.name, labels=node.labels) for term in self.terms)
+        return (
+            all(map(node.allocatable.get, self.devices))
+            and not untolerated(node.taints, self.tolerations, HARD)
+            and (not self.terms or any(matching))
+        )
+
+
+def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...], effects: Iterable[str]) -> int:
+    return sum(taint.effect in effects and not tolerated(taint, tolerations) for taint in taints)

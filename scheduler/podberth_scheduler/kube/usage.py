@@ -1,0 +1,59 @@
+"""Reads what nodes and pods use from metrics.k8s.io."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from podberth_scheduler.kube.api import Api, streamed_items
+from podberth_scheduler.kube.objects import DECODE_ERRORS, Struct, Time
+from podberth_scheduler.kube.quantities import Quantity, QuantityError, measured
+
+
+class Sample(NamedTuple):
+    namespace: str
+    name: str
+    taken: float
+    cpu: float  # millicores
+    memory: float  # bytes
+
+
+class _Name(Struct, frozen=True):
+    name: str = ""
+    namespace: str = ""
+
+
+class _Usage(Struct, frozen=True):
+    cpu: Quantity
+    memory: Quantity
+
+
+class _Container(Struct, frozen=True):
+    usage: _Usage
+
+
+class _Metrics(Struct, frozen=True):
+    """Of a node or of a pod. metrics-server sends a pod with no usable container with no time."""
+
+    metadata: _Name
+    timestamp: Time | None = None
+    usage: _Usage | None = None
+    containers: tuple[_Container, ...] | None = None
+
+
+_METRICS = msgspec.json.Decoder(_Metrics)
+
+
+def read_usage(api: Api, resource: str, garbled: Callable[[], None]) -> Iterator[Sample]:
+    """Yield the samples of "nodes" or of "pods". `garbled` is called for each that cannot be read."""
+    for raw in streamed_items(api, f"/apis/metrics.k8s.io/v1beta1/{resource}"):
+        try:
+            item, cpu, memory = _METRICS.decode(raw), 0.0, 0.0
+            parts = [item.usage] if item.usage else [each.usage for each in item.containers or ()]
+            for part in parts:
+                cpu, memory = cpu + measured(part.cpu), memory + measured(part.memory)
+        except (*DECODE_ERRORS, QuantityError):
+            garbled()
+            continue
+        if parts and (taken := item.timestamp):
+            yield Sample(item.metadata.namespace, item.metadata.name, taken.timestamp(), cpu * 1000, memory)

@@ -1,0 +1,82 @@
+"""The one fit rule: how many of a Job's pods the nodes' free room takes. Every resource counts."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from podberth_model.compiled import Floats, Longs
+from podberth_model.queue.state import CPU, GPU, pods_that_fit
+from podberth_scheduler.kube.eligibility import Eligibility, NodeInfo
+from podberth_scheduler.kube.objects import Pod
+from podberth_scheduler.kube.requests import GPU_ENDINGS, pod_requests, whole
+from podberth_scheduler.state.view import BoundPod, Requests
+
+POD_SLOTS = 3  # The column.
+
+
+class Needs(NamedTuple):
+    """All that decides where one pod fits."""
+
+    requests: Requests
+    eligibility: Eligibility
+
+    @classmethod
+    def of(cls, pod: Pod) -> Self:
+        return cls(tuple(sorted(each for each in pod_requests(pod).items() if each[1])), Eligibility.of(pod))
+
+
+def gpus_in(requests: Iterable[tuple[str, int]]) -> float:
+    return sum(amount for name, amount in requests if name.endswith(GPU_ENDINGS)) / 1000
+
+
+class Room:
+    """A cluster at one moment, as tables with a row for each node.
+
+    The columns are GPUs of any kind, millicores, bytes, pod slots, and whatever else is `asked` for.
+    """
+
+    def __init__(self, nodes: Iterable[NodeInfo], pods: Iterable[BoundPod], asked: Iterable[Needs]) -> None:
+        self.nodes = sorted(nodes, key=lambda node: node.name)
+        self.rows = {node.name: row for row, node in enumerate(self.nodes)}
+        others = {name for needs in asked for name, _ in needs.requests} - {"cpu", "memory", "pods"}
+        self._columns = {name: at for at, name in enumerate(["cpu", "memory", "pods", *sorted(others)], CPU)}
+        self.allocatable = self.table(self._vector(node.allocatable.items()) for node in self.nodes)
+        self.eligible = cache(lambda needs: np.array([*map(needs.eligibility.admits, self.nodes)], np.bool_))
+        self.demand = cache(lambda requests: self._vector([*requests, ("pods", 1000)]))
+        bound = [pod for pod in pods if pod.facts.node in self.rows]
+        self._pod_rows = np.array([self.rows[pod.facts.node] for pod in bound], np.int64)
+        self._pod_priority = np.array([pod.priority for pod in bound])
+        self._pod_demand = self.table(self.demand(pod.requests) for pod in bound)
+
+    def table(self, rows: Iterable[Floats]) -> Floats:
+        return np.array(list(rows), np.float64).reshape(-1, len(self._columns) + 1)
+
+    def free(self, *, evicting_below: float = -np.inf) -> Floats:
+        """Return what the bound pods leave, or would leave if those of a lower priority were gone."""
+        free, staying = self.allocatable.copy(), self._pod_priority >= evicting_below
+        np.subtract.at(free, self._pod_rows[staying], self._pod_demand[staying])
+        return free
+
+    def slots(self, free: Floats, needs: Needs) -> Floats:
+        """Return how many such pods each node takes."""
+        return np.where(self.eligible(needs), pods_that_fit(free, self.demand(needs.requests)), 0)
+
+    def fits(self, free: Floats, needs: Needs, count: int) -> bool:
+        return bool(self.slots(free, needs).sum() >= count)
+
+    def pack(self, free: Floats, needs: Needs, count: int) -> Longs:
+        """Take room for as many of these pods as fit, fullest node first. Return the pods on each node."""
+        order, pods = np.lexsort((free[:, CPU], free[:, GPU])), np.zeros(len(free), np.int64)
+        pods[order] = np.diff(np.minimum(np.cumsum(self.slots(free, needs)[order]), count), prepend=0)
+        free -= pods[:, None] * self.demand(needs.requests)
+        return pods
+
+    def _vector(self, thousandths: Iterable[tuple[str, int]]) -> Floats:
+        pairs, vector = list(thousandths), np.zeros(len(self._columns) + 1)
+        vector[GPU] = gpus_in(pairs)
+        for name, amount in pairs:
+            if name in self._columns:
+                vector[self._columns[name]] += amount if name == "cpu" else whole(amount)
+        return vector

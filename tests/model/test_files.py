@@ -1,0 +1,30 @@
+import io
+
+import pytest
+
+from podberth_model import files
+from podberth_model.errors import InputError
+
+TEXT = "name,cpu\r\ncafé,2\r\nweb,0.5\r\n"
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
+
+
+def read(content):
+    return files.read_text("pods.csv", io.BytesIO(content))
+
+
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+@pytest.mark.parametrize("text", [TEXT, "name,cpu\n" + "web,1\n" * 2000 + "café,2\n"], ids=["short", "long"])
+def test_text_reads_alike_in_every_encoding_that_people_save(text, encoding):
+    assert read(text.encode(encoding)) == text
+
+
+def test_a_program_is_not_text():
+    with pytest.raises(InputError, match=r"pods\.csv: not a text file"):
+        read(b"\x7fELF\x02\x01\x01" + bytes(9) + bytes(range(256)))
+
+
+def test_text_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(files, "MAX_BYTES", 2**20)
+    with pytest.raises(InputError, match="limit of 1 MiB"):
+        read(b"a" * (2**20 + 1))
