@@ -9,7 +9,7 @@ TOOLS := $(if $(PODBERTH_TOOLS),,.tools/.installed)
 CHECKS := build/checks/.installed
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: help setup checks demo test test-offline test-install lint lint-workflows format clean
+.PHONY: help setup checks demo test test-offline test-install lint lint-workflows docs format clean
 .PRECIOUS: %/.torch
 
 help: ## List these targets
@@ -41,6 +41,9 @@ lint: $(VENV) ## Check style, formatting, types and import rules
 lint-workflows: $(CHECKS) ## Check the GitHub workflows and the shell scripts
 	PATH="$(CURDIR)/build/checks/bin:$$PATH" actionlint .github/workflows/*.yaml
 	build/checks/bin/shellcheck .ci/run .ci/fetch-checks deploy/render deploy/image/build-without-registry
+
+docs: $(VENV) ## Write the reference pages from the code and the chart
+	$(BIN)/python docs/generate.py
 
 format: $(VENV) ## Format the code and sort its imports
 	$(BIN)/ruff check --select I --fix .

@@ -8,7 +8,7 @@ models-queue: $(VENV) ## Train the shipped queue models again
 		--out $(QUEUE_MODELS)/batch-completion-time
 	$(BIN)/podberth-sim train gpu-queue --steps 36 --validation-episodes 12 --out $(QUEUE_MODELS)/queue
 
-bench-queue: $(VENV) ## Measure the figures of docs/queue.md (those on ITP need PODBERTH_TRACES)
+bench-queue: $(VENV) ## Measure the figures of docs/benchmarks.md (those on ITP need PODBERTH_TRACES)
 	for rate in 0.3 0.5 0.7; do $(BIN)/podberth-sim evaluate batch --rate $$rate $(addprefix --policy ,fifo sjf \
 		packer tetris tetris:0.7 tetris:0.9 podberth-completion-time podberth) || exit; done
 	$(BIN)/podberth-sim evaluate gpu-queue --mixed-cards $(addprefix --policy ,fifo backfill sjf \
