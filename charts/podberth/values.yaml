@@ -7,6 +7,10 @@ namespaceSelector: ""
 schedulerName: podberth
 # One leads, and the others stand by with a warm cache.
 replicas: 2
+# The text of a price CSV, as from --set-file prices=prices.csv. Without it, prices are estimated.
+prices: ""
+# Price spot nodes as on-demand ones, so that pods are not drawn to them.
+spotAsOnDemand: false
 
 image:
   # The name that `make image` gives. Push the image to your registry, and put its name here.

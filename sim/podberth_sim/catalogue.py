@@ -6,15 +6,19 @@ from typing import Any
 
 from podberth_model.errors import InputError
 from podberth_sim.dispatch.scenario import Federation
+from podberth_sim.placement.scenarios.bill import RollOut
 from podberth_sim.placement.scenarios.gpu_fill import GpuFill
 from podberth_sim.placement.scenarios.usage import Churn, UsageScenario
 from podberth_sim.placement.scenarios.vm_fill import VmFill
 from podberth_sim.queue.batch_scenario import Batch
 from podberth_sim.queue.gpu_scenario import GpuQueue
+from podberth_sim.replay.cluster import RecordedBill
 from podberth_sim.replay.scenario import Replay
 from podberth_sim.scenario import Scenario
 
 _KINDS: list[type[Scenario]] = [
+    RecordedBill,
+    RollOut,
     GpuFill,
     UsageScenario,
     Churn,
@@ -48,7 +52,7 @@ def open_scenarios(names: list[str], *, training: bool = False, **options: Any) 
             raise InputError(f"{_flag(option)} must be a number")
     if training and "serving_path" in given:
         raise InputError("--serving-path does not apply to training")
-    for option, needed in (("percentage_of_nodes", "serving_path"), ("part", "trace")):
+    for option, needed in (("percentage_of_nodes", "serving_path"), ("part", "trace"), ("prices", "nodes")):
         if option in given and needed not in given:
             raise InputError(f"{_flag(option)} needs {_flag(needed)}")
     if "trace" in given and len(names) > 1:

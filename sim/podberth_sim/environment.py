@@ -14,6 +14,7 @@ from podberth_model.placement.shortlist import DEFAULT_SIZE
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.placement.policies import Network, Rollout
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, Goal, Objective, PlacementScenario
+from podberth_sim.placement.scenarios.bill import Bill
 from podberth_sim.placement.world import new_world
 
 Observation = dict[str, Any]
@@ -45,6 +46,8 @@ class PlacementEnv(gymnasium.Env[Any, Any]):
         (opened,) = open_scenarios([scenario], training=True, **options)
         if not isinstance(opened, PlacementScenario):
             raise InputError(f"{scenario} is not a placement scenario")
+        if isinstance(opened, Bill):
+            raise InputError("bill has an autoscaler, which the environment does not run; use roll-out")
         self._scenario = opened
         self._objective = Objective(Goal(objective), hot_price)
         if unknown := set(features) - set(PLACEMENT.names):

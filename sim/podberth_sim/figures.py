@@ -13,6 +13,7 @@ import typer
 from podberth_model.commands import launch
 from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
+from podberth_model.tables.table import read_table
 from podberth_sim.evaluation import Comparison, Estimate, compare
 from podberth_sim.executors import Workers, open_executor
 from podberth_sim.placement.episode import Episode, timed_episode
@@ -22,7 +23,6 @@ from podberth_sim.placement.scenarios.gpu_fill import TRAINING_NODES, GpuFill
 from podberth_sim.placement.scenarios.usage import NODES, Churn, UsageScenario
 from podberth_sim.scenario import Part
 from podberth_sim.seeds import Purpose, generator
-from podberth_sim.traces.table import read_table
 from podberth_sim.workloads.draws import arrivals_and_lifetimes
 from podberth_sim.workloads.lists import GIB, NodeList, PodList
 

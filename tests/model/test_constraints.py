@@ -20,5 +20,5 @@ def test_default_spreading_prefers_the_emptier_zone_and_then_the_emptier_node():
     liked = []
     for row, node in enumerate((0, 2)):
         enter(constraints, row, node)
-        liked.append(near_best(nodes, spread_scores(constraints, 2, nodes), AFFORDABLE).tolist())
+        liked.append(near_best(nodes, spread_scores(constraints, 2, nodes, 0), AFFORDABLE).tolist())
     assert liked == [[2, 3], [1, 3]]

@@ -27,8 +27,11 @@ def manifest_of(hidden, features=PLACEMENT.names):
     return Manifest(kind="placement", features=features, objective="pack", hidden=hidden, shortlist_size=5)
 
 
-def random_weights(hidden):
-    zeros = Weights.zeros(len(PLACEMENT.names), hidden)
+INPUTS = len(PLACEMENT.names)
+
+
+def random_weights(hidden, inputs=INPUTS):
+    zeros = Weights.zeros(inputs, hidden)
     return replace(zeros, vector=np.random.default_rng(0).normal(0, 0.3, len(zeros.vector)).astype("f4"))
 
 
@@ -97,7 +100,7 @@ def test_weights_that_are_not_finite_are_refused(tmp_path):
 def test_a_module_that_is_not_the_weights_network_is_refused():
     model = load_placement()
     with pytest.raises(ModelError, match="different networks"):
-        replace(model, weights=random_weights(model.weights.hidden)).network()
+        replace(model, weights=random_weights(model.weights.hidden, model.weights.inputs)).network()
     with pytest.raises(ModelError, match="does not run as TorchScript"):
         replace(model, archive=b"junk").network()
 

@@ -12,6 +12,7 @@ import msgspec
 
 from podberth_model.network import folder
 from podberth_model.placement.placer import Placer
+from podberth_model.placement.price_list import PriceList
 from podberth_scheduler.extender.app import extender_app
 from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.extender.decisions import DecisionLog
@@ -132,7 +133,9 @@ class Rig:
         self.sync = SimpleNamespace(synced=True, knows_preferences=True)
         self.metrics = ExtenderMetrics()
         settings = Settings(**settings)
-        self.cache = Cache(self.metrics, Ledger(lambda: self.now), DecisionLog(settings.decision_log_size))
+        prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand)
+        log = DecisionLog(settings.decision_log_size)
+        self.cache = Cache(self.metrics, Ledger(lambda: self.now), log, prices)
         self.runtime = Runtime(self.metrics)
         self.placer = Placer(shipped_model())
         parts = {"sync": self.sync, "metrics": self.metrics}

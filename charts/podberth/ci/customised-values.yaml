@@ -1,6 +1,10 @@
 namespaceSelector: team in (a,b),!frozen
 schedulerName: packer
 replicas: 3
+prices: |
+  instance_type,hourly_price
+  m6i.xlarge,0.192
+spotAsOnDemand: true
 fullnameOverride: packer
 image:
   repository: registry.example.com:5000/platform/podberth

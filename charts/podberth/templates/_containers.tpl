@@ -48,6 +48,12 @@ args:
   {{- with .Values.namespaceSelector }}
   - {{ printf "--namespace-selector=%s" . | quote }}
   {{- end }}
+  {{- if .Values.prices }}
+  - --prices=/etc/podberth/prices/prices.csv
+  {{- end }}
+  {{- if .Values.spotAsOnDemand }}
+  - --spot-as-on-demand
+  {{- end }}
   {{- if not .Values.extender.decideInFilter }}
   - --no-decide-in-filter
   {{- end }}
@@ -87,8 +93,11 @@ terminationMessagePolicy: FallbackToLogsOnError
 resources:
   {{- toYaml .Values.extender.resources | nindent 2 }}
 {{ include "podberth.containerSecurityContext" . }}
-{{- if or $mounted $alone }}
+{{- if or $mounted $alone .Values.prices }}
 volumeMounts:
+  {{- if .Values.prices }}
+  - {name: prices, mountPath: /etc/podberth/prices, readOnly: true}
+  {{- end }}
   {{- if $mounted }}
   # No subPath: Kubernetes would never update it.
   - {name: model, mountPath: /etc/podberth/model, readOnly: true}

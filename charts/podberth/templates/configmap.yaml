@@ -7,3 +7,12 @@ data:
   config.yaml: |
     {{- include "podberth.schedulerConfig" . | nindent 4 }}
 {{- end }}
+{{- if and (include "podberth.hasExtender" .) .Values.prices }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "podberth.metadata" (list . "-prices") | nindent 2 }}
+data:
+  prices.csv: {{ .Values.prices | toJson }}
+{{- end }}

@@ -30,6 +30,9 @@ spec:
         {{- if $scheduler }}
         {{- $_ := set $own "checksum/scheduler-config" (include "podberth.schedulerConfig" . | sha256sum) }}
         {{- end }}
+        {{- with .Values.prices }}
+        {{- $_ := set $own "checksum/prices" (sha256sum .) }}
+        {{- end }}
         {{- merge $own .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "podberth.serviceAccountName" . }}
@@ -72,6 +75,12 @@ spec:
         - name: tls
           secret:
             secretName: {{ .Values.extenderOnly.tlsSecret | quote }}
+        {{- end }}
+        {{- if and $extender .Values.prices }}
+        - name: prices
+          configMap:
+            name: {{ include "podberth.fullname" . }}-prices
+            optional: true
         {{- end }}
         {{- if and $extender .Values.model.configMap }}
         - name: model

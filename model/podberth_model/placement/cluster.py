@@ -22,6 +22,7 @@ from podberth_model.placement.node import (
     NOWHERE,
     PodRow,
 )
+from podberth_model.placement.prices import hourly_prices, price_of
 from podberth_model.placement.rows import Rows
 from podberth_model.placement.state import (
     State,
@@ -30,6 +31,7 @@ from podberth_model.placement.state import (
     new_nodes,
     new_owners,
     new_pods,
+    note_arrival,
     open_nodes,
     place,
     release,
@@ -58,6 +60,20 @@ class Pod:
     owner: str = ""  # pods of one owner are expected to use the same; empty for none
     daemon: bool = False  # a DaemonSet or static pod, which does not keep a node in use
     card_models: frozenset[str] = frozenset()  # empty for any
+    stateful: bool = False
+    revision: int = 0  # differs between an owner's ReplicaSets
+
+
+class NodePrice(NamedTuple):
+    """What is known of a node's price."""
+
+    hourly: float | None = None  # None: estimate it
+    spot: bool = False
+    virtual: bool = False
+    slices: float = 1.0  # the GPUs that it advertises for each physical one
+
+
+_UNPRICED = NodePrice()
 
 
 class Outlook(NamedTuple):
@@ -76,6 +92,9 @@ class Outlook(NamedTuple):
     memory_used_after: float
     measured: float
     strained: float
+    price: float
+    listed: float
+    refusing: float
 
 
 class Summary(NamedTuple):
@@ -83,15 +102,27 @@ class Summary(NamedTuple):
     nodes_in_use: int
     hot_nodes: int
     stranded_gpus: int
+    hourly_cost: float  # of the nodes in use
+    estimated_prices: int  # nodes
 
 
 @kernel
 def _write_pod(
-    pods: Table[PodRow], row: int, cpu: float, memory: float, gpu: int, models: int, owner: int, daemon: bool
+    pods: Table[PodRow],
+    row: int,
+    cpu: float,
+    memory: float,
+    gpu: int,
+    models: int,
+    owner: int,
+    daemon: bool,
+    stateful: bool,
+    revision: int,
 ) -> None:
     pod = pods[row]
     pod.cpu, pod.memory, pod.gpu, pod.card_models = cpu, memory, gpu, models
     pod.owner, pod.daemon, pod.wants_extended = owner, daemon, False
+    pod.stateful, pod.revision = stateful, revision
     pod.extended[:] = 0.0
 
 
@@ -106,11 +137,6 @@ def _write_samples(table: Table[Any], rows: Ints, uses: Floats) -> None:
 
 
 @kernel
-def _note(state: State, row: int) -> None:
-    demand.note(state.demand[0], state.nodes, state.pods[row])
-
-
-@kernel
 def _summarise(state: State) -> None:
     demand.summarise(state.demand[0], state.nodes)
 
@@ -118,7 +144,7 @@ def _summarise(state: State) -> None:
 @kernel
 def _outlook(state: State, row: int, rows: Ints, out: Floats) -> None:
     pod = state.pods[row]
-    estimate(pod, state.owners[pod.owner])
+    estimate(pod, state.owners[pod.owner], state.demand[0])
     for line in range(len(rows)):
         node = state.nodes[rows[line]]
         cpu, _, memory = expected_use(node)
@@ -136,7 +162,10 @@ def _outlook(state: State, row: int, rows: Ints, out: Floats) -> None:
             max(node.cpu_now + pod.cpu_now, 0.0 if measured else node.cpu_requested + pod.cpu),
             max(node.memory_now + pod.memory_now, 0.0 if measured else node.memory_requested + pod.memory),
             1.0 * measured,
-            1.0 * (node.strain != CALM),
+            1.0 * (node.strain != CALM and not node.refusing),
+            price_of(node, state.demand[0].estimate_scale),
+            1.0 * node.listed,
+            1.0 * node.refusing,
         )
         for column in range(len(figures)):
             out[line, column] = figures[column]
@@ -215,7 +244,15 @@ class Cluster:
         self._card_models = {"": 0}
         self._nodes_changed = False
 
-    def set_node(self, name: str, *, allocatable: Resources, pod_slots: int, card_model: str = "") -> None:
+    def set_node(
+        self,
+        name: str,
+        *,
+        allocatable: Resources,
+        pod_slots: int,
+        card_model: str = "",
+        price: NodePrice = _UNPRICED,
+    ) -> None:
         row = self._present[name] = self._node_row(name)
         self._devices[name] = allocatable.extended
         node: Any = self.state.nodes[row]
@@ -226,8 +263,16 @@ class Cluster:
         node["card_model"] = _number(self._card_models, card_model, CARD_MODELS) or 0
         for resource, kind in self._extended.items():
             node["extended"][kind] = _amount(allocatable.extended.get(resource, 0))
+        node["listed"], node["price"] = price.hourly is not None, price.hourly or 0
+        node["spot"], node["virtual"], node["slices"] = price.spot, price.virtual, price.slices
         open_nodes(self.state.nodes[row : row + 1])
-        self._nodes_changed = True
+        self._nodes_changed |= bool(node["offered"] or not self.state.demand["offered_only"][0])
+
+    def set_refusing(self, name: str, refusing: bool) -> None:
+        """A node whose kubelet fails new pods ranks last."""
+        if (row := self._present.get(name)) is not None:
+            self.state.nodes["refusing"][row] = refusing
+            open_nodes(self.state.nodes[row : row + 1])
 
     def remove_node(self, name: str) -> None:
         """Forget a node. Its pods count again if it comes back before they are removed."""
@@ -282,7 +327,7 @@ class Cluster:
     def note_demand(self, pod: Pod) -> None:
         """Count an arriving pod in the mix of recent demand."""
         if not pod.daemon:
-            _note(self.state, self.asking(pod))
+            note_arrival(self.state, self.asking(pod))
 
     def asking(self, pod: Pod) -> int:
         """Write a pod that is not placed yet to a scratch row of the state, and return the row."""
@@ -325,6 +370,8 @@ class Cluster:
             nodes_in_use=int(np.count_nonzero(nodes["work_pods"][present])),
             hot_nodes=int(hot[present].sum()),
             stranded_gpus=stranded_gpus(self.state),
+            hourly_cost=float(hourly_prices(nodes) @ (nodes["work_pods"] > 0)),
+            estimated_prices=int(np.count_nonzero(~(nodes["listed"] | nodes["virtual"])[present])),
         )
 
     def _write(self, row: int, pod: Pod, owner: int) -> None:
@@ -334,7 +381,9 @@ class Cluster:
             known = {_number(self._card_models, name, CARD_MODELS) or 0 for name in sorted(pod.card_models)}
             models = sum(1 << model for model in known)
         cpu, memory, gpu = _amount(requests.cpu), _amount(requests.memory), int(_amount(requests.gpus)) * CARD
-        _write_pod(self.state.pods, row, cpu, memory, gpu, models, owner, pod.daemon)
+        _write_pod(
+            self.state.pods, row, cpu, memory, gpu, models, owner, pod.daemon, pod.stateful, pod.revision
+        )
         for resource, amount in requests.extended.items():
             kind = self._extended_kind(resource) if amount > 0 else None
             if kind is not None:

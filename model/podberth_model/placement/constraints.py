@@ -12,7 +12,8 @@ from podberth_model.compiled import Flags, Ints, Longs, allocating_kernel, kerne
 from podberth_model.placement import spreading
 from podberth_model.placement.node import NOWHERE
 
-APART, EVEN, SPREAD = range(3)  # as in `recording.records.Demand`
+# The first three are as in `recording.records.Demand`. SHUN is preferred anti-affinity.
+APART, EVEN, SPREAD, SHUN = range(4)
 HOST_KEY = 0
 _NO_DOMAIN = 0
 
@@ -27,6 +28,9 @@ class Lists(NamedTuple):
     def of(cls, lists: list[list[int]]) -> "Lists":
         start = np.cumsum([0, *map(len, lists)], dtype=np.int32)
         return cls(start, np.fromiter((value for row in lists for value in row), np.int32, start[-1]))
+
+    def row(self, number: int) -> Ints:
+        return self.values[self.start[number] : self.start[number + 1]]
 
 
 class Profiles(NamedTuple):
@@ -110,7 +114,7 @@ def count_rules(rules: Lists, profile: int) -> tuple[int, int]:
     """Return how many of a profile's rules can bar a node, and how many only score nodes."""
     hard = soft = 0
     for at in range(rules.start[profile], rules.start[profile + 1], 4):
-        hard, soft = hard + (rules.values[at] != SPREAD), soft + (rules.values[at] == SPREAD)
+        hard, soft = hard + (rules.values[at] < SPREAD), soft + (rules.values[at] >= SPREAD)
     return hard, soft
 
 
@@ -154,8 +158,19 @@ def permit(constraints: Constraints, row: int) -> None:
                 permitted[node] &= domain != _NO_DOMAIN and counts[domain] + itself - fewest <= skew
 
 
+@kernel
+def host_allowance(constraints: Constraints, row: int) -> int:
+    """Return how many siblings the pod may join on a node, if its spreading is kube-scheduler's default."""
+    rules, profile = constraints.rules, constraints.profile[row]
+    for at in range(rules.start[profile], rules.start[profile + 1], 4):
+        kind, group, key, skew = rules.values[at : at + 4]
+        if kind == SPREAD and key == HOST_KEY and skew == spreading.HOST_SKEW:
+            return int(constraints.placed[group]) // spreading.ENOUGH_HOSTS
+    return 0
+
+
 @allocating_kernel
-def spread_scores(constraints: Constraints, row: int, offered: Ints) -> Longs:
+def spread_scores(constraints: Constraints, row: int, offered: Ints, allowance: int) -> Longs:
     """Return the PodTopologySpread plugin's score, from 0 to 100, for each offered node."""
     rules, members, profile = constraints.rules, constraints.members, constraints.profile[row]
     crowding = np.zeros(len(offered))
@@ -166,6 +181,23 @@ def spread_scores(constraints: Constraints, row: int, offered: Ints) -> Longs:
             for member in members.values[members.start[group] : members.start[group] + len(siblings)]:
                 siblings[count] = constraints.where[member]
                 count += constraints.allowed[constraints.pool[row], siblings[count]]
-            domains = constraints.domains[key]
-            spreading.add_crowding(crowding, offered, siblings[:count], domains, key == HOST_KEY, skew)
+            domains, by_host = constraints.domains[key], key == HOST_KEY
+            spreading.add_crowding(crowding, offered, siblings[:count], domains, by_host, skew, allowance)
     return spreading.spread_scores(crowding)
+
+
+@kernel
+def add_affinity_scores(
+    constraints: Constraints, row: int, offered: Ints, weight: int, totals: Longs
+) -> None:
+    """Add the InterPodAffinity plugin's score, from 0 to 100, for a pod with one preferred anti-affinity."""
+    rules, counts, profile = constraints.rules, constraints.counts, constraints.profile[row]
+    for at in range(rules.start[profile], rules.start[profile + 1], 4):
+        kind, group, key, _ = rules.values[at : at + 4]
+        if kind == SHUN:
+            _count(constraints, group, key, 0)
+            domains, least, most = constraints.domains[key], 2**30, 0
+            for node in offered:
+                least, most = min(least, counts[domains[node]]), max(most, counts[domains[node]])
+            for place, node in enumerate(offered):
+                totals[place] += weight * (100 * (most - counts[domains[node]]) // max(most - least, 1))

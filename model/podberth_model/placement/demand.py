@@ -10,6 +10,7 @@ import numpy as np
 
 from podberth_model.compiled import Floats, Longs, Singles, Table, kernel
 from podberth_model.placement.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, Node, PodRow, cell_room, mix
+from podberth_model.placement.prices import GRADES, compare_prices, is_priced
 
 TRACKED = 192
 COMMON = 48
@@ -98,6 +99,12 @@ class Demand:
     free_gpu: float
     pods_to_fill: float
     metered: bool
+    cpu_ratio: float  # of use to requests, over all sampled pods; 0 until there are some
+    memory_ratio: float
+    estimate_scale: float  # brings estimated prices to the scale of listed ones
+    grades: Annotated[Floats, GRADES]  # scratch
+    # False while the model reads only version 1's features, which were defined over the whole cluster.
+    offered_only: bool
 
 
 class Room(NamedTuple):
@@ -111,6 +118,12 @@ class Room(NamedTuple):
     gpu_room: np.float32
     slots: np.float32
     card_bit: int
+
+
+@kernel
+def is_surveyed(demand: Demand, node: Node) -> bool:
+    """Whether the node counts in the summary. One that no pod is offered must change no decision."""
+    return is_priced(node, True) if demand.offered_only else node.pod_slots > 0
 
 
 @kernel
@@ -170,6 +183,8 @@ def summarise(demand: Demand, nodes: Table[Node]) -> None:
         for part in range(3):
             demand.extended_sums[part, kind] *= fade
     _survey_nodes(demand, nodes)
+    if demand.offered_only:
+        demand.estimate_scale = compare_prices(nodes, demand.grades)
     _summarise_ratios(demand)
     _choose_common(demand)
     _rate_shortage(demand, nodes)
@@ -190,7 +205,7 @@ def block_room(demand: Demand, node: Node, cpu: float, memory: float, gpu: int, 
 
 @kernel
 def _is_largest(demand: Demand, node: Node) -> bool:
-    return node.cpu == demand.block_cpu and node.gpus * CARD == demand.block_gpu
+    return node.cpu == demand.block_cpu and node.gpus * CARD == demand.block_gpu and is_surveyed(demand, node)
 
 
 @kernel
@@ -203,11 +218,14 @@ def _reserve_largest(demand: Demand, nodes: Table[Node]) -> None:
     count = 0
     for row in range(len(nodes)):
         count += _is_largest(demand, nodes[row])
-    wanted = math.ceil(count * RESERVED) if count <= RARE * demand.nodes else 0
+    # A model that knows prices may find a large CPU node the cheapest, so none is kept from it.
+    rare = count <= RARE * demand.nodes and (demand.block_gpu > 0 or not demand.offered_only)
+    wanted = math.ceil(count * RESERVED) if rare else 0
     demand.reserved_from = len(nodes) if wanted else _NO_ROW
-    while wanted:
+    while wanted and demand.reserved_from > 0:
         demand.reserved_from -= 1
-        wanted -= _is_largest(demand, nodes[demand.reserved_from])
+        node = nodes[demand.reserved_from]
+        wanted -= _is_largest(demand, node) and node.work_pods == 0
 
 
 @kernel
@@ -215,12 +233,14 @@ def _survey_nodes(demand: Demand, nodes: Table[Node]) -> None:
     demand.node_cpu = demand.node_memory = demand.node_gpu = 1.0
     demand.supply[:] = 0.0
     demand.nodes = 0
+    demand.metered &= not demand.offered_only
     cpu = cpu_requested = gpu = gpu_free = 0.0
     largest = 0, 1.0, 1.0
     for row in range(len(nodes)):
         node = nodes[row]
-        if node.pod_slots > 0:
+        if is_surveyed(demand, node):
             demand.nodes += 1
+            demand.metered |= demand.offered_only and node.cpu_sample >= 0
             if (node.gpus, node.cpu, node.memory) > largest:
                 largest = node.gpus, node.cpu, node.memory
             demand.node_cpu = max(demand.node_cpu, node.cpu)
@@ -237,7 +257,7 @@ def _survey_nodes(demand: Demand, nodes: Table[Node]) -> None:
     demand.free_blocks = 0
     for row in range(len(nodes)):
         demand.free_blocks += (
-            nodes[row].pod_slots > 0 and block_room(demand, nodes[row], 0.0, 0.0, 0, 0.0) >= 1
+            is_surveyed(demand, nodes[row]) and block_room(demand, nodes[row], 0.0, 0.0, 0, 0.0) >= 1
         )
     demand.block_cpu = largest[1]
     _reserve_largest(demand, nodes)
@@ -356,7 +376,7 @@ def _rate_shortage(demand: Demand, nodes: Table[Node]) -> None:
     demand.room[:] = 0.0
     for row in range(len(nodes)):
         room = room_of(nodes[row])
-        for shape in range(demand.common):
+        for shape in range(demand.common if is_surveyed(demand, nodes[row]) else 0):
             demand.room[shape] += copies_that_fit(demand, shape, room)
     total = 1.0
     for shape in range(demand.common):

@@ -10,7 +10,9 @@ from podberth_model.placement.measures import (
     Fit,
     Heat,
     SharedCards,
+    Work,
     chance_over,
+    excess,
     extended_requested,
     fit_of,
     gpu_scale,
@@ -19,9 +21,12 @@ from podberth_model.placement.measures import (
     shared_cards_of,
     starved,
     starved_extended,
+    staying_work,
     tightness,
+    work_of,
 )
-from podberth_model.placement.node import CARD, HOT_CPU, Node
+from podberth_model.placement.node import CARD, HOT_CPU, HOT_MEMORY, Node
+from podberth_model.placement.prices import MOST_PREMIUM, MOST_RELATIVE
 
 
 class View(NamedTuple):
@@ -40,6 +45,12 @@ class View(NamedTuple):
     fit: Fit
     shared: SharedCards
     heat: Heat
+    work: Work
+    staying: float  # by `staying_work`
+    price: float  # relative, if the node has no GPU
+    gpu_price: float  # relative, if it has
+    size: float  # relative
+    surplus: float  # 1 when cheaper nodes could well hold all the work
 
 
 @inlined
@@ -55,6 +66,36 @@ def _cards(v: View, cards: float) -> float:
 @inlined
 def _at_risk(v: View, level: float, swing: float) -> float:
     return v.heat.pods * chance_over(level, swing, HOT_CPU) if v.demand.metered else 0.0
+
+
+@inlined
+def _used(v: View) -> float:
+    return 1.0 * (v.node.work_pods > 0)
+
+
+@inlined
+def _stays(v: View) -> float:
+    return v.price * (v.node.work_pods > v.node.outgoing_pods)
+
+
+@inlined
+def _kept(v: View) -> float:
+    return v.price * (v.node.stateful_pods > 0)
+
+
+@inlined
+def _held(v: View) -> float:
+    return (v.gpu_free == v.gpu) * v.node.gpu_premium / MOST_PREMIUM
+
+
+@inlined
+def _unmeasured(v: View) -> float:
+    return v.size * (v.node.cpu_sample < 0)
+
+
+@inlined
+def _cards_taken(v: View) -> float:
+    return share(v.gpu - v.gpu_free, v.gpu)
 
 
 _VERSION_1: tuple[Feature[View], ...] = (
@@ -235,7 +276,167 @@ _VERSION_1: tuple[Feature[View], ...] = (
     Feature("metered", "usage is measured", lambda v: v.demand.metered),
 )
 # New features go here.
-_ADDED: tuple[Feature[View], ...] = ()
+_ADDED: tuple[Feature[View], ...] = (
+    # The price of a node with no GPU, times one measure or another of how far it is from being empty.
+    Feature("cost_in_use", "the price of the node, if it is in use", lambda v: v.price * _used(v)),
+    Feature("cost_root", "the price of a lightly loaded node", lambda v: v.price * math.sqrt(v.work.mean)),
+    Feature(
+        "cost_root_most", "the price of a lightly loaded node", lambda v: v.price * math.sqrt(v.work.most)
+    ),
+    Feature("cost_cpu", "the price of the CPU taken", lambda v: v.price * v.work.cpu),
+    Feature("cost_memory", "the price of the memory taken", lambda v: v.price * v.work.memory),
+    Feature("cost_most", "the price of the scarcer resource taken", lambda v: v.price * v.work.most),
+    Feature("cost_packed", "how tightly paid room is packed", lambda v: v.price * v.work.mean**2),
+    Feature(
+        "cost_lopsided",
+        "the price of room that an uneven load wastes",
+        lambda v: v.price * (v.work.cpu - v.work.memory) ** 2,
+    ),
+    Feature(
+        "cost_pods",
+        "the price of a node with few pods",
+        lambda v: v.price * v.node.work_pods / (v.node.work_pods + 3),
+    ),
+    Feature(
+        "cost_surplus",
+        "the use of a node that cheaper ones could replace",
+        lambda v: v.price * v.surplus * _used(v),
+    ),
+    Feature(
+        "cost_surplus_root",
+        "the use of a node that cheaper ones could replace",
+        lambda v: v.price * v.surplus * math.sqrt(v.work.mean),
+    ),
+    Feature("cost_staying", "the price of a node that stays in use after the roll-outs", lambda v: _stays(v)),
+    Feature(
+        "cost_staying_root",
+        "the price of a node that the roll-outs will leave lightly loaded",
+        lambda v: v.price * math.sqrt(v.staying),
+    ),
+    Feature(
+        "cost_staying_packed",
+        "how tightly paid room is packed after the roll-outs",
+        lambda v: v.price * v.staying**2,
+    ),
+    Feature(
+        "cost_staying_surplus",
+        "the use of a node that cheaper ones could replace",
+        lambda v: v.surplus * _stays(v),
+    ),
+    Feature("cost_kept", "the price of a node that a StatefulSet keeps", lambda v: _kept(v)),
+    Feature(
+        "cost_kept_root",
+        "the load of a node that a StatefulSet keeps",
+        lambda v: _kept(v) * math.sqrt(v.work.mean),
+    ),
+    Feature(
+        "cost_metered",
+        "the price of the node, if it is in use",
+        lambda v: v.price * v.demand.metered * _used(v),
+    ),
+    Feature(
+        "cost_metered_root",
+        "the price of a lightly loaded node",
+        lambda v: v.price * v.demand.metered * math.sqrt(v.work.mean),
+    ),
+    Feature("room_taken", "room taken, whatever its price", lambda v: v.size * v.work.mean),
+    Feature(
+        "cheaper_room",
+        "room on nodes that ask less for it",
+        lambda v: v.node.cheaper_room / (1 + v.node.cheaper_room),
+    ),
+    Feature("outgoing", "the load that a roll-out is replacing", lambda v: max(v.work.mean - v.staying, 0.0)),
+    Feature("load", "the load of the node", lambda v: math.sqrt(v.work.mean)),
+    Feature(
+        "relative_price",
+        "the price of the node",
+        lambda v: v.node.relative_price / (1 + v.node.relative_price),
+    ),
+    Feature(
+        "relative_size", "the size of the node", lambda v: v.node.relative_size / (1 + v.node.relative_size)
+    ),
+    # GPU nodes.
+    Feature("has_gpus", "the node has GPUs", lambda v: v.node.gpus > 0),
+    Feature("gpus_in_use", "a GPU node is in use", lambda v: (v.node.gpus > 0) * _used(v)),
+    Feature(
+        "cost_gpus_in_use", "the price of the GPU node, if it is in use", lambda v: v.gpu_price * _used(v)
+    ),
+    Feature("cost_gpus", "the price of the GPUs taken", lambda v: v.gpu_price * math.sqrt(_cards_taken(v))),
+    Feature(
+        "gpus_held",
+        "a GPU node is kept in use by pods with no GPU",
+        lambda v: (v.node.gpus > 0) * _used(v) * (v.gpu_free == v.gpu),
+    ),
+    Feature("held_cost", "the price of idle GPUs that other pods keep", lambda v: _held(v) * _used(v)),
+    Feature(
+        "held_cost_root",
+        "the price of idle GPUs that other pods keep",
+        lambda v: _held(v) * math.sqrt(v.work.mean),
+    ),
+    Feature("gpus_cpu_taken", "CPU taken on a GPU node", lambda v: (v.node.gpus > 0) * v.work.cpu),
+    Feature(
+        "gpus_together",
+        "room for a pod that needs all of the node's GPUs",
+        lambda v: (v.gpu_free == v.gpu and v.work.most <= 0.25) * (v.gpu * v.scale) ** 2,
+    ),
+    Feature(
+        "cpu_left_over",
+        "CPU that recent pods would leave over",
+        lambda v: share(v.cpu_free - v.fit.cpu_taken, v.node.cpu),
+    ),
+    Feature(
+        "memory_left_over",
+        "memory that recent pods would leave over",
+        lambda v: share(v.memory_free - v.fit.memory_taken, v.node.memory),
+    ),
+    # Heat, weighted by the size of the node. These go on rising long after the node is hot.
+    Feature(
+        "sized_risk",
+        "pods at risk of a hot node",
+        lambda v: v.size * v.heat.pods * (v.heat.hot_soon + v.heat.hot_later) / 2,
+    ),
+    Feature(
+        "sized_risk_memory",
+        "pods at risk of a node short of memory",
+        lambda v: v.size * v.heat.pods * v.heat.short_of_memory,
+    ),
+    Feature(
+        "excess_cpu",
+        "CPU use near or past the limit",
+        lambda v: v.size * excess(max(v.heat.cpu_now, v.heat.cpu_mean), HOT_CPU - 0.1),
+    ),
+    Feature(
+        "excess_memory",
+        "memory use near or past the limit",
+        lambda v: v.size * excess(v.heat.memory_now, HOT_MEMORY - 0.1),
+    ),
+    Feature(
+        "excess_unmeasured",
+        "more pods than an unmeasured node has room for",
+        lambda v: (
+            _unmeasured(v)
+            * excess(
+                max(v.node.work_cpu / max(v.node.cpu, 1.0), v.node.work_memory / max(v.node.memory, 1.0)),
+                0.95,
+            )
+        ),
+    ),
+    Feature(
+        "unrequested",
+        "pods with no requests on an unmeasured node",
+        lambda v: (
+            _unmeasured(v)
+            * excess(
+                2 * (v.node.work_cpu + v.node.daemon_cpu - v.node.cpu_requested) / max(v.node.cpu, 1.0), 0.0
+            )
+        ),
+    ),
+)
+# These measure a node against the cluster's largest, which misleads on mixed pools. New models omit them.
+RETIRED = frozenset(
+    {"size", "size_in_use", "cpu_free", "cpu_stranded", "memory_stranded", "largest_empty", "room_together"}
+    | {"block_free", "last_block_free", "half_blocks_free", "quarter_blocks_free"}
+)
 
 PLACEMENT = Schema("placement", _VERSION_1, _ADDED)
 _write = PLACEMENT.write
@@ -258,5 +459,11 @@ def describe(node: Node, demand: Demand, columns: Ints, row: Singles) -> None:
         fit=fit_of(node, demand),
         shared=shared_cards_of(node, demand),
         heat=heat_of(node, demand),
+        work=work_of(node, 0.0, 0.0, 0),
+        staying=staying_work(node, 0.0, 0.0),
+        price=(node.gpus == 0) * node.relative_price / MOST_RELATIVE,
+        gpu_price=(node.gpus > 0) * node.relative_price / MOST_RELATIVE,
+        size=node.relative_size / MOST_RELATIVE,
+        surplus=min(node.cheaper_room / 1.5, 1.0) ** 2,
     )
     _write(view, columns, row)

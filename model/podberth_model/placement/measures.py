@@ -48,6 +48,15 @@ class Heat(NamedTuple):
     pods: float  # by `crowd`
 
 
+class Work(NamedTuple):
+    """What the pods other than DaemonSet pods take of the room that those leave, from 0 to 1."""
+
+    cpu: float
+    memory: float
+    mean: float
+    most: float  # of those two and the pod slots
+
+
 @kernel
 def share(part: float, whole: float) -> float:
     return min(max(part, 0.0) / max(whole, 1e-9), 1.0)
@@ -114,6 +123,28 @@ def extended_requested(node: Node, demand: Demand) -> float:
     for kind in range(EXTENDED if demand.wants_extended else 0):
         largest = max(largest, share(node.extended_requested[kind], node.extended[kind]))
     return largest
+
+
+@inlined
+def work_of(node: Node, cpu: float, memory: float, pods: int) -> Work:
+    """Return the node's work, with this much added."""
+    cpu = share(node.work_cpu + cpu, node.cpu - node.daemon_cpu)
+    memory = share(node.work_memory + memory, node.memory - node.daemon_memory)
+    slots = share(node.work_pods + pods, node.pod_slots - node.pods + node.work_pods)
+    return Work(cpu, memory, (cpu + memory) / 2, max(cpu, memory, slots))
+
+
+@inlined
+def staying_work(node: Node, cpu: float, memory: float) -> float:
+    """Return the mean share of the pods that no roll-out is replacing, with this much added."""
+    return work_of(node, cpu - node.outgoing_cpu, memory - node.outgoing_memory, 0).mean
+
+
+@kernel
+def excess(level: float, limit: float) -> float:
+    """Return how far the level is over the limit. It rises ever faster up to 12 times the node's size."""
+    over = min(max(level - limit, 0.0), 12.0)
+    return over * over / (over + 0.2) * (1 + over / 12) / 24
 
 
 @inlined

@@ -21,6 +21,9 @@ NO_SAMPLE = -1.0
 HOT_CPU = 0.8
 HOT_MEMORY = 0.9
 CALM, HOT, BROKEN = 0, 1, 2
+# What kube-scheduler assumes of a pod that requests nothing.
+UNSET_CPU = 100.0
+UNSET_MEMORY = 200.0 * 2**20
 
 
 class Load:
@@ -63,6 +66,27 @@ class Node(Load):
     shared: Annotated[Ints, SHARED_CARDS]  # taken from each shared card; 0 is an unused entry
     extended: Annotated[Floats, EXTENDED]
     extended_requested: Annotated[Floats, EXTENDED]
+    daemon_cpu: float  # requested by DaemonSet and static pods
+    daemon_memory: float
+    work_cpu: float  # requested by the other pods, where a missing request counts as kube-scheduler's default
+    work_memory: float
+    stateful_pods: int
+    outgoing_pods: int  # those that a roll-out is replacing, and their part of the work
+    outgoing_cpu: float
+    outgoing_memory: float
+    offered: bool  # for some pod that fitted it
+    refusing: bool  # its kubelet has lately failed a new pod
+    # What it costs.
+    listed: bool  # whether its price is known
+    price: float  # for an hour, in any currency
+    spot: bool
+    virtual: bool
+    slices: float  # the GPUs that it advertises for each physical one, if more than 1
+    # Beside the offered nodes, by `prices.compare_prices`.
+    relative_price: float
+    relative_size: float
+    cheaper_room: float
+    gpu_premium: float  # a GPU node's price over that of a typical node without
 
 
 class PodRow(Load):
@@ -74,6 +98,9 @@ class PodRow(Load):
     card_models: int  # a bit for each model that it accepts
     split: bool  # half on each NUMA cell
     daemon: bool
+    stateful: bool  # of a StatefulSet, whose pods are seldom replaced
+    revision: int  # tells its ReplicaSet from its owner's others; 0 for none
+    outgoing: bool  # its owner's latest pod was of another revision
     wants_extended: bool
     owner: int
     node: int
@@ -87,6 +114,11 @@ class PodRow(Load):
 @kernel
 def is_fraction(pod: PodRow) -> bool:
     return 0 < pod.gpu < CARD
+
+
+@kernel
+def assumed_requests(pod: PodRow) -> tuple[float, float]:
+    return pod.cpu if pod.cpu > 0 else UNSET_CPU, pod.memory if pod.memory > 0 else UNSET_MEMORY
 
 
 @kernel
@@ -182,6 +214,14 @@ def add_load(node: Node, pod: PodRow, siblings: int, sign: int) -> None:
 
 
 @kernel
+def add_outgoing(node: Node, pod: PodRow, sign: int) -> None:
+    cpu, memory = assumed_requests(pod)
+    node.outgoing_pods += sign
+    node.outgoing_cpu += sign * cpu
+    node.outgoing_memory += sign * memory
+
+
+@kernel
 def add_requests(node: Node, pod: PodRow, slot: int, sign: int) -> None:
     """Add (sign 1) or remove (-1) the pod's requests."""
     node.cpu_requested += sign * pod.cpu
@@ -190,7 +230,15 @@ def add_requests(node: Node, pod: PodRow, slot: int, sign: int) -> None:
     node.second_cpu += second * pod.cpu
     node.second_memory += second * pod.memory
     node.pods += sign
-    node.work_pods += 0 if pod.daemon else sign
+    if pod.daemon:
+        node.daemon_cpu += sign * pod.cpu
+        node.daemon_memory += sign * pod.memory
+    else:
+        cpu, memory = assumed_requests(pod)
+        node.work_pods += sign
+        node.work_cpu += sign * cpu
+        node.work_memory += sign * memory
+        node.stateful_pods += sign * pod.stateful
     if pod.wants_extended:
         for kind in range(EXTENDED):
             node.extended_requested[kind] += sign * pod.extended[kind]
@@ -216,7 +264,7 @@ def mix(signature: int, value: float) -> int:
 def settle(node: Node) -> None:
     """Derive the strain and the signature, after any change to the node."""
     cpu, memory = max(node.cpu, 1.0), max(node.memory, 1.0)
-    if node.cpu <= 0 or node.memory <= 0 or node.memory_sample > memory:
+    if node.cpu <= 0 or node.memory <= 0 or node.memory_sample > memory or node.refusing:
         node.strain = BROKEN
     else:
         node.strain = (
@@ -229,6 +277,10 @@ def settle(node: Node) -> None:
     signature = mix(mix(signature, node.second_cpu), node.second_memory)
     for count in (node.pod_slots, node.pods, node.work_pods, node.gpus, node.idle_cards, node.card_model):
         signature = mix(signature, float(count))
+    terms = node.spot + 2 * node.virtual + 4 * node.listed + 8 * (node.stateful_pods > 0)
+    signature = mix(mix(signature + terms, 1e9 * node.price), 100 * node.slices)
+    for amount in (node.work_cpu, node.work_memory, node.outgoing_cpu, node.outgoing_memory):
+        signature = mix(signature, amount)
     for card in range(node.shared_cards):
         if node.shared[card] > 0:
             signature = mix(signature, float(node.shared[card]))

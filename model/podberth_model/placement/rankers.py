@@ -13,6 +13,7 @@ from podberth_model.placement.measures import (
     expected_use,
     starved,
     starved_extended,
+    staying_work,
     tightness,
 )
 from podberth_model.placement.node import (
@@ -21,13 +22,14 @@ from podberth_model.placement.node import (
     HOT_MEMORY,
     Node,
     PodRow,
+    assumed_requests,
     is_fraction,
     second_cell_part,
 )
 
 # FRAGMENTATION is also the fallback when there is no network.
-FRAGMENTATION, BEST_FIT, SPARING, ROOMY = range(4)
-RANKERS = 4
+FRAGMENTATION, BEST_FIT, SPARING, ROOMY, CHEAPEST_STEP, CHEAPEST_ROOM = range(6)
+RANKERS = 6
 
 
 @inlined
@@ -62,7 +64,7 @@ def _takes_largest(demand: Demand, cpu: float, memory: float, gpu: int) -> float
 @inlined
 def rate(
     node: Node, demand: Demand, pod: PodRow, slot: int, siblings: int
-) -> tuple[float, float, float, float]:
+) -> tuple[float, float, float, float, float, float]:
     """Return the cost of this placement to each ranker."""
     cpu, memory = max(node.cpu - node.cpu_requested, 0.0), max(node.memory - node.memory_requested, 0.0)
     cpu_left, memory_left = cpu - pod.cpu, memory - pod.memory
@@ -114,4 +116,10 @@ def rate(
         + 10 * heat
     )
     roomy = level + waste_ever + starving
-    return fragmentation, best_fit, sparing, roomy
+    asked_cpu, asked_memory = assumed_requests(pod)
+    before, after = staying_work(node, 0.0, 0.0), staying_work(node, asked_cpu, asked_memory)
+    holds_gpus = node.gpus > 0 and gpu_left == node.gpus * CARD
+    harm = waste_ever + starving + 4 * heat + 2 * holds_gpus
+    cheapest_step = node.relative_price * (math.sqrt(after) - math.sqrt(before)) + harm
+    cheapest_room = node.cheaper_room + 0.3 * opens - 0.1 * after + harm
+    return fragmentation, best_fit, sparing, roomy, cheapest_step, cheapest_room

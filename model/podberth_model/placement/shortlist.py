@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.compiled import Ints, Longs, Singles, Table, inlined, kernel
-from podberth_model.placement.demand import STEP, STEPS, is_reserved
+from podberth_model.placement.demand import STEP, STEPS, is_reserved, summarise
 from podberth_model.placement.features import PLACEMENT, describe
 from podberth_model.placement.node import (
     BROKEN,
@@ -19,12 +19,23 @@ from podberth_model.placement.node import (
     is_fraction,
     next_slot,
 )
-from podberth_model.placement.rankers import BEST_FIT, FRAGMENTATION, RANKERS, ROOMY, SPARING, rate
+from podberth_model.placement.rankers import (
+    BEST_FIT,
+    CHEAPEST_ROOM,
+    CHEAPEST_STEP,
+    FRAGMENTATION,
+    RANKERS,
+    ROOMY,
+    SPARING,
+    rate,
+)
 from podberth_model.placement.state import State, count_siblings, estimate, new_nodes
 
 DEFAULT_SIZE = 16
 # The order in which the rankers take turns to add their best remaining candidate.
 TURNS = (FRAGMENTATION, BEST_FIT, SPARING, FRAGMENTATION, SPARING, ROOMY, SPARING, BEST_FIT)
+# For a model that knows prices, every second turn for a pod with no GPU, and every eighth for one with.
+PRICE_TURNS = (CHEAPEST_STEP, CHEAPEST_ROOM)
 # A card that is as full as one on the list costs this much more, or they would all be alike.
 REPEAT = 0.05
 
@@ -34,6 +45,7 @@ class Workspace(NamedTuple):
 
     size: int  # the longest shortlist
     columns: Ints  # of the features that the network reads
+    priced: bool  # whether any of those is newer than version 1
     nodes: Ints
     slots: Ints
     cards: Ints  # for a fraction of a GPU, the hundredths already taken from the option's card
@@ -53,6 +65,7 @@ def new_workspace(nodes: int, size: int, features: Sequence[str], *, slots: int 
     return Workspace(
         size=size,
         columns=PLACEMENT.columns(features),
+        priced=any(feature.name in features for feature in PLACEMENT.added),
         nodes=np.zeros(options, np.int32),
         slots=np.zeros(options, np.int32),
         cards=np.zeros(options, np.int32),
@@ -80,6 +93,19 @@ def _met_before(seen: Longs, decision: int, mark: int) -> bool:
 
 
 @kernel
+def _note_offer(state: State, row: int, offered: Ints, priced: bool) -> None:
+    """Bring the summary up to date if a node is offered for the first time, or the model has changed."""
+    demand = state.demand[0]
+    stale, demand.offered_only = demand.offered_only != priced, priced
+    for index in offered[: len(offered) * priced]:
+        node = state.nodes[index]
+        if not node.offered and first_slot(node, state.pods[row]) != NOWHERE:
+            node.offered = stale = True
+    if stale:
+        summarise(demand, state.nodes)
+
+
+@kernel
 def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
     """List the places that fit in the best tier of nodes, with their costs. Identical nodes count once."""
     pod, demand = state.pods[row], state.demand[0]
@@ -87,7 +113,7 @@ def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
     work.decisions[0] += 1
     for index in offered:
         node = state.nodes[index]
-        tier = 2 * node.strain + is_reserved(demand, node, index)
+        tier = 2 * node.strain + (node.virtual or is_reserved(demand, node, index))
         if tier > lowest:
             continue
         siblings = state.siblings[index]
@@ -109,13 +135,17 @@ def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
 
 
 @kernel
-def _pick(work: Workspace, options: int, size: int) -> int:
+def _pick(work: Workspace, options: int, every: int) -> int:
     """Move the rankers' favourites to the front."""
-    size = min(size, options)
+    size = min(work.size, options)
     work.listed[:] = 0.0
     # When all are taken, only the first matters: it is the fallback's choice.
     for place in range(size if size < options else min(size, 1)):
-        costs = work.costs[TURNS[place % len(TURNS)]]
+        by_price = place // every if work.priced else 0
+        ranker = TURNS[(place - by_price) % len(TURNS)]
+        if work.priced and place % every == every - 1:
+            ranker = PRICE_TURNS[by_price % len(PRICE_TURNS)]
+        costs = work.costs[ranker]
         best, lowest = place, np.float32(np.inf)
         for option in range(place, options):
             cost = costs[option] + work.listed[work.cards[option]]
@@ -148,14 +178,15 @@ def shortlist(state: State, row: int, offered: Ints, work: Workspace) -> int:
 
     A node that is measured hot is listed only when no other fits, and a broken one after that. The
     network cannot be trusted with them: at the edge of a bounded feature, one more pod looks free.
-    Reserved nodes come before those, and after all others.
+    Reserved and virtual nodes come before those, and after all others.
     """
     pod = state.pods[row]
-    estimate(pod, state.owners[pod.owner])
+    _note_offer(state, row, offered, work.priced)
+    estimate(pod, state.owners[pod.owner], state.demand[0])
     metered = state.demand[0].metered
     if metered:
         count_siblings(state, pod.owner, 1)
-    count = _pick(work, _gather(state, row, offered, work), work.size)
+    count = _pick(work, _gather(state, row, offered, work), 8 if pod.gpu else 2)
     _look_ahead(state, row, work, count)
     if metered:
         count_siblings(state, pod.owner, -1)

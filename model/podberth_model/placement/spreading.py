@@ -11,13 +11,18 @@ HOST_SKEW = 3
 ZONE_SKEW = 5
 # The extender's lead of 140 points, less the stock resource scores, covers this many at weight 10.
 AFFORDABLE = 2
+# The default spreading would keep a node in use for each replica. Podberth holds it for this many nodes.
+ENOUGH_HOSTS = 8
 
 
 @allocating_kernel
 def add_crowding(
-    crowding: Floats, rows: Ints, siblings: Ints, domains: Ints, by_host: bool, skew: int
+    crowding: Floats, rows: Ints, siblings: Ints, domains: Ints, by_host: bool, skew: int, allowance: int
 ) -> None:
-    """Add one spread constraint's part. `siblings` has each one's row, and `domains` is by row."""
+    """Add one spread constraint's part. `siblings` has each one's row, and `domains` is by row.
+
+    The first `allowance` siblings on a host do not count. kube-scheduler's own score has none.
+    """
     highest = 0
     for row in rows:
         highest = max(highest, row if by_host else domains[row])
@@ -33,7 +38,8 @@ def add_crowding(
     weight = math.log(size + 2)
     for place, row in enumerate(rows):
         if domains[row] > 0:
-            crowding[place] += counts[row if by_host else domains[row]] * weight + (skew - 1)
+            count = max(counts[row] - allowance, 0) if by_host else counts[domains[row]]
+            crowding[place] += count * weight + (skew - 1)
 
 
 @allocating_kernel

@@ -6,7 +6,7 @@ The simulator's engine calls these directly; the server reaches them through `cl
 from typing import NamedTuple
 
 from podberth_model.compiled import Ints, Table, kernel, new_table
-from podberth_model.placement.demand import Demand
+from podberth_model.placement.demand import Demand, is_surveyed, note
 from podberth_model.placement.node import (
     ANY_CARD,
     NO_SAMPLE,
@@ -14,18 +14,19 @@ from podberth_model.placement.node import (
     Node,
     PodRow,
     add_load,
+    add_outgoing,
     add_requests,
+    assumed_requests,
     count_gpus,
     settle,
 )
 
-# What kube-scheduler assumes of a pod that requests nothing.
-UNSET_CPU = 100.0
-UNSET_MEMORY = 200.0 * 2**20
 # Until an owner has been watched for a while, its use may differ this much from the request.
 CPU_DOUBT = 0.5
 MEMORY_DOUBT = 0.2
 DOUBT_SECONDS = 600.0
+# Bounds on the ratio of use to requests that an unknown owner is expected to share with the cluster.
+LOWEST_RATIO, HIGHEST_RATIO = 0.7, 100.0
 HISTORY_SECONDS = 86_400.0
 # After this long, a node's sample is taken to include a pod that has none of its own.
 NEW_POD_SECONDS = 300.0
@@ -35,6 +36,7 @@ class Owner:
     """What one pod of a workload uses, learned from its running pods."""
 
     first_pod: int
+    revision: int  # of its latest pod
     watched: float  # seconds
     running: bool  # at the last poll
     cpu_now: float
@@ -104,10 +106,12 @@ def _siblings_on(state: State, owner: int, node: int) -> int:
 
 
 @kernel
-def estimate(pod: PodRow, owner: Owner) -> None:
+def estimate(pod: PodRow, owner: Owner, demand: Demand) -> None:
     """Set the pod's expected use from its sample, else from its owner, else from its requests."""
-    cpu = pod.cpu if pod.cpu > 0 else UNSET_CPU
-    memory = pod.memory if pod.memory > 0 else UNSET_MEMORY
+    cpu, memory = assumed_requests(pod)
+    if demand.offered_only and demand.cpu_ratio > 0:
+        cpu *= min(max(demand.cpu_ratio, LOWEST_RATIO), HIGHEST_RATIO)
+        memory *= min(max(demand.memory_ratio, LOWEST_RATIO), HIGHEST_RATIO)
     known = owner.watched > 0
     doubt = DOUBT_SECONDS / (DOUBT_SECONDS + owner.watched)
     pod.cpu_mean = owner.cpu_mean if known else cpu
@@ -125,12 +129,31 @@ def estimate(pod: PodRow, owner: Owner) -> None:
 
 
 @kernel
+def note_arrival(state: State, row: int) -> None:
+    """Count an arriving pod as demand. A new revision makes its owner's other pods outgoing."""
+    arriving = state.pods[row]
+    note(state.demand[0], state.nodes, arriving)
+    owner = state.owners[arriving.owner]
+    other = NOWHERE if arriving.revision == owner.revision else owner.first_pod
+    owner.revision = arriving.revision
+    while other != NOWHERE:
+        pod = state.pods[other]
+        if pod.outgoing != (pod.revision != owner.revision):
+            pod.outgoing = not pod.outgoing
+            add_outgoing(state.nodes[pod.node], pod, 1 if pod.outgoing else -1)
+            settle(state.nodes[pod.node])
+        other = pod.next_sibling
+
+
+@kernel
 def place(state: State, row: int, node_row: int, slot: int) -> None:
     """Put a pod on a node. It counts at once, with estimated use."""
     pod, node = state.pods[row], state.nodes[node_row]
     owner = state.owners[pod.owner]
-    estimate(pod, owner)
+    estimate(pod, owner, state.demand[0])
     add_requests(node, pod, slot, 1)
+    pod.outgoing = owner.revision not in (0, pod.revision)
+    add_outgoing(node, pod, pod.outgoing)
     add_load(node, pod, _siblings_on(state, pod.owner, node_row), 1)
     settle(node)
     pod.node, pod.slot, pod.age = node_row, slot, 0.0
@@ -152,6 +175,7 @@ def release(state: State, row: int) -> None:
         state.pods[pod.next_sibling].previous_sibling = pod.previous_sibling
     node = state.nodes[pod.node]
     add_requests(node, pod, pod.slot, -1)
+    add_outgoing(node, pod, -int(pod.outgoing))
     add_load(node, pod, _siblings_on(state, pod.owner, pod.node), -1)
     settle(node)
     pod.node = NOWHERE
@@ -193,6 +217,23 @@ def _learn(state: State, owner: Owner, seconds: float) -> None:
 
 
 @kernel
+def _learn_ratios(state: State) -> None:
+    cpu_used = memory_used = cpu_asked = memory_asked = 0.0
+    for owner in range(len(state.owners)):
+        row = state.owners[owner].first_pod
+        while row != NOWHERE:
+            pod = state.pods[row]
+            if pod.cpu_sample >= 0 and not pod.daemon:
+                cpu, memory = assumed_requests(pod)
+                cpu_used, cpu_asked = cpu_used + pod.cpu_sample, cpu_asked + cpu
+                memory_used, memory_asked = memory_used + pod.memory_sample, memory_asked + memory
+            row = pod.next_sibling
+    if cpu_asked > 0:
+        state.demand[0].cpu_ratio = max(cpu_used / cpu_asked, 1e-9)
+        state.demand[0].memory_ratio = memory_used / memory_asked
+
+
+@kernel
 def _add_unexplained(state: State, row: int) -> None:
     """Add what the node's sample shows beyond its pods: system daemons, and pods with no sample."""
     node = state.nodes[row]
@@ -211,7 +252,7 @@ def _add_pods(state: State, owner_row: int, new: bool, seconds: float) -> None:
     while row != NOWHERE:
         pod = state.pods[row]
         if new == (pod.cpu_sample < 0 and pod.age < NEW_POD_SECONDS):
-            estimate(pod, owner)
+            estimate(pod, owner, state.demand[0])
             add_load(state.nodes[pod.node], pod, state.siblings[pod.node], 1)
             state.siblings[pod.node] += 1
         if new:
@@ -232,7 +273,8 @@ def absorb_samples(state: State, seconds: float) -> None:
         node = state.nodes[row]
         node.cpu_now = node.cpu_mean = node.cpu_variance = node.cpu_deviation = node.cpu_peak = 0.0
         node.memory_now = node.memory_mean = node.memory_variance = node.lumps = 0.0
-        demand.metered |= node.cpu_sample >= 0
+        demand.metered |= node.cpu_sample >= 0 and (is_surveyed(demand, node) or not demand.offered_only)
+    _learn_ratios(state)
     for row in range(len(state.owners)):
         _learn(state, state.owners[row], seconds)
         _add_pods(state, row, False, seconds)

@@ -24,14 +24,16 @@ class MemberLoad:
     def __init__(self, member: Member, *, sent: Sequence[Job], waiting: Sequence[Job]) -> None:
         view = member.view
         with view.lock:
-            nodes, pods = list(view.nodes.values()), list(view.bound.values())
+            nodes, pods = list(view.nodes.values()), view.holders()
             outlook = Outlook(
                 *view.cluster.outlook(Pod(Resources()), view.cluster.rows(sorted(view.nodes))).T
             )
         bound = Counter(pod.facts.labels.get(JOB_LABEL) for pod in pods)
         arriving = [job for job in sent if job.pods_at_once > bound[job.metadata.uid]]
         self.admitted = member.admission.refresh([*arriving, *waiting])
-        self._needs = {uid: Needs.of(answer.pod) for uid, answer in self.admitted.items()}
+        self._needs = {
+            uid: Needs.of(each.pod, view.requests(each.pod)) for uid, each in self.admitted.items()
+        }
         self._room = room = Room(nodes, pods, self._needs.values())
         self._free = room.free()
         self.capacity: Floats = room.allocatable[:, _LOAD].sum(axis=0)

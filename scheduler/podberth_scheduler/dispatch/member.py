@@ -41,6 +41,8 @@ class Member:
         informers.add(NODES, self.view.node_store)
         informers.add(PODS, self.view.pod_store)
         informers.add(replace(JOBS, labels=HUB_LABEL), self.copies.store)
+        for resource, store in self.view.devices.stores.items():
+            informers.add(resource, store)
         self._usage = UsagePoller(api, self.view, runtime.counters, max_age=USAGE_MAX_AGE)
 
     @property

@@ -18,14 +18,15 @@ from collections import OrderedDict
 
 from podberth_model.placement import cluster
 from podberth_model.placement.placer import Ranking
+from podberth_model.placement.price_list import PriceList
 from podberth_scheduler.extender.decisions import Candidates, Decision, DecisionLog
 from podberth_scheduler.extender.ledger import Ledger
 from podberth_scheduler.extender.metrics import Agreement, ExtenderMetrics
 from podberth_scheduler.extender.names import NameTable
 from podberth_scheduler.extender.preferences import Preferences
+from podberth_scheduler.extender.refusals import Refusals
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.kube.objects import Pod
-from podberth_scheduler.kube.requests import pod_requests
 from podberth_scheduler.state.measured import MeasuredView
 from podberth_scheduler.state.node_index import NodeIndex
 from podberth_scheduler.state.pod_index import PodFacts, PodIndex
@@ -36,8 +37,15 @@ _MAX_WAITING = 100_000  # Pods remembered as having counted towards demand alrea
 
 
 class Cache(MeasuredView):
-    def __init__(self, metrics: ExtenderMetrics, ledger: Ledger, decisions: DecisionLog) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        metrics: ExtenderMetrics,
+        ledger: Ledger,
+        decisions: DecisionLog,
+        prices: PriceList | None = None,
+    ) -> None:
+        super().__init__(prices)
+        self.refusals = Refusals(self.lock, self.cluster)
         self.ledger, self.decisions, self.names = ledger, decisions, NameTable()
         self._metrics = metrics
         self._waiting: OrderedDict[str, None] = OrderedDict()
@@ -45,7 +53,7 @@ class Cache(MeasuredView):
         self.preferences = Preferences(self._node_index, self._pod_index, self.services, self.namespaces)
 
     def shape(self, pod: Pod) -> cluster.Pod:
-        return pod_shape(pod, pod_requests(pod), self.cards)
+        return pod_shape(pod, self.devices.requests(pod), self.cards)
 
     def note_arrival(self, uid: str, shape: cluster.Pod) -> None:
         """Count the pod towards recent demand, once however often it is tried."""
@@ -86,6 +94,7 @@ class Cache(MeasuredView):
             self._metrics.assumptions.labels("withdrawn").inc()
 
     def expire(self) -> None:
+        self.refusals.expire()
         for uid in self.ledger.expire():
             self._vacate(uid)
             self._metrics.assumptions.labels("expired").inc()
@@ -124,6 +133,7 @@ class Cache(MeasuredView):
         self._node_index.put(row, new)
         if old is None:
             self.names.put(name, row)
+            self.cluster.set_refusing(name, name in self.refusals.until)
 
     def _compare_with_choice(self, pod: BoundPod) -> None:
         """Note where a pod really went, while that node is still without it."""

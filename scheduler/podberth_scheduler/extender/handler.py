@@ -144,20 +144,26 @@ class Extender:
         cache.expire()
         cache.forget(decision.uid)  # On a retry, the pod must not be in its own way.
         alone = filtering and call.count == 1
-        if filtering and not alone and (not self._sync.knows_preferences or cache.preferences.at_stake(pod)):
-            return None  # A node dropped here would be lost to every preference.
+        allowance = 0
+        if filtering and not alone:
+            if not self._sync.knows_preferences:
+                return None  # A node dropped here would be lost to every preference.
+            # Scoring would part replicas that may share a node, so those are decided here all the same.
+            if cache.preferences.at_stake(pod) and not (allowance := cache.preferences.host_allowance(pod)):
+                return None
         shape = decision.shape = cache.shape(pod)
         cache.note_arrival(decision.uid, shape)
         if alone:
             decision.outcome, decision.choice = Outcome.ONLY_NODE, call.names()[0]
             return None
-        if pod.spec.resource_claims:  # The cache cannot see the devices that matter most to this pod.
+        if pod.spec.resource_claims and not cache.devices.claimed(pod):
+            # It claims something other than whole GPUs, which may matter more to it than anything seen here.
             return Fallback.RESOURCE_CLAIMS
         rows = cache.names.rows(call.hashes)
         if not len(rows):
             return Fallback.UNKNOWN_NODES
-        if not filtering:
-            rows = cache.preferences.best_liked(pod, rows)
+        if allowance or not filtering:
+            rows = cache.preferences.best_liked(pod, rows, allowance)
         elif cache.preferences.taint_at_stake(pod, rows):
             return None
 

@@ -14,7 +14,7 @@ from podberth_model.placement import spreading
 from podberth_scheduler.extender.scheduler_config import PREFERENCE_WEIGHTS
 from podberth_scheduler.kube.eligibility import HARD, SOFT, NodeInfo, untolerated
 from podberth_scheduler.kube.objects import HOSTNAME, Pod, SpreadConstraint, WeightedNodeTerm
-from podberth_scheduler.kube.selectors import node_matches, required_node_terms
+from podberth_scheduler.kube.selectors import Selector, node_matches, required_node_terms
 from podberth_scheduler.state.namespaces import Namespaces, Services
 from podberth_scheduler.state.node_index import NodeIndex, Rows
 from podberth_scheduler.state.pod_index import PodIndex, Term, affinity_terms
@@ -45,20 +45,25 @@ class Preferences:
     def taint_at_stake(self, pod: Pod, rows: Rows) -> bool:
         return self._taints(pod, rows) is not None
 
-    def best_liked(self, pod: Pod, rows: Rows) -> Rows:
+    def host_allowance(self, pod: Pod) -> int:
+        """How many siblings the pod may join on a node, if its spreading is kube-scheduler's default."""
+        defaults = [] if pod.spec.topology_spread_constraints else self._spread_constraints(pod)
+        return len(self._siblings(pod, defaults[0][1])) // spreading.ENOUGH_HOSTS if defaults else 0
+
+    def best_liked(self, pod: Pod, rows: Rows, allowance: int = 0) -> Rows:
         """The rows whose weighted total is the highest, or so near it that a favourite there still wins."""
-        scores = self.scores(pod, rows)
+        scores = self.scores(pod, rows, allowance)
         if not scores:
             return rows
         first, *others = (PREFERENCE_WEIGHTS[plugin] * score for plugin, score in scores.items())
         return spreading.near_best(rows, sum(others, first), _AFFORDABLE)
 
-    def scores(self, pod: Pod, rows: Rows) -> dict[str, Scores]:
+    def scores(self, pod: Pod, rows: Rows, allowance: int = 0) -> dict[str, Scores]:
         """Each plugin's score from 0 to 100 for each row. Plugins with nothing to say are left out."""
         scores = {
             "TaintToleration": self._taints(pod, rows),
             "NodeAffinity": self._node_affinity(pod, rows),
-            "PodTopologySpread": self._spreading(pod, rows),
+            "PodTopologySpread": self._spreading(pod, rows, allowance),
             "InterPodAffinity": self._pod_affinity(pod, rows),
         }
         return {plugin: score for plugin, score in scores.items() if score is not None}
@@ -90,30 +95,33 @@ class Preferences:
     def _spread_constraints(self, pod: Pod) -> Spreading:
         return [each for each in spreading_of(pod, self.services) if each[0].when_unsatisfiable == PREFERRED]
 
-    def _spreading(self, pod: Pod, rows: Rows) -> Scores | None:
+    def _spreading(self, pod: Pod, rows: Rows, allowance: int) -> Scores | None:
         constraints = self._spread_constraints(pod)
         if not constraints:
             return None
         if not pod.spec.topology_spread_constraints:  # The defaults ignore no node.
-            return self._spread_over(pod, constraints, rows)
+            return self._spread_over(pod, constraints, rows, allowance)
         scored, scores = self._has_every_key(constraints, rows), np.zeros(len(rows), np.int64)
-        scores[scored] = self._spread_over(pod, constraints, rows[scored])
+        scores[scored] = self._spread_over(pod, constraints, rows[scored], 0)
         return scores
 
-    def _spread_over(self, pod: Pod, constraints: Spreading, rows: Rows) -> Scores:
+    def _siblings(self, pod: Pod, selector: Selector) -> Rows:
+        namespaces = (pod.metadata.namespace,) if selector else ()  # Here an empty selector counts no pods.
+        return self.pods.rows_of(selector, namespaces, terminating=False)
+
+    def _spread_over(self, pod: Pod, constraints: Spreading, rows: Rows, allowance: int) -> Scores:
         crowding = np.zeros(len(rows))
         counted, matching = None, rows[:0]
         for constraint, selector in constraints:
-            if selector is not counted:  # Here an empty selector counts no pods.
-                namespaces = (pod.metadata.namespace,) if selector else ()
-                counted, matching = selector, self.pods.rows_of(selector, namespaces, terminating=False)
+            if selector is not counted:
+                counted, matching = selector, self._siblings(pod, selector)
             siblings, key = matching, constraint.topology_key
             if key != HOSTNAME:
                 if pod.spec.topology_spread_constraints:
                     siblings = siblings[self._has_every_key(constraints, siblings)]
                 siblings = self._on_included_nodes(pod, constraint, siblings)
-            skew = min(max(constraint.max_skew, 1), _MOST)
-            spreading.add_crowding(crowding, rows, siblings, self.nodes.domains(key), key == HOSTNAME, skew)
+            skew, domains = min(max(constraint.max_skew, 1), _MOST), self.nodes.domains(key)
+            spreading.add_crowding(crowding, rows, siblings, domains, key == HOSTNAME, skew, allowance)
         return spreading.spread_scores(crowding)
 
     def _has_every_key(self, constraints: Spreading, rows: Rows) -> NDArray[np.bool_]:

@@ -7,6 +7,7 @@ from functools import partial
 
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
+from podberth_model.placement.price_list import PriceList
 from podberth_scheduler.extender.app import extender_app
 from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.extender.decisions import DecisionLog
@@ -28,11 +29,13 @@ log = logging.getLogger(__name__)
 
 def serve(settings: Settings) -> None:
     certificates = Certificates(settings.tls) if settings.tls.cert else None
+    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand)
     api = ApiServer(settings.kubeconfig)
     source = DEFAULT_MODEL if settings.model is None else settings.model
     load_model(source, PLACEMENT)  # Most bad folders are refused here, before the slow part.
     runtime = Runtime(metrics := ExtenderMetrics())
-    models, cache = Models(source, metrics), Cache(metrics, Ledger(), DecisionLog(settings.decision_log_size))
+    models = Models(source, metrics)
+    cache = Cache(metrics, Ledger(), DecisionLog(settings.decision_log_size), prices)
     sync = CacheSync(runtime, api, cache, settings)
 
     def start(listeners: Listeners) -> None:

@@ -83,6 +83,11 @@ class Settings:
     ] = None
     metrics_port: MetricsPort = None
     model: Annotated[str | None, Option(help="A shipped model's name, or a folder. Default: pack.")] = None
+    prices: Annotated[
+        Path | None,
+        Option(help="A CSV of instance_type, hourly_price and, optionally, capacity_type and region."),
+    ] = None
+    spot_as_on_demand: Annotated[bool, Option(help="Price spot nodes as on-demand ones.")] = False
     mode: ModeFlag = Mode.ACTIVE
     decide_in_filter: Annotated[bool, Option(help="Skip scoring for pods with no soft preference.")] = True
     usage_interval: Annotated[float, _seconds("between polls of metrics.k8s.io")] = USAGE_INTERVAL

@@ -3,13 +3,15 @@
 import gc
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily
 
 from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.extender.settings import Settings
 from podberth_scheduler.kube.api import Api
-from podberth_scheduler.kube.resources import NAMESPACES, NODES, PODS, SERVICES
+from podberth_scheduler.kube.informer import Informer
+from podberth_scheduler.kube.resources import FAILED_PODS, NAMESPACES, NODES, PODS, SERVICES
 from podberth_scheduler.runtime.runtime import Informers, Runtime
 from podberth_scheduler.state.usage import UsagePoller
 
@@ -22,8 +24,12 @@ class CacheSync:
         self._informers = informers = Informers(runtime, api)
         informers.add(NODES, cache.node_store)
         informers.add(PODS, cache.pod_store)  # Pending pods too: one that is deleted must leave the ledger.
-        informers.add(SERVICES, cache.service_store, optional=True)
-        informers.add(NAMESPACES, cache.namespace_store, optional=True)
+        self._of_preferences: list[Informer[Any]] = [
+            informers.add(SERVICES, cache.service_store, optional=True),
+            informers.add(NAMESPACES, cache.namespace_store, optional=True),
+        ]
+        for resource, store in ({FAILED_PODS: cache.refusals.store} | cache.devices.stores).items():
+            informers.add(resource, store, optional=True)
         self._runtime, self._cache, self._usage_interval = runtime, cache, settings.usage_interval
         self._started = threading.Event()
         runtime.metrics.registry.register(self)
@@ -35,7 +41,7 @@ class CacheSync:
     @property
     def knows_preferences(self) -> bool:
         """Without Services and Namespaces, any pod may have a preference that the cache cannot see."""
-        return all(informer.synced for informer in self._informers.optional)
+        return all(informer.synced for informer in self._of_preferences)
 
     def start(self) -> None:
         if self._informers.start():
@@ -56,6 +62,10 @@ class CacheSync:
             ("pods", "Bound, unfinished pods in the cache.", len(cache.bound)),
             ("ledger_entries", "Choices that the watch has not yet shown.", len(cache.ledger)),
             ("nodes_in_use", "Nodes with a pod other than DaemonSet and static pods.", summary.nodes_in_use),
+            ("hourly_cost", "The price of the nodes in use, for an hour.", summary.hourly_cost),
+            ("nodes_with_estimated_price", "Nodes with no price given.", summary.estimated_prices),
+            ("nodes_with_bad_price", "Nodes whose price annotation is ignored.", len(cache.badly_priced)),
+            ("refusing_nodes", "Nodes whose kubelet lately failed a new pod.", len(cache.refusals.until)),
             ("hot_nodes", "Nodes above 80% CPU or 90% memory use.", summary.hot_nodes),
             ("stranded_gpus", "Idle GPUs on nodes where no recent GPU pod fits.", summary.stranded_gpus),
             ("nodes_without_usage", "Nodes judged by requests, for lack of a fresh sample.", unmeasured),

@@ -10,5 +10,5 @@ def warm_up() -> None:
     table, crowding = NameTable(), np.zeros(1)
     table.put("node", 0)
     rows = table.rows(hash_names(["node"]))
-    spreading.add_crowding(crowding, rows, rows, rows, True, 1)
+    spreading.add_crowding(crowding, rows, rows, rows, True, 1, 0)
     spreading.near_best(rows, spreading.spread_scores(crowding), 0)

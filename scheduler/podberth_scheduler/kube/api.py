@@ -80,6 +80,10 @@ def pages(api: Api, resource: Resource[Any]) -> Iterator[Page]:
             page = _PAGE.decode(api.get(resource.path, {**resource.query, "limit": PAGE_SIZE, **position}))
         except DECODE_ERRORS as error:
             raise ApiError(f"{resource.path} did not answer with a list: {error}") from error
+        except ApiError as error:
+            if resource.may_be_absent and error.status in (FORBIDDEN, NOT_FOUND) and not position:
+                return
+            raise
         yield page
         if not page.metadata.next_page:
             return

@@ -17,11 +17,13 @@ class NodeInfo(NamedTuple):
     labels: Labels
     taints: tuple[Taint, ...]  # A cordon counts as one.
     allocatable: Amounts
+    hourly_price: str | None = None  # Its annotation.
 
     @classmethod
     def of(cls, node: Node) -> Self:
         meta, taints = node.metadata, (node.spec.taints or ()) + (_CORDON,) * bool(node.spec.unschedulable)
-        return cls(meta.uid, meta.name, meta.labels or {}, taints, amounts(node.status.allocatable))
+        room = amounts(node.status.allocatable)
+        return cls(meta.uid, meta.name, meta.labels or {}, taints, room, node.annotations.hourly_price)
 
 
 class Eligibility(NamedTuple):
@@ -32,8 +34,9 @@ class Eligibility(NamedTuple):
     devices: tuple[str, ...]
 
     @classmethod
-    def of(cls, pod: Pod) -> Self:
-        return cls(required_node_terms(pod.spec), pod.spec.tolerations or (), devices(pod_requests(pod)))
+    def of(cls, pod: Pod, requests: Amounts | None = None) -> Self:
+        asked = devices(pod_requests(pod) if requests is None else requests)
+        return cls(required_node_terms(pod.spec), pod.spec.tolerations or (), asked)
 
     def admits(self, node: NodeInfo) -> bool:
         matching = (node_matches(term, name=node.name, labels=node.labels) for term in self.terms)

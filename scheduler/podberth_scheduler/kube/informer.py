@@ -61,7 +61,7 @@ _IDENTIFIED = msgspec.json.Decoder(_Identified)
 
 class Informer(Generic[T]):
     def __init__(self, api: Api, resource: Resource[T], store: Store[T], counters: ApiCounters) -> None:
-        self.name = resource.name
+        self.name = resource.title
         self.listed = threading.Event()
         self.failed = False  # Whether any request has failed so far.
         self._api, self._resource, self._store, self._counters = api, resource, store, counters.of(self.name)
@@ -84,7 +84,8 @@ class Informer(Generic[T]):
             started = time.monotonic()
             wait, before, advanced = 0.0, self._version, False
             try:
-                self.step()
+                if not self.step():
+                    stop.wait(WATCH_SECONDS)
                 advanced = self._version != before
             except Exception as error:  # This thread must outlive any fault.
                 expected = isinstance(error, ApiError)
@@ -98,11 +99,16 @@ class Informer(Generic[T]):
             pause = _FIRST_PAUSE if lasted or advanced else min(2 * pause, _LONGEST_PAUSE)
             stop.wait(max(min(wait, WATCH_SECONDS), pause * random.uniform(0.5, 1.0)))
 
-    def step(self) -> None:
-        """List if the place in the history is not known, then follow one watch to its end."""
+    def step(self) -> bool:
+        """List if the place in the history is not known, then follow one watch to its end.
+
+        Return False if the resource is absent, so that there is nothing to watch.
+        """
         try:
             if self._version is None:
                 self._list()
+            if self._version is None:
+                return False
             self._watch()
         except ApiError as error:
             if error.status in (410, 504):  # The version is compacted away, or is ahead of a restored etcd.
@@ -111,9 +117,11 @@ class Informer(Generic[T]):
         except Exception:  # An event may have been lost.
             self._version = None
             raise
+        return True
 
     def _list(self) -> None:
         uids: set[str] = set()
+        version = None
         for page in pages(self._api, self._resource):
             uids.update(self._put(raw).uid for raw in page.items or ())
             version = page.metadata.resource_version

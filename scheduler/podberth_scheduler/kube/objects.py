@@ -39,6 +39,7 @@ class Owner(Struct, frozen=True):
 class Annotations(Struct, frozen=True):
     opt_out: str | None = field(default=None, name="podberth.io/opt-out")
     duration: str | None = field(default=None, name=DURATION)
+    hourly_price: str | None = field(default=None, name="podberth.io/hourly-price")
     queue_record: str | None = field(default=None, name=QUEUE_RECORD)
     dispatch_record: str | None = field(default=None, name=DISPATCH_RECORD)
     member_selector: str | None = field(default=None, name=MEMBER_SELECTOR)
@@ -184,13 +185,18 @@ class Gate(Struct, frozen=True):
     name: str = ""
 
 
+class PodClaim(Struct, frozen=True):
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class PodSpec(Struct, frozen=True):
     node_name: str = ""
     containers: tuple[Container, ...] | None = None
     init_containers: tuple[Container, ...] | None = None
     resources: Requirements | None = None
     overhead: ResourceList | None = None
-    resource_claims: tuple[Struct, ...] | None = None
+    resource_claims: tuple[PodClaim, ...] | None = None
     node_selector: Labels | None = None
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] | None = None
@@ -202,8 +208,21 @@ class PodSpec(Struct, frozen=True):
     preemption_policy: str | None = None
 
 
+class RequestMapping(Struct, frozen=True):
+    resource_name: str = ""
+
+
+class ExtendedClaimStatus(Struct, frozen=True):
+    """Which of a pod's extended resources DRA serves, by a claim that kube-scheduler made."""
+
+    request_mappings: tuple[RequestMapping, ...] | None = None
+
+
 class PodStatus(Struct, frozen=True):
     phase: str = ""
+    reason: str = ""
+    start_time: Time | None = None
+    extended_resource_claim_status: ExtendedClaimStatus | None = None
     conditions: tuple[Condition, ...] | None = None
     container_statuses: tuple[ContainerStatus, ...] | None = None
     init_container_statuses: tuple[ContainerStatus, ...] | None = None

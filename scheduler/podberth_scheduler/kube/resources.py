@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from podberth_scheduler.kube import dra
 from podberth_scheduler.kube.jobs import BATCH, Job
 from podberth_scheduler.kube.objects import Node, Object, Pod, PriorityClass, Service
 
 T = TypeVar("T", bound=Object)
+_FAILED = "status.phase=Failed"
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,12 @@ class Resource(Generic[T]):
     root: str = "/api/v1"
     fields: str = ""
     labels: str = ""
+    may_be_absent: bool = False  # If the cluster does not serve it, or forbids it, there are none.
+
+    @property
+    def title(self) -> str:
+        """Its name in logs and metrics."""
+        return f"failed-{self.name}" if self.fields == _FAILED else self.name
 
     @property
     def path(self) -> str:
@@ -29,7 +37,13 @@ class Resource(Generic[T]):
 
 NODES = Resource("nodes", Node)
 PODS = Resource("pods", Pod, fields="status.phase!=Succeeded,status.phase!=Failed")
+FAILED_PODS = Resource("pods", Pod, fields=_FAILED)
 SERVICES = Resource("services", Service)
 NAMESPACES = Resource("namespaces", Object)
 JOBS = Resource("jobs", Job, BATCH)
 PRIORITY_CLASSES = Resource("priorityclasses", PriorityClass, "/apis/scheduling.k8s.io/v1")
+_DRA = "/apis/resource.k8s.io/v1"
+DEVICE_CLASSES = Resource("deviceclasses", dra.DeviceClass, _DRA, may_be_absent=True)
+RESOURCE_SLICES = Resource("resourceslices", dra.ResourceSlice, _DRA, may_be_absent=True)
+CLAIMS = Resource("resourceclaims", dra.ResourceClaim, _DRA, may_be_absent=True)
+CLAIM_TEMPLATES = Resource("resourceclaimtemplates", dra.ResourceClaimTemplate, _DRA, may_be_absent=True)

@@ -79,8 +79,8 @@ def unsteered(job: Job) -> Job:
     return replace(job, spec=replace(job.spec, template=template))
 
 
-def _needs_of(admitted: Admitted) -> Needs:
-    requests, eligibility = Needs.of(admitted.pod)
+def _needs_of(admitted: Admitted, snapshot: Snapshot) -> Needs:
+    requests, eligibility = Needs.of(admitted.pod, snapshot.requests(admitted.pod))
     if not admitted.checked:  # Assume the usual plugin, which tolerates a taint that is named for a device.
         added = tuple(Toleration(device, operator="Exists") for device in eligibility.devices)
         eligibility = eligibility._replace(tolerations=eligibility.tolerations + added)
@@ -129,7 +129,7 @@ def entries_of(snapshot: Snapshot, admission: Admission | None = None) -> list[E
                 item=item,
                 record=record_of(item),
                 admitted=admitted,
-                needs=_needs_of(admitted),
+                needs=_needs_of(admitted, snapshot),
                 count=item.pods_at_once if isinstance(item, Job) else 1,
                 pods=pods,
                 priority=pod.spec.priority or (found.value if found else 0),

@@ -2,14 +2,14 @@
 
 import threading
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.kube.jobs import Job, readable
 from podberth_scheduler.kube.objects import Pod, PriorityClass
-from podberth_scheduler.kube.requests import pod_requests
+from podberth_scheduler.kube.requests import Amounts, pod_requests
 from podberth_scheduler.kube.resources import JOBS, NODES, PODS, PRIORITY_CLASSES, Resource
 from podberth_scheduler.kube.store import Objects, Store
 from podberth_scheduler.queue.marks import QUEUE, is_queued_pod
@@ -24,6 +24,7 @@ class Snapshot(NamedTuple):
     pods: Sequence[Pod] = ()  # Those of Jobs, and those queued by themselves.
     jobs: Sequence[Job] = ()
     classes: Sequence[PriorityClass] = ()
+    requests: Callable[[Pod], Amounts] = pod_requests
 
 
 def _concerns_the_queue(pod: Pod) -> bool:
@@ -41,13 +42,14 @@ class QueueView(ClusterView):
             PODS: replace(self.pod_store, held=ChainMap[str, Any](self.bound, self.pods.watched)),
             replace(JOBS, labels=QUEUE): self.jobs.store,
             PRIORITY_CLASSES: self._classes.store,
+            **self.devices.stores,
         }
 
     def snapshot(self) -> Snapshot:
         with self.lock:
-            nodes, bound, pods = [*self.nodes.values()], [*self.bound.values()], self.pods.snapshot()
+            nodes, bound, pods = [*self.nodes.values()], self.holders(), self.pods.snapshot()
         jobs, classes = self.jobs.snapshot(), self._classes.snapshot()
-        return Snapshot(nodes, bound, [*pods.values()], [*jobs.values()], [*classes.values()])
+        return Snapshot(nodes, bound, [*pods.values()], [*jobs.values()], [*classes.values()], self.requests)
 
     def put_pod(self, pod: Pod) -> None:
         pod_requests(pod)  # A garbled quantity raises here, and leaves out this pod alone.
@@ -59,6 +61,10 @@ class QueueView(ClusterView):
         self.pods.store.drop(uid)
 
     def node_changed(self, name: str, old: NodeInfo | None, new: NodeInfo | None) -> None:
+        self._changed.set()
+
+    def devices_changed(self, node: str | None) -> None:
+        super().devices_changed(node)
         self._changed.set()
 
     def pod_changed(self, uid: str, old: BoundPod | None, new: BoundPod | None) -> None:

@@ -97,9 +97,10 @@ class Informers:
         self.required: list[Informer[Any]] = []
         self.optional: list[Informer[Any]] = []
 
-    def add(self, resource: Resource[T], store: Store[T], *, optional: bool = False) -> None:
+    def add(self, resource: Resource[T], store: Store[T], *, optional: bool = False) -> Informer[T]:
         informer = Informer(self._api, resource, store, self._runtime.counters)
-        (self.optional if optional else self.required).append(informer)
+        (self.optional if optional or resource.may_be_absent else self.required).append(informer)
+        return informer
 
     @property
     def synced(self) -> bool:

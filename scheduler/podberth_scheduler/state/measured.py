@@ -1,19 +1,24 @@
 """A cluster view that also keeps the model's state of the cluster, in which usage is recorded."""
 
+import logging
 from collections import Counter
 
 import numpy as np
 
 from podberth_model.placement.cluster import Cluster
+from podberth_model.placement.price_list import PRICE_ANNOTATION, PriceList, read_price
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.state.shapes import Card, card_of, pod_slots, resources_of
 from podberth_scheduler.state.view import BoundPod, ClusterView
 
+log = logging.getLogger(__name__)
+
 
 class MeasuredView(ClusterView):
-    def __init__(self) -> None:
+    def __init__(self, prices: PriceList | None = None) -> None:
         super().__init__()
-        self.cluster = Cluster()
+        self.cluster, self._prices = Cluster(), prices or PriceList()
+        self.badly_priced: set[str] = set()  # Nodes whose annotation is no price.
         self.sampled = np.zeros(1)  # By node row: when its usage was measured, if it was.
         self.bound_by_name: dict[tuple[str, str], BoundPod] = {}  # Usage samples carry no UID.
         self._card_counts: Counter[Card] = Counter()
@@ -22,11 +27,27 @@ class MeasuredView(ClusterView):
         self._card_counts += Counter([card_of(new)] if new else [])
         self._card_counts -= Counter([card_of(old)] if old else [])
         self.cards = frozenset(card for card in self._card_counts if card.resources)
+        self.badly_priced.discard(name)
         if new is None:
             self.cluster.remove_node(name)
+            return
+        if new.hourly_price is not None and read_price(new.hourly_price) is None:
+            self.badly_priced.add(name)
+            if old is None or old.hourly_price != new.hourly_price:
+                log.warning(
+                    "node %s: ignoring %s: %.40r is no price", name, PRICE_ANNOTATION, new.hourly_price
+                )
+        price = self._prices.of_node(new.labels, new.hourly_price)
+        if any(taint.key.startswith("virtual-kubelet.io/") for taint in new.taints):
+            price = price._replace(virtual=True)
+        room, model = resources_of(new.allocatable), card_of(new).model
+        self.cluster.set_node(name, allocatable=room, pod_slots=pod_slots(new), card_model=model, price=price)
+
+    def claims_changed(self, node: str, new: BoundPod | None) -> None:
+        if new is None:
+            self.cluster.remove_pod(f"claims/{node}")
         else:
-            room, model = resources_of(new.allocatable), card_of(new).model
-            self.cluster.set_node(name, allocatable=room, pod_slots=pod_slots(new), card_model=model)
+            self.cluster.add_pod(new.uid, new.shape, node)
 
     def pod_changed(self, uid: str, old: BoundPod | None, new: BoundPod | None) -> None:
         if old is not None and self.bound_by_name.get((old.facts.namespace, old.name)) is old:
@@ -35,8 +56,6 @@ class MeasuredView(ClusterView):
             self.cluster.remove_pod(uid)
             return
         self.bound_by_name[new.facts.namespace, new.name] = new
-        if old is None or (old.shape, old.facts.node) != (
-            new.shape,
-            new.facts.node,
-        ):  # Else its sample stays.
+        # A pod that is added again loses its sample.
+        if old is None or (old.shape, old.facts.node) != (new.shape, new.facts.node):
             self.cluster.add_pod(uid, new.shape, new.facts.node)

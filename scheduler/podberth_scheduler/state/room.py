@@ -10,7 +10,7 @@ from podberth_model.compiled import Floats, Longs
 from podberth_model.queue.state import CPU, GPU, pods_that_fit
 from podberth_scheduler.kube.eligibility import Eligibility, NodeInfo
 from podberth_scheduler.kube.objects import Pod
-from podberth_scheduler.kube.requests import GPU_ENDINGS, pod_requests, whole
+from podberth_scheduler.kube.requests import GPU_ENDINGS, Amounts, whole
 from podberth_scheduler.state.view import BoundPod, Requests
 
 POD_SLOTS = 3  # The column.
@@ -23,8 +23,9 @@ class Needs(NamedTuple):
     eligibility: Eligibility
 
     @classmethod
-    def of(cls, pod: Pod) -> Self:
-        return cls(tuple(sorted(each for each in pod_requests(pod).items() if each[1])), Eligibility.of(pod))
+    def of(cls, pod: Pod, requests: Amounts) -> Self:
+        asked = tuple(sorted(each for each in requests.items() if each[1]))
+        return cls(asked, Eligibility.of(pod, requests))
 
 
 def gpus_in(requests: Iterable[tuple[str, int]]) -> float:

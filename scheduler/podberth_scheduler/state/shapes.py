@@ -1,6 +1,7 @@
 """Turns Kubernetes pods and nodes into the model's terms."""
 
 import re
+import zlib
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -46,16 +47,23 @@ def pod_shape(pod: Pod, requests: Amounts, cards: frozenset[Card] = frozenset())
     """`cards` are the kinds of GPU node that the cluster has."""
     owner = pod.controller
     daemon = owner is not None and owner.kind in ("DaemonSet", "Node")  # A Node owns its static pods.
+    stateful = owner is not None and owner.kind == "StatefulSet"
+    revision = zlib.crc32(owner.name.encode()) + 1 if owner and owner.kind == "ReplicaSet" else 0
     card_models = _card_models(pod, _gpu_resources(requests), cards)
-    return _shared_shape(tuple(requests.items()), _workload(pod), daemon, card_models)
+    return _shared_shape(tuple(requests.items()), _workload(pod), daemon, card_models, stateful, revision)
 
 
 @lru_cache(maxsize=16_384)
 def _shared_shape(
-    requests: tuple[tuple[str, int], ...], owner: str, daemon: bool, card_models: frozenset[str]
+    requests: tuple[tuple[str, int], ...],
+    owner: str,
+    daemon: bool,
+    card_models: frozenset[str],
+    stateful: bool,
+    revision: int,
 ) -> cluster.Pod:
     """Replicas share one object."""
-    return cluster.Pod(resources_of(dict(requests)), owner=owner, daemon=daemon, card_models=card_models)
+    return cluster.Pod(resources_of(dict(requests)), owner, daemon, card_models, stateful, revision)
 
 
 def _gpu_resources(held: Amounts) -> tuple[str, ...]:

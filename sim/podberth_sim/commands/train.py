@@ -23,7 +23,7 @@ from podberth_sim.training.es import EsSettings
 from podberth_sim.training.run import CHECKPOINT, Budget, run_training
 from podberth_sim.training.task import Request, first_weights
 
-DEFAULT_SCENARIOS = ["gpu-fill", "usage", "churn"]
+DEFAULT_SCENARIOS = ["roll-out", "bill", "gpu-fill", "usage", "churn"]
 DEFAULT_MINUTES = 3.0
 MAX_LAYERS, MAX_UNITS = 8, 512  # so that the files stay under the size limit of a model folder
 # These say where a run happens, not what it learns.
@@ -95,9 +95,13 @@ def train(
     if hot_price is not None and math.isnan(hot_price):
         raise InputError("--hot-price must be a number")
     opened = open_scenarios(list(dict.fromkeys(scenarios or DEFAULT_SCENARIOS)), training=True, **options)
-    plan = opened[0].plan(
-        opened, Request(objective=objective, hot_price=hot_price, shortlist=shortlist, ablation=ablation)
-    )
+    request = Request(objective=objective, hot_price=hot_price, shortlist=shortlist, ablation=ablation)
+    plan = opened[0].plan(opened, request)
+    source = start_from or plan.start_from or ""
+    current = load_model(source, plan.schema) if source else None
+    if current and not set(current.manifest.features) <= set(plan.features or plan.schema.names):
+        plan = opened[0].plan(opened, replace(request, features=current.manifest.features))
+    features = plan.features or plan.schema.names
     algorithm = algorithm or next(iter(plan.methods))
     if algorithm not in plan.methods:
         raise InputError(f"--algorithm {algorithm} cannot train this; choose from {', '.join(plan.methods)}")
@@ -106,8 +110,6 @@ def train(
         if not isinstance(method, EsSettings) or not set(keep) < set(plan.task.shares):
             raise InputError("--keep needs es, and names some of the scenarios to train, but not all")
         method = replace(method, kept=tuple(keep))
-    source = start_from or plan.start_from or ""
-    current = load_model(source, plan.schema) if source else None
     if hidden and current:
         raise InputError(f"--hidden: training goes on from {source}, whose layers cannot change")
     if len(hidden or ()) > MAX_LAYERS:
@@ -115,7 +117,7 @@ def train(
     if plan.judge and locate(source).resolve() == out.resolve():
         raise InputError(f"--out {out}: holds the current model, which is needed to roll back")
     start = (
-        current.weights_for(plan.schema.names)
+        current.weights_for(features)
         if current
         else first_weights(plan.task, tuple(hidden or method.hidden), generator(Purpose.SEARCH, seed))
     )
@@ -135,7 +137,7 @@ def train(
 
     manifest = Manifest(
         kind=plan.schema.kind,
-        features=plan.schema.names,
+        features=features,
         objective=plan.objective,
         hidden=weights.hidden,
         shortlist_size=plan.shortlist_size,

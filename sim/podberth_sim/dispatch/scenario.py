@@ -89,7 +89,7 @@ class Federation(Scenario):
 
     @classmethod
     def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:
-        request.refuse(cls.name, list(vars(request)))
+        request.refuse(cls.name, ("objective", "hot_price", "shortlist", "ablation"))
         (scenario,) = scenarios
         fleets = (scenario.clusters,) if scenario.clusters else (None, 3)
         return Plan(

@@ -3,16 +3,20 @@
 import math
 
 from podberth_model.compiled import Ints, kernel, subkernel
+from podberth_model.placement.constraints import host_allowance
+from podberth_model.placement.measures import work_of
 from podberth_model.placement.node import (
     CARD,
     NOWHERE,
     Node,
     PodRow,
+    assumed_requests,
     cell_room,
     first_slot,
     is_fraction,
     next_slot,
 )
+from podberth_model.placement.prices import price_of
 from podberth_model.placement.state import estimate
 from podberth_sim.placement import kube
 from podberth_sim.placement.engine import bind, next_pod
@@ -22,6 +26,7 @@ from podberth_sim.placement.world import Clock, NodeTotals, World, uniform
 RANDOM, KUBE_DEFAULT, MOST_ALLOCATED, TRIMARAN, LOAD_AWARE, CEILING, BEST_FIT, FGD, FIRST_FIT, WORST_FIT = (
     range(10)
 )
+SQUARE_ROOT = 10
 # Each name, with its kind and, if it takes one, the default of its parameter.
 BASELINES: dict[str, tuple[int, float | None]] = {
     "random": (RANDOM, None),
@@ -34,6 +39,7 @@ BASELINES: dict[str, tuple[int, float | None]] = {
     "fgd": (FGD, None),
     "first-fit": (FIRST_FIT, None),
     "worst-fit": (WORST_FIT, None),
+    "square-root": (SQUARE_ROOT, None),
 }
 # A node that a policy avoids loses to any other, whatever spreading says.
 _AVOID = 10_000.0
@@ -104,6 +110,13 @@ def _ceiling(node: Node, pod: PodRow, ceiling: float) -> float:
 
 
 @subkernel
+def _square_root(node: Node, pod: PodRow) -> float:
+    cpu, memory = assumed_requests(pod)
+    before, after = work_of(node, 0.0, 0.0, 0).mean, work_of(node, cpu, memory, 1).mean
+    return price_of(node, 1.0) * (math.sqrt(before) - math.sqrt(after))
+
+
+@subkernel
 def _rate(clock: Clock, kind: int, parameter: float, node: Node, totals: NodeTotals, pod: PodRow) -> float:
     if kind == KUBE_DEFAULT:
         return kube.least_allocated(node, pod) + kube.balanced_allocation(node, pod)
@@ -125,9 +138,11 @@ def _best_node(world: World, kind: int, parameter: float, fgd: Fgd, offered: Int
     """Ties are random where kube-scheduler would break them; otherwise the first node wins."""
     pod, best, highest, ties = world.state.pods[world.clock[0].pod], 0, -math.inf, 0
     for place, index in enumerate(offered):
-        total = float(kube.STOCK_SPREAD_WEIGHT * world.offers.spread[place])
+        total = float(world.offers.preference[place])
         if kind == FGD:
             total += fgd_score(fgd, world.state.nodes[index], pod)[0]
+        elif kind == SQUARE_ROOT:  # As an extender, it chooses among the nodes that the preferences like.
+            total = _square_root(world.state.nodes[index], pod)
         else:
             total += _rate(world.clock[0], kind, parameter, world.state.nodes[index], world.nodes[index], pod)
         if total > highest:
@@ -144,10 +159,13 @@ def run_baseline(world: World, kind: int, parameter: float, fgd: Fgd) -> None:
     """Play to the end, or to a pause."""
     state = world.state
     while next_pod(world):
-        pod, offered = state.pods[world.clock[0].pod], world.offers.nodes[: kube.offer(world)[0]]
+        row = world.clock[0].pod
+        allowance = host_allowance(world.constraints, row) if kind == SQUARE_ROOT else 0
+        pod, (found, liked) = state.pods[row], kube.offer(world, allowance)
+        offered = world.offers.liked[:liked] if kind == SQUARE_ROOT else world.offers.nodes[:found]
         best, slot = NOWHERE, NOWHERE
         if len(offered):
-            estimate(pod, state.owners[pod.owner])
+            estimate(pod, state.owners[pod.owner], state.demand[0])
             best = _best_node(world, kind, parameter, fgd, offered)
             node = state.nodes[best]
             slot = (

@@ -8,6 +8,7 @@ from podberth_model.compiled import kernel, subkernel
 from podberth_model.placement import demand
 from podberth_model.placement.constraints import count_rules
 from podberth_model.placement.node import NOWHERE, first_slot
+from podberth_model.placement.state import note_arrival
 from podberth_sim.placement.episode import STOP, WAIT, Event, Kind
 from podberth_sim.placement.operations import (
     ANY_NODE,
@@ -15,6 +16,7 @@ from podberth_sim.placement.operations import (
     enqueue,
     evict_from,
     put,
+    replica_to_delete,
     set_phase,
     take_off,
 )
@@ -65,6 +67,14 @@ def bind(world: World, node: int, slot: int) -> None:
 
 
 @subkernel
+def retry_waiting(world: World) -> None:
+    """At a pause, have the waiting pods tried again on every node."""
+    clock = world.clock[0]
+    clock.tried = clock.kept = 0
+    clock.freed = ANY_NODE
+
+
+@subkernel
 def _may_fit_now(world: World, row: int, freed: int) -> bool:
     """Whether a pod's leaving that node can help this one. With a hard rule, it may open other nodes too."""
     constraints = world.constraints
@@ -90,12 +100,14 @@ def _apply(world: World, event: Event) -> int:
         if world.workloads[pod.owner] != workload:  # An earlier owner's history must not pass to this one.
             state.owners[pod.owner], world.workloads[pod.owner] = world.blank_owner[0], workload
         if not pod.daemon:
-            demand.note(state.demand[0], state.nodes, pod)
+            note_arrival(state, subject)
     if kind == Kind.ARRIVE:
         enqueue(world, subject)
     elif kind == Kind.PIN or (kind == Kind.BIND and not clock.decides):
         put(world, subject, world.lifecycles[subject].node, world.lifecycles[subject].slot)
     elif kind == Kind.END:
+        if world.lifecycles[subject].replica:
+            subject = replica_to_delete(world, subject)
         if world.pods[subject].phase == PLACED:
             freed = state.pods[subject].node
             take_off(world, subject)

@@ -36,6 +36,16 @@ class Kind(IntEnum):
     CHECK = 10
 
 
+class Scaler(IntEnum):
+    """What removes nodes. All add them alike. Each is a model of the tool that it is named for."""
+
+    EMPTY = 1
+    CLUSTER_AUTOSCALER = 2
+    KARPENTER = 3
+    KARPENTER_BALANCED = 4
+    DESCHEDULER = 5
+
+
 class Event:
     time: float
     kind: int
@@ -54,6 +64,8 @@ class Lifecycle:
     slot: int
     pinned: bool  # no scheduler chose its node
     movable: bool  # an autoscaler may evict it
+    budget: int  # how many of its owner's pods may be down at once; 0 for any number
+    replica: bool  # at its end, its ReplicaSet chooses which pod goes. That is its profile's first group.
     workload: int  # owners share rows of the state over time, and this tells them apart
     pool: int
     profile: int
@@ -104,7 +116,11 @@ class Episode:
     scored_from: float = 0.0
     end: float = 0.0
     usage: Usage | RecordedUsage | None = None
+    usage_until: float = np.inf  # policies see no usage after this, though heat is still judged
     node_sizes: Floats | float = 1.0
+    node_prices: Floats | float = 0.0
+    node_pools: Ints | None = None  # each node's row in `pools`, where that never changes
+    scaler: Scaler | None = None
     changes: Table[NodeChange] = field(default_factory=lambda: new_table(NodeChange, 0))
     pools: Lists = field(default_factory=lambda: Lists.of([[0]]))  # those that a changed node is in
     domains: Ints | None = None  # topology key, node
@@ -122,11 +138,12 @@ class Episode:
         )
 
     def starting_with(self, places: Ints) -> "Episode":
-        """Return it with its first pods pinned to these nodes and slots."""
+        """Return it with its first pods pinned to these nodes and slots, where the node is not NOWHERE."""
         lifecycles, events = self.lifecycles.copy(), self.events.copy()
-        given = lifecycles[: len(places)]
-        given["node"], given["slot"], given["pinned"] = places[:, 0], places[:, 1], True
-        events["kind"][(events["kind"] == Kind.ARRIVE) & (events["subject"] < len(places))] = Kind.PIN
+        rows = np.flatnonzero(places[:, 0] != NOWHERE)
+        lifecycles["node"][rows], lifecycles["slot"][rows] = places[rows].T
+        lifecycles["pinned"][rows] = True
+        events["kind"][(events["kind"] == Kind.ARRIVE) & np.isin(events["subject"], rows)] = Kind.PIN
         return replace(self, lifecycles=lifecycles, events=events)
 
 
@@ -157,6 +174,7 @@ def node_table(nodes: NodeList, *, cells: int = 1, pod_slots: int = POD_SLOTS) -
     table["gpus"] = table["idle_cards"] = nodes.gpus
     table["card_model"] = np.unique(nodes.card_model, return_inverse=True)[1]
     table["cells"], table["pod_slots"] = cells, pod_slots
+    nodes.write_prices(table)
     open_nodes(table)
     return table
 

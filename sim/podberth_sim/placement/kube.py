@@ -1,20 +1,25 @@
 """What kube-scheduler does around any policy: its node sample, and its integer resource scores."""
 
-from podberth_model.compiled import allocating_kernel, subkernel
-from podberth_model.placement.constraints import Constraints, count_rules, permit, spread_scores
-from podberth_model.placement.node import CARD, NOWHERE, Node, PodRow, first_slot
+from podberth_model.compiled import Table, allocating_kernel, subkernel
+from podberth_model.placement.constraints import (
+    Constraints,
+    add_affinity_scores,
+    count_rules,
+    permit,
+    spread_scores,
+)
+from podberth_model.placement.node import CARD, NOWHERE, Node, PodRow, assumed_requests, first_slot
 from podberth_model.placement.spreading import AFFORDABLE, near_best
-from podberth_model.placement.state import UNSET_CPU, UNSET_MEMORY
-from podberth_sim.placement.world import Offers, Total, World
+from podberth_sim.placement.world import NodeTotals, Offers, Total, World
 
-STOCK_SPREAD_WEIGHT = 2
-# The weights in Podberth's scheduler configuration; kube-scheduler multiplies an extender's by ten.
-PODBERTH_SPREAD_WEIGHT = 10
+SPREAD_WEIGHT, AFFINITY_WEIGHT, TAINT_WEIGHT = 2, 2, 3
+# Podberth's scheduler configuration multiplies those by five, and kube-scheduler an extender's weight by ten.
+PREFERENCE_FACTOR = 5
 EXTENDER_WEIGHT = 20
 
 
 @subkernel
-def offer(world: World) -> tuple[int, int]:
+def offer(world: World, allowance: int) -> tuple[int, int]:
     """Fill `world.offers` for the pod. Return how many nodes take it, and how many of those are liked."""
     clock, pod, found = world.clock[0], world.state.pods[world.clock[0].pod], 0
     permit(world.constraints, clock.pod)
@@ -27,17 +32,25 @@ def offer(world: World) -> tuple[int, int]:
             world.offers.nodes[found], found = node, found + 1
             if found == wanted:
                 break
-    return found, _like(world.constraints, clock.pod, world.offers, found)
+    return found, _like(world.constraints, world.nodes, clock.pod, world.offers, found, allowance)
 
 
 @allocating_kernel
-def _like(constraints: Constraints, row: int, offers: Offers, found: int) -> int:
-    liked = offers.nodes[:found]
-    offers.spread[:found] = 0
+def _like(
+    constraints: Constraints, nodes: Table[NodeTotals], row: int, offers: Offers, found: int, allowance: int
+) -> int:
+    liked, totals = offers.nodes[:found], offers.preference[:found]
+    at_stake = False
+    for place, node in enumerate(liked):
+        totals[place] = -100 * TAINT_WEIGHT * nodes[node].discouraged
+        at_stake |= nodes[node].discouraged
     if found and count_rules(constraints.rules, constraints.profile[row])[1]:
-        for place, score in enumerate(spread_scores(constraints, row, liked)):
-            offers.spread[place] = score
-        liked = near_best(liked, offers.spread[:found], AFFORDABLE)
+        at_stake = True
+        for place, score in enumerate(spread_scores(constraints, row, liked, allowance)):
+            totals[place] += SPREAD_WEIGHT * score
+        add_affinity_scores(constraints, row, liked, AFFINITY_WEIGHT, totals)
+    if at_stake:
+        liked = near_best(liked, totals, SPREAD_WEIGHT * AFFORDABLE)
     for place, node in enumerate(liked):
         offers.liked[place] = node
     return len(liked)
@@ -45,8 +58,8 @@ def _like(constraints: Constraints, row: int, offers: Offers, found: int) -> int
 
 @subkernel
 def _requested(node: Node, pod: PodRow) -> tuple[int, int]:
-    cpu = node.cpu_requested + (pod.cpu if pod.cpu > 0 else UNSET_CPU)
-    memory = node.memory_requested + (pod.memory if pod.memory > 0 else UNSET_MEMORY)
+    cpu, memory = assumed_requests(pod)
+    cpu, memory = cpu + node.daemon_cpu + node.work_cpu, memory + node.daemon_memory + node.work_memory
     return int(min(cpu, node.cpu)), int(min(memory, node.memory))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from podberth_model.compiled import Floats, Ints, Singles, kernel, subkernel
 from podberth_model.network.forward import Layers, forward
-from podberth_model.placement.constraints import count_rules
+from podberth_model.placement.constraints import count_rules, host_allowance
 from podberth_model.placement.decide import Decision, decide, rank_of, score_of
 from podberth_model.placement.node import NOWHERE, first_slot
 from podberth_model.placement.shortlist import Workspace
@@ -51,10 +51,12 @@ def run_network(
     while next_pod(world):
         row, offered, liked = clock.pod, world.order, world.order
         hard, soft = count_rules(constraints.rules, constraints.profile[row])
-        by_scores = scores == ALWAYS or (scores == IF_SPREAD and soft > 0)
+        soft += clock.discouraged
+        allowance = 0 if scores == ALWAYS else host_allowance(constraints, row)
+        by_scores = scores == ALWAYS or (scores == IF_SPREAD and soft > 0 and allowance == 0)
         # The shortlist checks what fits, so an unconstrained pod needs no list of its own.
         if hard or soft or by_scores or constraints.pool[row] or clock.percentage != EVERY_NODE:
-            found, best_liked = kube.offer(world)
+            found, best_liked = kube.offer(world, allowance)
             offered, liked = world.offers.nodes[:found], world.offers.liked[:best_liked]
         decision = decide(state, row, liked, work, network)
         node, slot, best, gains = NOWHERE, NOWHERE, decision.winner, work.gains[: decision.candidates]
@@ -86,7 +88,7 @@ def _highest_total(world: World, work: Workspace, decision: Decision, offered: I
             score = score_of(gains, decision.winner, candidate) if work.nodes[candidate] == index else 0
             if score > own:
                 own, slot = score, work.slots[candidate]
-        total = kube.EXTENDER_WEIGHT * own + kube.PODBERTH_SPREAD_WEIGHT * world.offers.spread[place]
+        total = kube.EXTENDER_WEIGHT * own + kube.PREFERENCE_FACTOR * world.offers.preference[place]
         total += kube.least_allocated(node, pod) + kube.balanced_allocation(node, pod)
         ties = 1 if total > highest else ties + (total == highest)
         if total >= highest and uniform(world.clock[0]) * ties < 1:

@@ -1,9 +1,11 @@
 """The changes that events and scalers make to a world. Each keeps the constraints and the totals right."""
 
+import math
+
 from podberth_model.compiled import subkernel
 from podberth_model.placement.constraints import enter, leave
 from podberth_model.placement.node import EXTENDED, NOWHERE, count_gpus, settle
-from podberth_model.placement.state import place, release
+from podberth_model.placement.state import count_siblings, place, release
 from podberth_sim.placement.episode import NodeChange
 from podberth_sim.placement.world import PLACED, WAITING, Clock, PodStatus, Total, World, count_node
 
@@ -16,14 +18,15 @@ def set_phase(clock: Clock, status: PodStatus, size: float, phase: int) -> None:
     clock.rate[Total.WAITING_PODS] += change
     clock.rate[Total.WAITING_SIZE] += change * size
     status.phase = phase
+    clock.changes += 1
 
 
 @subkernel
 def put(world: World, row: int, node_row: int, slot: int) -> None:
     clock, pod, totals = world.clock[0], world.state.pods[row], world.nodes[node_row]
-    count_node(clock, world.state.nodes[node_row], totals.size, -1)
+    count_node(clock, world.state.nodes[node_row], totals, -1)
     place(world.state, row, node_row, slot)
-    count_node(clock, world.state.nodes[node_row], totals.size, 1)
+    count_node(clock, world.state.nodes[node_row], totals, 1)
     enter(world.constraints, row, node_row)
     set_phase(clock, world.pods[row], world.lifecycles[row].size, PLACED)
     world.chosen[row, 0], world.chosen[row, 1] = node_row, slot
@@ -34,9 +37,9 @@ def put(world: World, row: int, node_row: int, slot: int) -> None:
 @subkernel
 def take_off(world: World, row: int) -> None:
     node_row = world.state.pods[row].node
-    count_node(world.clock[0], world.state.nodes[node_row], world.nodes[node_row].size, -1)
+    count_node(world.clock[0], world.state.nodes[node_row], world.nodes[node_row], -1)
     release(world.state, row)
-    count_node(world.clock[0], world.state.nodes[node_row], world.nodes[node_row].size, 1)
+    count_node(world.clock[0], world.state.nodes[node_row], world.nodes[node_row], 1)
     leave(world.constraints, row)
 
 
@@ -64,17 +67,48 @@ def evict_from(world: World, node_row: int) -> int:
 @subkernel
 def change_node(world: World, change: NodeChange) -> None:
     """Add, resize or remove a node. Its pods stay on it."""
-    clock, node, allowed = world.clock[0], world.state.nodes[change.node], world.constraints.allowed
-    count_node(clock, node, world.nodes[change.node].size, -1)
+    clock, node = world.clock[0], world.state.nodes[change.node]
+    count_node(clock, node, world.nodes[change.node], -1)
     node.idle_cards += change.gpus - node.gpus
     node.cpu, node.memory, node.gpus = change.cpu, change.memory, change.gpus
     node.pod_slots, node.card_model = change.pod_slots, change.card_model
     for kind in range(EXTENDED):
         node.extended[kind] = change.extended[kind]
+    clock.nodes_changed |= node.offered or not world.state.demand[0].offered_only
+    node.offered &= change.pod_slots > 0
     count_gpus(node)
     settle(node)
-    count_node(clock, node, world.nodes[change.node].size, 1)
-    allowed[:, change.node] = False
-    for pool in world.pools.values[world.pools.start[change.pools] : world.pools.start[change.pools + 1]]:
-        allowed[pool, change.node] = True
-    clock.nodes_changed = True
+    count_node(clock, node, world.nodes[change.node], 1)
+    set_pools(world, change.node, change.pools)
+    clock.changes += 1
+
+
+@subkernel
+def set_pools(world: World, node: int, pools: int) -> None:
+    """Let the pods of these pools use the node, and no others. `pools` is a row of `world.pools`."""
+    allowed = world.constraints.allowed
+    allowed[:, node] = False
+    for pool in world.pools.values[world.pools.start[pools] : world.pools.start[pools + 1]]:
+        allowed[pool, node] = True
+
+
+@subkernel
+def replica_to_delete(world: World, row: int) -> int:
+    """Return the pod that this one's ReplicaSet would delete first.
+
+    That is one which waits, or else one of those most doubled up on a node, and of those about the newest.
+    """
+    state, constraints, clock = world.state, world.constraints, world.clock[0]
+    profile, members = constraints.profile[row], constraints.members
+    for waiting in world.queue[: clock.queued]:
+        if world.pods[waiting].phase == WAITING and constraints.profile[waiting] == profile:
+            return int(waiting)
+    group, best, highest = constraints.groups.values[constraints.groups.start[profile]], row, -math.inf
+    count_siblings(state, state.pods[row].owner, 1)
+    for member in members.values[members.start[group] : members.start[group] + constraints.placed[group]]:
+        age = math.floor(math.log2(max(clock.time - world.lifecycles[member].arrival, 1e-3)))
+        rank = 1000 * state.siblings[constraints.where[member]] - age + member * 0.618034 % 1
+        if rank > highest:
+            best, highest = member, rank
+    count_siblings(state, state.pods[row].owner, -1)
+    return best

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.shortlist import new_workspace
 from podberth_sim.placement import learned
 from podberth_sim.placement.ablations import POD, AblatedNetwork, Ablation, schema_of
+from podberth_sim.placement.autoscalers.fleet import new_fleet
+from podberth_sim.placement.autoscalers.loops import run_scaled_baseline, run_scaled_network
 from podberth_sim.placement.baselines import BASELINES, FGD, run_baseline
 from podberth_sim.placement.engine import bind, next_pod
 from podberth_sim.placement.episode import Episode
@@ -74,6 +77,8 @@ class Baseline(Policy):
     def _loop(self, episode: Episode, world: World, path: ServingPath | None) -> Loop:
         told = episode.pods if episode.mix is None else episode.mix
         fgd = new_fgd(told if self.kind == FGD else told[:0])
+        if episode.scaler:
+            return lambda: run_scaled_baseline(world, new_fleet(episode), self.kind, self.parameter, fgd)
         return lambda: run_baseline(world, self.kind, self.parameter, fgd)
 
 
@@ -90,12 +95,12 @@ class Network(Policy):
         rollout = Rollout(self, new_world(episode, percentage=percentage))
         calls = np.zeros((len(episode.pods), 2, 2, self.weights.inputs), np.float32)
         rollout.outputs = rollout.outputs._replace(close_calls=calls)
-        rollout.run()
+        rollout.finish(episode)
         contested: Singles = calls[calls[:, 1].any(axis=(1, 2))]
         return contested
 
     def _loop(self, episode: Episode, world: World, path: ServingPath | None) -> Loop:
-        return Rollout(self, world, path).run
+        return partial(Rollout(self, world, path).finish, episode)
 
 
 class Rollout:
@@ -118,6 +123,14 @@ class Rollout:
     def run(self, until: int = sys.maxsize) -> Decision:
         """Return the decision for the next pod from this row on that fits. At the end it is empty."""
         return learned.run_network(self.world, self._network, self.work, self._scores, self.outputs, until)
+
+    def finish(self, episode: Episode) -> None:
+        """Play to the end with the episode's scaler, or if it has none to the end or a pause."""
+        if episode.scaler:
+            fleet = new_fleet(episode)
+            run_scaled_network(self.world, fleet, self._network, self.work, self._scores, self.outputs)
+        else:
+            self.run()
 
     def features(self, decision: Decision) -> Singles:
         """Return a copy of the network's input: candidate; before or after; feature."""

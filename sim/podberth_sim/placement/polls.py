@@ -10,14 +10,15 @@ from podberth_sim.placement.world import RECORDED, SERIES, Total, World
 
 # Training counts a node as partly hot within this distance of the limit, which steadies the signal.
 NEARLY_HOT = 0.06
+DAEMON_USE = 0.35, 0.6  # of their CPU and memory requests
 # A longer wait between polls teaches no more about an owner.
 _LONGEST_STEP = 900.0
 
 
 @subkernel
-def _read_series(world: World, poll: int) -> None:
+def _read_series(world: World, poll: int, shown: bool) -> None:
     """Each pod uses what its series gives for the tick that has just ended."""
-    state, at, shown = world.state, (poll - 1) % world.series.shape[1], world.clock[0].sees_usage
+    state, at = world.state, (poll - 1) % world.series.shape[1]
     for owner in range(len(state.owners)):
         row = state.owners[owner].first_pod
         while row != NOWHERE:
@@ -25,8 +26,7 @@ def _read_series(world: World, poll: int) -> None:
             cpu, memory = world.series[series, at, 0], world.series[series, at, 1]
             world.nodes[pod.node].cpu += cpu
             world.nodes[pod.node].memory += memory
-            if shown:
-                pod.cpu_sample, pod.memory_sample = cpu, memory
+            pod.cpu_sample, pod.memory_sample = (cpu, memory) if shown else (NO_SAMPLE, NO_SAMPLE)
             row = pod.next_sibling
 
 
@@ -83,7 +83,7 @@ def _judge(world: World, metered: bool, seconds: float) -> None:
     """Set the rates of heat and imbalance, which hold until the next poll."""
     rate = world.clock[0].rate
     rate[Total.METERED] = metered
-    rate[Total.JUDGED_PODS] = rate[Total.HOT_PODS] = rate[Total.NEARLY_HOT_PODS] = 0.0
+    rate[Total.JUDGED_PODS] = rate[Total.HOT_PODS] = rate[Total.NEARLY_HOT_PODS] = rate[Total.OVERLOAD] = 0.0
     cpu_sum = cpu_square = memory_sum = memory_square = gaps = 0.0
     for row in range(len(world.nodes)):
         node, totals = world.state.nodes[row], world.nodes[row]
@@ -95,6 +95,7 @@ def _judge(world: World, metered: bool, seconds: float) -> None:
         rate[Total.JUDGED_PODS] += judged
         rate[Total.HOT_PODS] += judged * (over > 0)
         rate[Total.NEARLY_HOT_PODS] += nearly_hot
+        rate[Total.OVERLOAD] += judged * max(over, 0.0)
         totals.in_use += seconds * (node.work_pods > 0)
         totals.hot += seconds * (over > 0 and judged > 0)
         totals.nearly_hot_pods += seconds * nearly_hot
@@ -110,14 +111,17 @@ def _judge(world: World, metered: bool, seconds: float) -> None:
 @subkernel
 def apply_poll(world: World, event: Event) -> None:
     state, clock, poll = world.state, world.clock[0], event.subject
-    metered = clock.usage in (SERIES, RECORDED)
+    metered, shown = clock.usage in (SERIES, RECORDED), clock.sees_usage and event.time <= clock.usage_until
     for row in range(len(world.nodes)):
         node, totals = state.nodes[row], world.nodes[row]
         totals.cpu, totals.memory = (0.0, 0.0) if metered else (node.cpu_requested, node.memory_requested)
         totals.new_cpu = totals.new_memory = totals.guessed_cpu = totals.guessed_memory = 0.0
-        totals.sampled, totals.sample_cpu, totals.sample_memory = clock.usage == SERIES, 0.0, 0.0
+        totals.sampled, totals.sample_cpu, totals.sample_memory = False, 0.0, 0.0
+        if clock.usage == SERIES:  # Its DaemonSet pods have no rows.
+            totals.cpu, totals.memory = DAEMON_USE[0] * node.daemon_cpu, DAEMON_USE[1] * node.daemon_memory
+            totals.sampled = shown and node.pod_slots > 0
     if clock.usage == SERIES:
-        _read_series(world, poll)
+        _read_series(world, poll, shown)
     elif clock.usage == RECORDED:
         _read_samples(world, poll, event.time)
         clock.rate[Total.SAMPLED_PODS] = _move_recorded_use(world, poll, event.time)

@@ -50,6 +50,12 @@ class Total(IntEnum):
     CPU_IMBALANCE = 16  # the standard deviation of use across nodes
     MEMORY_IMBALANCE = 17
     RESOURCE_IMBALANCE = 18  # the mean gap between a node's CPU and memory use
+    PRICE = 19  # of the nodes that are present
+    GPU_PRICE = 20  # the part of that for nodes whose GPUs are in use
+    IN_USE_PRICE = 21
+    IN_USE_GPU_PRICE = 22
+    WORK_PODS = 23
+    OVERLOAD = 24  # pods, each weighted by how far its node is past the limit
 
 
 def percent(totals: Floats, part: Total, whole: Total) -> Floats:
@@ -71,9 +77,11 @@ class Clock:
     tried: int  # of those, in this pass over it
     kept: int  # of those tried
     freed: int  # the only node that has gained room before this pass, or ANY_NODE
-    displaced: int  # pods whose node was taken away
+    displaced: int  # pods that were evicted, or whose node was taken away, in the time that counts
     grown: int  # node changes that the scaler has applied
     nodes_changed: bool
+    changes: int  # to pods and nodes, so far
+    discouraged: int  # nodes
     next_offer: int  # where kube-scheduler's rotating sample goes on
     random: int
     # Settings.
@@ -82,6 +90,7 @@ class Clock:
     usage: int
     limit_ratio: float
     sees_usage: bool
+    usage_until: float  # when the policy stops seeing it
     decides: bool  # False plays the recorded placements
     pauses: bool  # at each check
 
@@ -90,6 +99,8 @@ class NodeTotals:
     """One node's sums over the polls, each weighted by the seconds that it lasts, and its use at the last."""
 
     size: float
+    price: float  # the real one, which the policy may not know
+    discouraged: bool  # by an autoscaler's PreferNoSchedule taint
     in_use: float
     hot: float
     nearly_hot_pods: float
@@ -118,8 +129,8 @@ class Offers(NamedTuple):
     """The nodes that take the pod being decided, up to as many as kube-scheduler looks for."""
 
     nodes: Ints
-    spread: Longs  # each one's PodTopologySpread score
-    liked: Ints  # those that spreading likes so well that the extender's favourite wins there
+    preference: Longs  # each one's total from the preference plugins, at their stock weights
+    liked: Ints  # those that they like so well that the extender's favourite wins there
 
 
 class World(NamedTuple):
@@ -166,11 +177,9 @@ def new_world(episode: Episode, *, seed: int = 0, percentage: int = EVERY_NODE) 
     clock["decides"], clock["sees_usage"] = True, usage is not None
     clock["limit_ratio"], totals["size"] = usage.limit_ratio if usage else 1.0, episode.node_sizes
     present = nodes["pod_slots"] > 0
-    clock["rate"][0, [Total.SECONDS, Total.PRESENT, Total.PRESENT_SIZE]] = (
-        1,
-        present.sum(),
-        totals["size"] @ present,
-    )
+    totals["price"], clock["usage_until"] = episode.node_prices, episode.usage_until
+    clock["rate"][0, Total.SECONDS] = 1
+    _count_nodes(clock, nodes, totals)
     series, samples = np.zeros((1, 1, 2), np.float32), (_NO_SAMPLES, _NO_SAMPLES)
     if isinstance(usage, Usage):
         clock["usage"], series, status["series"] = SERIES, usage.series, usage.of_pod
@@ -182,6 +191,9 @@ def new_world(episode: Episode, *, seed: int = 0, percentage: int = EVERY_NODE) 
         np.bool_,
     )
     allowed[0] = present
+    if episode.node_pools is not None:
+        for row in np.flatnonzero(present):
+            allowed[episode.pools.row(episode.node_pools[row]), row] = True
     domains = np.zeros((0, len(nodes)), np.int32) if episode.domains is None else episode.domains
     order = np.random.default_rng(seed).permutation(len(nodes)) if episode.shuffled else np.arange(len(nodes))
     owners = new_owners(int(pods["owner"].max(initial=0)) + 1)
@@ -221,12 +233,23 @@ def uniform(clock: Clock) -> float:
 
 
 @kernel
-def count_node(clock: Clock, node: Node, size: float, sign: int) -> None:
+def count_node(clock: Clock, node: Node, totals: NodeTotals, sign: int) -> None:
     """Add the node to the rates (sign 1), or take it out before it changes (-1)."""
     if node.pod_slots > 0:
         clock.rate[Total.PRESENT] += sign
-        clock.rate[Total.PRESENT_SIZE] += sign * size
+        clock.rate[Total.PRESENT_SIZE] += sign * totals.size
         clock.rate[Total.PODS] += sign * node.pods
+        clock.rate[Total.WORK_PODS] += sign * node.work_pods
+        clock.rate[Total.PRICE] += sign * totals.price
+        clock.rate[Total.GPU_PRICE] += sign * totals.price * (node.idle_cards < node.gpus)
         if node.work_pods > 0:
+            clock.rate[Total.IN_USE_PRICE] += sign * totals.price
+            clock.rate[Total.IN_USE_GPU_PRICE] += sign * totals.price * (node.idle_cards < node.gpus)
             clock.rate[Total.IN_USE] += sign
-            clock.rate[Total.IN_USE_SIZE] += sign * size
+            clock.rate[Total.IN_USE_SIZE] += sign * totals.size
+
+
+@kernel
+def _count_nodes(clock: Table[Clock], nodes: Table[Node], totals: Table[NodeTotals]) -> None:
+    for row in range(len(nodes)):
+        count_node(clock[0], nodes[row], totals[row], 1)

@@ -65,6 +65,7 @@ class Gate:
     recording: SharedHistory
     hot_price: float
     shortlist_size: int
+    features: tuple[str, ...]
 
     def __call__(
         self, current: Model, source: str, weights: Weights, out: Path, executor: Executor
@@ -74,7 +75,7 @@ class Gate:
             return Verdict({"fit_to_ship": False, "reason": reason}, f"NOT fit to ship: {reason}.")
         networks = [
             Network(current.weights, current.manifest.shortlist_size, current.manifest.features),
-            Network(weights, self.shortlist_size),
+            Network(weights, self.shortlist_size, self.features),
         ]
         each = [network for network in networks for _ in range(SEEDS)]
         runs = list(counting(executor.map(self._play, each, [*range(SEEDS)] * 2), "Judging", len(each)))

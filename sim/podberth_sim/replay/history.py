@@ -57,6 +57,7 @@ class History:
 
     pods: Table[PodRow]
     lifecycles: Table[Lifecycle]
+    owners: list[str]  # by workload; empty for a pod with none
     profiles: Profiles
     limit_ratio: float
     polls: list[Poll]

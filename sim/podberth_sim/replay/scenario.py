@@ -110,7 +110,7 @@ class Replay(Scenario):
             task=ReplayTask(**vars(plan.task), recording=recording, end=recording.history.middle),
             methods={"es": EsSettings()},
             start_from=cls.shipped_model,
-            judge=Gate(recording, plan.task.objective.hot_price, plan.shortlist_size),
+            judge=Gate(recording, plan.task.objective.hot_price, plan.shortlist_size, plan.features),
         )
 
     def _episode(self) -> Episode:

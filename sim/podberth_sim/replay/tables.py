@@ -70,6 +70,7 @@ def history_of(seen: Collector) -> History:
         domains=_domains(seen, keys),
         pods=table,
         lifecycles=lifecycles,
+        owners=[pods[row].record.owner for row in np.unique(lifecycles["workload"], return_index=True)[1]],
         profiles=profiles,
         limit_ratio=max(limits / max(table["cpu"].sum(), 1), 1.0),
         polls=seen.polls,
@@ -149,6 +150,7 @@ def _pod_table(pods: list[CollectedPod], kinds: dict[str, int]) -> Table[PodRow]
     table["memory"] = [pod.requests.memory for pod in pods]
     table["gpu"] = [pod.requests.gpus * CARD for pod in pods]
     table["daemon"] = [pod.record.daemon for pod in pods]
+    table["stateful"] = ["/StatefulSet/" in pod.record.owner for pod in pods]
     if kinds:
         table["extended"] = [_extended(pod.requests.extended, kinds) for pod in pods]
         table["wants_extended"] = table["extended"].any(axis=1)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, Singles, Table
-from podberth_model.placement.node import NOWHERE, PodRow
-from podberth_model.placement.state import UNSET_CPU, UNSET_MEMORY, new_nodes
+from podberth_model.placement.node import NOWHERE, UNSET_CPU, UNSET_MEMORY, PodRow
+from podberth_model.placement.state import new_nodes
 from podberth_sim.placement.episode import (
     WAIT,
     Episode,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.compiled import Floats, Longs
-from podberth_sim.traces.table import Table, read_tables
+from podberth_model.tables.table import Table, read_tables
 
 MOST_GPUS = 65_536
 

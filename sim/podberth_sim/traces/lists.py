@@ -1,6 +1,7 @@
 """Reads node and pod lists: Alibaba's of 2023, Huawei's VM requests, and the plain CSV for users' own."""
 
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,14 @@ from numpy.typing import NDArray
 from podberth_model.compiled import Floats, Longs
 from podberth_model.errors import InputError
 from podberth_model.placement.node import CARD, CARD_MODELS
-from podberth_sim.traces.table import Table, read_table, read_tables
+from podberth_model.placement.price_list import (
+    CAPACITY_TYPE,
+    INSTANCE_TYPE,
+    REGION,
+    PriceList,
+    read_capacity_types,
+)
+from podberth_model.tables.table import Table, read_table, read_tables
 from podberth_sim.workloads.lists import GIB, MIB, NodeList, PodList
 
 MAX_NODES = 20_000
@@ -22,7 +30,7 @@ HUAWEI_EVENTS = ("vmid", "cpu", "memory", "time", "type")
 POD_FORMS = (OWN, ALIBABA_PODS, HUAWEI_LIFETIMES, HUAWEI_EVENTS)
 
 
-def read_nodes(path: Path) -> NodeList:
+def read_nodes(path: Path, prices: PriceList | None = None) -> NodeList:
     table = read_table(path, OWN, ALIBABA_NODES)
     if table.has(*OWN):
         cpu, memory = _own_size(table, positive=True)
@@ -37,11 +45,27 @@ def read_nodes(path: Path) -> NodeList:
         np.cumsum(counts) <= MAX_NODES, "count", f"takes the list past the limit of {MAX_NODES:,} nodes"
     )
     nodes = NodeList(cpu=cpu, memory=memory, gpus=gpus, card_model=_models(table, model_column))
+    nodes = _priced(nodes, table, prices or PriceList())
     if not counts.any():
         raise InputError(f"{table.name}: every count is 0")
     if len(set(nodes.card_model)) > CARD_MODELS:
         raise InputError(f"{table.name}: has more than the limit of {CARD_MODELS} GPU models")
     return nodes.take(np.repeat(np.arange(len(nodes)), counts))
+
+
+def _priced(nodes: NodeList, table: Table, prices: PriceList) -> NodeList:
+    """A node's own `hourly_price` goes before its row in the price list, as its annotation does."""
+    columns = {INSTANCE_TYPE: "instance_type", CAPACITY_TYPE: "capacity_type", REGION: "region"}
+    read_capacity_types(table)
+    rows = zip(*(table.texts(column).tolist() for column in columns.values()), strict=True)
+    found = [prices.of_node(dict(zip(columns, row, strict=True))) for row in rows]
+    own, listed = (
+        table.numbers("hourly_price", default=np.nan),
+        np.array([each.hourly for each in found], float),
+    )
+    return replace(
+        nodes, price=np.where(np.isnan(own), listed, own), spot=np.array([each.spot for each in found])
+    )
 
 
 def read_pods(path: Path) -> PodList:

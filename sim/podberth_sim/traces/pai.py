@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Longs
 from podberth_model.errors import InputError
-from podberth_sim.traces.files import Text, read_texts
+from podberth_model.tables.files import Text, read_texts
+from podberth_model.tables.table import HEADER_WITHIN, NoHeaderError, Table
 from podberth_sim.traces.itp import refuse_totals
-from podberth_sim.traces.table import HEADER_WITHIN, NoHeaderError, Table
 
 Texts = NDArray[np.str_]
 _COLUMNS = {

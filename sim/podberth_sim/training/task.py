@@ -78,6 +78,7 @@ class Request:
     hot_price: float | None = None
     shortlist: int | None = None
     ablation: str | None = None
+    features: tuple[str, ...] = ()  # those of the model that training goes on from
 
     def objective_among(self, *objectives: str) -> str:
         """Return the objective asked for, or else the first."""
@@ -107,6 +108,7 @@ class Verdict(NamedTuple):
 class Plan:
     task: Task
     schema: Schema[Any]
+    features: tuple[str, ...] = ()  # those that the model reads, if not all of the schema's
     objective: str
     methods: dict[str, Settings]  # by algorithm; the first is the default
     shortlist_size: int = 1

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.signal import lfilter
 
 from podberth_model.compiled import Floats
 from podberth_sim.workloads.lists import TICK_SECONDS
@@ -13,6 +14,13 @@ TICKS_A_DAY = 288
 
 def log_uniform(rng: np.random.Generator, low: float, high: float, size: Any = None) -> Any:
     return np.exp(rng.uniform(math.log(low), math.log(high), size))
+
+
+def drift(rng: np.random.Generator, count: int, memory: float, ticks: int) -> Floats:
+    """Return unit-variance noise, one row a series, that keeps `memory` of itself each tick."""
+    shocks = rng.standard_normal((count, ticks)) * np.sqrt(1 - memory**2)
+    noise: Floats = lfilter([1], [1, -memory], shocks, zi=rng.standard_normal((count, 1)) * memory)[0]
+    return noise
 
 
 def popularity(rng: np.random.Generator, count: int) -> Floats:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from podberth_model.compiled import Floats, Ints, Longs, Singles
-from podberth_model.placement.node import CARD
+from podberth_model.compiled import Floats, Ints, Longs, Singles, Table
+from podberth_model.placement.node import CARD, Node
 
 GIB = 2.0**30
 MIB = 2.0**20
@@ -46,6 +46,8 @@ class _Columns:
 class NodeList(_Columns):
     gpus: Longs
     card_model: NDArray[np.str_]
+    price: Floats | None = None  # for an hour; NaN where it is to be estimated
+    spot: NDArray[np.bool_] | None = None
 
     @classmethod
     def identical(cls, count: int, *, cpu: float, memory: float) -> Self:
@@ -55,6 +57,11 @@ class NodeList(_Columns):
             gpus=np.zeros(count, np.int64),
             card_model=np.full(count, ""),
         )
+
+    def write_prices(self, table: Table[Node]) -> None:
+        if self.price is not None:
+            table["listed"], table["price"] = ~np.isnan(self.price), np.nan_to_num(self.price)
+            table["spot"] = self.spot
 
     def sample(self, count: int, rng: np.random.Generator) -> Self:
         """Return `count` random nodes, or all if there are fewer, in random order."""

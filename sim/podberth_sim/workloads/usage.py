@@ -3,11 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.signal import lfilter
 
 from podberth_model.compiled import Floats, Longs
 from podberth_model.placement.node import CARD
-from podberth_sim.workloads.draws import TICKS_A_DAY, arrivals_and_lifetimes, log_uniform, popularity
+from podberth_sim.workloads.draws import TICKS_A_DAY, arrivals_and_lifetimes, drift, log_uniform, popularity
 from podberth_sim.workloads.gpu import gpu_nodes, gpu_pods
 from podberth_sim.workloads.lists import (
     GIB,
@@ -25,22 +24,19 @@ UNSCORED_TICKS = 50
 
 
 def _drift(rng: np.random.Generator, count: int, memory: float) -> Floats:
-    """Return unit-variance noise, one row a series, that keeps `memory` of itself each tick."""
-    shocks = rng.standard_normal((count, TICKS)) * np.sqrt(1 - memory**2)
-    drift: Floats = lfilter([1], [1, -memory], shocks, zi=rng.standard_normal((count, 1)) * memory)[0]
-    return drift
+    return drift(rng, count, memory, TICKS)
 
 
 def _bursts(rng: np.random.Generator, count: int) -> Floats:
     """Return 1 during a burst. Some series burst for minutes and some for hours; many never do."""
     slow = rng.random((count, 1)) < 0.5
-    drift = np.where(slow, _drift(rng, count, 0.98), _drift(rng, count, rng.uniform(0.3, 0.9)))
+    level = np.where(slow, _drift(rng, count, 0.98), _drift(rng, count, rng.uniform(0.3, 0.9)))
     # Owners that serve the same traffic or pipeline burst together.
     causes, follows = _drift(rng, 2, rng.uniform(0.9, 0.99)), rng.uniform(0, 0.95)
-    drift = np.sqrt(follows) * causes[rng.integers(0, 2, count)] + np.sqrt(1 - follows) * drift
+    level = np.sqrt(follows) * causes[rng.integers(0, 2, count)] + np.sqrt(1 - follows) * level
     prone = rng.random((count, 1)) < rng.uniform(0.1, 0.5)
     threshold = np.where(prone, rng.uniform(0.0, 2.0, (count, 1)), 3.2)
-    return np.where(drift > threshold, 1.0, 0.0)
+    return np.where(level > threshold, 1.0, 0.0)
 
 
 def _busy_share(rng: np.random.Generator, count: int) -> Floats:

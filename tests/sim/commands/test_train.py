@@ -48,9 +48,10 @@ def test_the_script_trains_for_a_time_from_a_shipped_model(tmp_path):
     arguments = [*SMALL, "--minutes=0.001", "--start-from=pack", "--hot-price=9", f"--out={tmp_path}"]
     done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, check=True)
     model = load_placement(tmp_path)
+    start = load_placement("pack").weights_for(model.manifest.features)
     assert "validation: gpu-fill" in done.stderr
     assert model.manifest.training["hot_price"] == 9
-    assert np.corrcoef(model.weights.vector, vector("pack"))[0, 1] > 0.99
+    assert np.corrcoef(model.weights.vector, start.vector)[0, 1] > 0.99
     assert model.network()(np.zeros((2, model.weights.inputs), np.float32)).shape == (2,)
 
 

@@ -9,7 +9,6 @@ from typer.testing import CliRunner
 
 from podberth_model.errors import InputError
 from podberth_model.network.folder import locate
-from podberth_model.placement.features import PLACEMENT
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.cli import app
 from podberth_sim.executors import InProcess
@@ -26,7 +25,7 @@ RECORDING = Path(__file__).parent / "recording-v1"
 def valuing_tight_nodes(weight):
     model = load_placement()
     weights = replace(model.weights, vector=0 * model.weights.vector)
-    weights.vector[PLACEMENT.names.index("cpu_packed")] = weight
+    weights.vector[model.manifest.features.index("cpu_packed")] = weight
     return replace(model, weights=weights)
 
 
@@ -43,7 +42,7 @@ def plan():
 def judge(plan, monkeypatch):
     monkeypatch.setattr(gate, "SEEDS", 1)
     return lambda current, source, trained: plan.judge(
-        current, source, trained.weights, Path("a b"), InProcess()
+        current, source, trained.weights_for(plan.features), Path("a b"), InProcess()
     )
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from podberth_model.errors import InputError
+from podberth_model.tables.table import read_table
 from podberth_sim.traces import bitbrains
 from podberth_sim.traces.lists import read_nodes, read_pod_lists, read_pods
-from podberth_sim.traces.table import read_table
 from podberth_sim.workloads.lists import GIB, MIB
 
 ALIBABA = """name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec

@@ -76,6 +76,9 @@ def _candidates(group: Candidates, decision: Decision) -> Iterator[Candidate]:
             used_before=Use(round(node.cpu_used / 1000, 3), round(node.memory_used)),
             used_after=Use(round(node.cpu_used_after / 1000, 3), round(node.memory_used_after)),
             usage_age_seconds=age if node.measured else None,
+            hourly_price=float(f"{node.price:.4g}"),
+            price_estimated=not node.listed,
+            refusing=bool(node.refusing),
         )
 
 

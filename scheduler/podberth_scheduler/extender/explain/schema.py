@@ -30,6 +30,9 @@ class Candidate(Struct):
     used_before: Use
     used_after: Use
     usage_age_seconds: float | None  # None: there was no fresh sample, so use is an estimate.
+    hourly_price: float | None = None
+    price_estimated: bool = False
+    refusing: bool = False  # Its kubelet had lately failed a new pod.
 
 
 class Reason(Struct):

@@ -21,7 +21,7 @@ _OUTCOMES = {
 _FALLBACKS = {
     "not_synced": "the cache was not synced",
     "busy": "the cache stayed locked",
-    "resource_claims": "the pod has resource claims",
+    "resource_claims": "the pod claims devices other than whole GPUs",
     "unreadable_pod": "one of the pod's quantities is garbled",
     "unknown_nodes": "the cache knew none of the offered nodes",
     "no_fit": "by the cache's figures the pod fitted nowhere",
@@ -73,6 +73,7 @@ def _table(found: Explanation) -> Table:
     table.add_column("Node", overflow="fold")
     headings = [
         "Gain",
+        "Price",
         "CPU\nrequested",
         "Memory\nrequested",
         *(["GPUs"] * gpus),
@@ -85,9 +86,11 @@ def _table(found: Explanation) -> Table:
     for each in found.candidates:
         room, before, after = each.allocatable, each.requested_before, each.requested_after
         marks = {"choice": each.node == found.choice, "bound": each.node == found.bound, "hot": each.hot}
+        marks["refusing"] = each.refusing
         table.add_row(
             Text(printable(each.node)),
             "-" if each.gain is None else f"{each.gain:+.3f}",
+            "-" if each.hourly_price is None else f"{'~' * each.price_estimated}{each.hourly_price:.3g}",
             _shares(before.cpu, after.cpu, room.cpu),
             _shares(before.memory, after.memory, room.memory),
             *([f"{before.gpus}→{after.gpus}/{room.gpus}"] * gpus),
@@ -112,6 +115,8 @@ def _reasons(found: Explanation) -> Iterator[str]:
     yield f"Why {first.node} and not {rival.node}:"
     if rival.hot and not first.hot:
         yield f"- {rival.node} was hot, and a hot node is chosen only when no other fits"
+    elif rival.refusing and not first.refusing:
+        yield f"- {rival.node} had lately failed a new pod, so it is chosen only when no other fits"
     elif found.outcome == "heuristic":
         yield "- it leaves the least fragmentation"
     elif found.agreement == "equivalent" or _lead(first, rival) == 0:

@@ -90,8 +90,9 @@ class ControlPlane:
 
     def podberth_config(self, extender_url: str, *flags: str) -> Object:
         """What `podberth scheduler-config` prints."""
-        command = [*PODBERTH, "scheduler-config", f"--extender-url={extender_url}"]
-        config: Object = yaml.safe_load(self._run([*command, f"--kubeconfig={self.kubeconfig}", *flags]))
+        config: Object = yaml.safe_load(
+            self.podberth("scheduler-config", f"--extender-url={extender_url}", *flags)
+        )
         return config
 
     def start_scheduler(self, config: Object, *, qps: int | None = None) -> Process:
@@ -125,6 +126,10 @@ class ControlPlane:
         flags += [f"--kube-api-qps={qps}", f"--kube-api-burst={qps * 3 // 2}"]
         flags.append(f"--flex-volume-plugin-dir={self.folder / 'volumes'}")  # The default is a system folder.
         return self._start_component("kube-controller-manager", *flags, probe="healthz")
+
+    def podberth(self, command: str, *flags: str) -> str:
+        """Runs a `podberth` command against this plane, and returns what it prints."""
+        return self._run([*PODBERTH, command, f"--kubeconfig={self.kubeconfig}", *flags])
 
     def kubectl(self, *arguments: str, stdin: str = "") -> str:
         """Runs kubectl against this plane, and returns what it prints."""

@@ -39,7 +39,7 @@ def run_live(scheduler: Scheduler, outcome: Outcome, *, model: str, on_pod: Call
         _create_cluster(plane.api, workload)
         metrics = plane.start_metrics() if workload.measured else None
         if metrics:
-            _report_nodes(metrics, outcome)
+            outcome.report_nodes(metrics)
         extender = None
         if scheduler is Scheduler.PODBERTH:
             extender = plane.start_extender(f"--model={model}", f"--usage-interval={POLL_SECONDS}")
@@ -62,8 +62,8 @@ def run_live(scheduler: Scheduler, outcome: Outcome, *, model: str, on_pod: Call
             if metrics:
                 for pod in running:
                     metrics.set_pod(pod.name, cpu=pod.used_cpu, memory=pod.used_memory)
-                _report_nodes(metrics, outcome)
-        return _decisions(extender, process.log()) if extender else Decisions()
+                outcome.report_nodes(metrics)
+        return count_decisions(extender, process.log()) if extender else Decisions()
 
 
 def _create_cluster(api: kube.Api, workload: Workload) -> None:
@@ -101,12 +101,7 @@ def _only_on(card_models: tuple[int, ...]) -> kube.Object:
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
 
 
-def _report_nodes(metrics: kube.MetricsStandIn, outcome: Outcome) -> None:
-    for name, load in outcome.loads.items():
-        metrics.set_node(name, cpu=min(load.used_cpu, load.node.cpu), memory=load.used_memory)
-
-
-def _decisions(extender: kube.Extender, scheduler_log: str) -> Decisions:
+def count_decisions(extender: kube.Extender, scheduler_log: str) -> Decisions:
     def count(outcome: str) -> int:
         return round(extender.metric("podberth_decisions_total", outcome=outcome))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from podberth_model.placement.node import HOT_CPU, HOT_MEMORY
+from podberth_sim.lab.controlplane import MetricsStandIn
 from podberth_sim.lab.demo.workload import Node, Pod, Workload
 
 
@@ -19,7 +20,7 @@ class Load:
     """The pods on one node, added up."""
 
     node: Node
-    pods: int = 0
+    pods: int = 0  # other than DaemonSet pods
     cpu: float = 0
     gpus: int = 0
     used_cpu: float = 0
@@ -45,11 +46,20 @@ class Outcome:
             self.pending.append(pod)
             return
         load = self.loads[node]
-        load.pods += 1
+        load.pods += not (pod.owner and pod.owner[0] == "DaemonSet")
         load.cpu += pod.cpu
         load.gpus += pod.gpus
         load.used_cpu += pod.used_cpu
         load.used_memory += pod.used_memory
+
+    def report_nodes(self, metrics: MetricsStandIn) -> None:
+        for name, load in self.loads.items():
+            metrics.set_node(name, cpu=min(load.used_cpu, load.node.cpu), memory=load.used_memory)
+
+    @property
+    def hourly_cost(self) -> float:
+        """Of the nodes in use, but for those that GPU pods hold, whatever a scheduler does."""
+        return sum(load.node.price for load in self.loads.values() if load.pods and not load.gpus)
 
     @property
     def nodes_in_use(self) -> int:

@@ -1,6 +1,6 @@
 """The demo's tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from rich.table import Table
@@ -19,11 +19,36 @@ def figures(outcomes: Outcomes) -> Table:
         rows["Hot nodes"] = [each.hot_nodes for each in outcomes.values()]
     rows[f"Stranded GPUs, of {workload.gpus}"] = [each.stranded_gpus for each in outcomes.values()]
     rows[f"Pods left Pending, of {len(workload.pods)}"] = [len(each.pending) for each in outcomes.values()]
-    cells: list[list[str | Text]] = [
-        [name, *(Text(str(value), "bold green" if value == min(values) else "") for value in values)]
-        for name, values in rows.items()
-    ]
+    cells = [[name, *_marked(values)] for name, values in rows.items()]
     return figure_table(["Fewer is better", *outcomes], cells)
+
+
+def bill(outcomes: Outcomes) -> Table:
+    workload, free = outcomes[Scheduler.PODBERTH].workload, outcomes[Scheduler.MOST_ALLOCATED].hourly_cost
+    rows: dict[str, tuple[str, list[float]]] = {
+        "Hourly cost, without busy GPU nodes": (".2f", [each.hourly_cost for each in outcomes.values()]),
+        "As a share of MostAllocated's": (
+            ".2f",
+            [each.hourly_cost / (free or 1) for each in outcomes.values()],
+        ),
+        f"Nodes in use, of {len(workload.nodes)}": ("d", [each.nodes_in_use for each in outcomes.values()]),
+        "Hot nodes": ("d", [each.hot_nodes for each in outcomes.values()]),
+        "Pods left Pending": ("d", [len(each.pending) for each in outcomes.values()]),
+    }
+    cells = [[name, *_marked(values, form)] for name, (form, values) in rows.items()]
+    return figure_table(["Less is better", *outcomes], cells)
+
+
+def _marked(values: Sequence[float], form: str = "d") -> list[str | Text]:
+    return [Text(format(value, form), "bold green" if value == min(values) else "") for value in values]
+
+
+def predicted(live: Sequence[Outcomes], simulated: Sequence[Mapping[Scheduler, float]]) -> Table:
+    rows = (
+        [str(run), *(f"{real[name].hourly_cost:.2f} ({modelled[name]:.2f})" for name in Scheduler)]
+        for run, (real, modelled) in enumerate(zip(live, simulated, strict=True))
+    )
+    return figure_table(["Run", *Scheduler], rows, title="Hourly cost: live (simulated)")
 
 
 def who_decided(decisions: Decisions) -> Text:

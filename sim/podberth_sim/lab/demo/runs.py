@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -10,6 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 from podberth_sim.lab.demo.live import Decisions, run_live
 from podberth_sim.lab.demo.outcome import Outcome, Outcomes, Scheduler
 from podberth_sim.lab.demo.picture import picture
+from podberth_sim.lab.demo.roll_out import STEPS, Ordinary, RolledOut, roll_out
 from podberth_sim.lab.demo.workload import Workload
 
 LINES_BESIDE_THE_NODES = 9
@@ -40,3 +42,23 @@ def run_schedulers(workload: Workload, *, model: str, console: Console) -> Resul
     with Live(get_renderable=screen, console=console, transient=True):
         decisions = {scheduler: run(scheduler) for scheduler in Scheduler}
     return Results(outcomes, decisions[Scheduler.PODBERTH])
+
+
+def run_roll_outs(cluster: Ordinary, *, model: str, console: Console, recording: Path | None) -> Results:
+    """`recording` gets the cluster as Podberth found it."""
+    progress = Progress(
+        SpinnerColumn(), "{task.description}", BarColumn(), TimeElapsedColumn(), console=console
+    )
+
+    def run(scheduler: Scheduler) -> RolledOut:
+        if not console.is_terminal:
+            console.print(f"Rolling out every Deployment through {scheduler}")
+        task = progress.add_task(f"Roll-outs through {scheduler}", total=len(STEPS))
+        folder = recording if scheduler is Scheduler.PODBERTH else None
+        return roll_out(
+            cluster, scheduler, model=model, on_step=partial(progress.advance, task), recording=folder
+        )
+
+    with Live(progress, console=console, transient=True):
+        runs = {scheduler: run(scheduler) for scheduler in Scheduler}
+    return Results({name: each.outcome for name, each in runs.items()}, runs[Scheduler.PODBERTH].decisions)

@@ -10,6 +10,7 @@ class Node:
     memory: float
     gpus: int = 0
     card_model: int = 0
+    price: float = 0  # For an hour.
 
 
 @dataclass(frozen=True)

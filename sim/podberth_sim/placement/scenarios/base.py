@@ -14,7 +14,8 @@ from podberth_model.compiled import Floats, Singles
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL
 from podberth_model.network.weights import Weights
-from podberth_model.placement.features import PLACEMENT
+from podberth_model.placement.features import PLACEMENT, RETIRED
+from podberth_model.placement.price_list import PriceList
 from podberth_model.placement.shortlist import DEFAULT_SIZE
 from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.placement.ablations import Ablation, schema_of
@@ -27,17 +28,18 @@ from podberth_sim.placement.world import EVERY_NODE, World
 from podberth_sim.report.page import Section
 from podberth_sim.scenario import Options, Part, Scenario
 from podberth_sim.seeds import Purpose, generator
-from podberth_sim.traces.lists import MAX_NODES
+from podberth_sim.traces.lists import MAX_NODES, read_nodes
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings
-from podberth_sim.training.task import Plan, Request, Trajectory
-from podberth_sim.workloads.lists import PodList
+from podberth_sim.training.task import Plan, Request, Settings, Trajectory, first_weights
+from podberth_sim.workloads.lists import NodeList, PodList
 
 DEFAULT_HOT_PRICE = 5.0
 SERVING = frozenset({"serving_path", "percentage_of_nodes"})
 # Placement's rewards are noisy, and larger steps wander more than they climb.
 SEARCH = EsSettings(first_rate=0.14, last_rate=0.02)
 NO_SHORTLIST = 100_000
+UNTRAINED = "untrained"  # The policy of the hand-written weights that training starts from.
 
 
 class Goal(StrEnum):
@@ -66,6 +68,11 @@ class PlacementOptions(Options):
     expand_to: Annotated[
         int | None, Option(min=1, max=MAX_NODES, help="vm-fill: add machines, up to this many.")
     ] = None
+    prices: Annotated[Path | None, Option(help="A price CSV for the instance types in --nodes.")] = None
+    no_prices: Annotated[
+        bool, Option("--no-prices", help="bill, roll-out: policies must estimate prices.")
+    ] = False
+    no_usage: Annotated[bool, Option("--no-usage", help="bill, roll-out: policies see no usage.")] = False
     serving_path: Annotated[
         ServingPath | None, Option(help="Model kube-scheduler's node sample, and the webhook that decides.")
     ] = None
@@ -73,13 +80,18 @@ class PlacementOptions(Options):
         int, Option(min=0, max=100, help="With --serving-path: percentageOfNodesToScore; 0 is adaptive.")
     ] = 0
 
+    def read_nodes(self, default: Path | None = None) -> NodeList | None:
+        path = self.nodes or default
+        return read_nodes(path, PriceList.read(self.prices)) if path else None
+
 
 class PlacementScenario(Scenario):
     options_class = PlacementOptions
     options: PlacementOptions
     shipped_model = DEFAULT_MODEL
     training_share: ClassVar[float] = 1.0
-    q_learning: ClassVar[DqnSettings] = DqnSettings()
+    q_learning: ClassVar[DqnSettings | None] = DqnSettings()  # None: `dqn` cannot train on it
+    unread: ClassVar[frozenset[str]] = RETIRED  # the features that a new model leaves out
 
     @abstractmethod
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
@@ -96,12 +108,16 @@ class PlacementScenario(Scenario):
         """Return the weights that training starts from, by feature."""
         return priors.ALWAYS | (priors.PACKING if goal is Goal.PACK else priors.BALANCING)
 
-    @abstractmethod
     def node_rewards(self, episode: Episode, objective: Objective) -> NodeRewards:
         """Return the reward in the form that Q-learning needs: node by node."""
+        raise NotImplementedError
 
     def policy(self, text: str) -> Policy | None:
         """Read a policy's name. None stands for a bound that `run` computes without placing."""
+        if text == UNTRAINED:
+            task = self.plan([self], Request()).task
+            assert isinstance(task, PlacementTask)
+            return task.network(first_weights(task, (1,), generator(Purpose.SEARCH)))
         return parse_policy(text)
 
     def run(self, policy: Policy | None, seed: int) -> Outcome:
@@ -121,13 +137,20 @@ class PlacementScenario(Scenario):
         objective = Objective(Goal(request.objective_among(*Goal)), price)
         size = DEFAULT_SIZE if request.shortlist is None else request.shortlist or NO_SHORTLIST
         ablation = Ablation(request.ablation) if request.ablation else None
-        q_learning = (scenarios[0] if scenarios else cls).q_learning
+        first = scenarios[0] if scenarios else cls
+        methods: dict[str, Settings] = {"es": SEARCH}
+        if first.q_learning and not ablation and all(each.q_learning for each in scenarios):
+            methods["dqn"] = first.q_learning
+        features = tuple(
+            name for name in schema_of(ablation).names if name not in first.unread or name in request.features
+        )
         return Plan(
-            task=PlacementTask(tuple(scenarios), objective, size, ablation),
+            task=PlacementTask(tuple(scenarios), objective, size, features, ablation),
             schema=schema_of(ablation),
+            features=features,
             objective=objective.goal,
             shortlist_size=size,
-            methods={"es": SEARCH} if ablation else {"es": SEARCH, "dqn": q_learning},
+            methods=methods,
             notes={"hot_price": price},
         )
 
@@ -137,6 +160,7 @@ class PlacementTask:
     scenarios: tuple[PlacementScenario, ...]
     objective: Objective
     shortlist_size: int
+    features: tuple[str, ...] = PLACEMENT.names
     ablation: Ablation | None = None
 
     @property
@@ -146,7 +170,7 @@ class PlacementTask:
     def prior(self) -> Singles:
         if self.ablation is Ablation.NO_LOOK_AHEAD:
             # The node as it is gives no gain to weigh, so start from best-fit.
-            return self._by_feature({"cpu_free": -1.0, "gpu_free": -1.0}, 0.0)
+            return self._by_feature({"cpu_requested": 1.0, "gpu_free": -1.0}, 0.0)
         return self._by_feature(self.scenarios[0].prior(self.objective.goal), 0.0)
 
     def scales(self) -> Singles:
@@ -159,7 +183,7 @@ class PlacementTask:
         return self._by_feature(named, 1.0)
 
     def network(self, weights: Weights) -> Network:
-        return Network(weights, self.shortlist_size, schema_of(self.ablation).names, self.ablation)
+        return Network(weights, self.shortlist_size, self.features, self.ablation)
 
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
         scenario = self.scenarios[family]
@@ -186,7 +210,8 @@ class PlacementTask:
         )
 
     def _by_feature(self, named: dict[str, float], otherwise: float) -> Singles:
-        return schema_of(self.ablation).vector(named, otherwise)
+        schema = schema_of(self.ablation)
+        return schema.vector(named, otherwise)[[schema.names.index(name) for name in self.features]]
 
 
 def in_arrival_order(pods: PodList, trace: Path, part: Part | None) -> PodList:

@@ -10,7 +10,7 @@ from podberth_sim.placement.payments import Pricing
 from podberth_sim.placement.scenarios.base import SERVING, Objective, PlacementOptions, PlacementScenario
 from podberth_sim.placement.trajectory import NodeRewards
 from podberth_sim.placement.world import World
-from podberth_sim.traces.lists import read_nodes, read_pod_lists, read_pods
+from podberth_sim.traces.lists import read_pod_lists, read_pods
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.workloads.gpu import gpu_nodes, gpu_pods
 from podberth_sim.workloads.lists import NodeList, PodList
@@ -38,7 +38,7 @@ def draw_pods(rng: np.random.Generator, pods: PodList, nodes: NodeList, demand: 
 
 class GpuFill(PlacementScenario):
     name = "gpu-fill"
-    takes = SERVING | {"trace", "nodes", "part", "machines", "whole_gpus"}
+    takes = SERVING | {"trace", "nodes", "prices", "part", "machines", "whole_gpus"}
     policies = ("random", "kube-default", "most-allocated", "best-fit", "fgd", "podberth")
     seeds = 10
     training_share = 5.0
@@ -56,7 +56,7 @@ class GpuFill(PlacementScenario):
                 raise InputError(
                     f"{trace}: give the node list with --nodes; no {PUBLISHED_NODES} lies beside it"
                 )
-        self.nodes = read_nodes(nodes) if nodes else None
+        self.nodes = options.read_nodes(nodes)
         if self.nodes is not None and not self.nodes.gpus.any():
             raise InputError(f"{nodes}: gpu-fill needs GPUs, and no node has one")
 

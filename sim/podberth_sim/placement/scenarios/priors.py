@@ -1,12 +1,21 @@
 """The hand-written policies that placement training starts from, as weights of the features."""
 
+# A price feature is a sixteenth of a typical node's price.
 PACKING = {
-    "in_use": -0.2,
-    "size_in_use": -0.2,
-    "cpu_packed": 0.2,
+    "cost_root": -6.0,
+    "cost_staying": -3.0,
+    "cost_staying_root": -18.0,
+    "cost_staying_surplus": -2.0,
+    "cost_surplus_root": -12.0,
+    "cost_kept_root": 8.0,
+    "cost_metered": -4.0,
+    "gpus_in_use": -0.2,
+    "gpus_held": -0.3,
+    "held_cost": -20.0,
+    "held_cost_root": -200.0,
+    "cost_gpus_in_use": -1.0,
     "gpu_packed": 0.2,
-    "metered_in_use": -1.0,
-    "metered_packed": 0.5,
+    "metered_packed": 0.2,
 }
 BALANCING = {
     "cpu_packed": -0.3,
@@ -16,9 +25,7 @@ BALANCING = {
     "memory_now_squared": -12.0,
 }
 ALWAYS = {
-    "largest_empty": 0.1,
-    "block_free": 0.1,
-    "last_block_free": 0.3,
+    "gpus_together": 0.3,
     "large_fits": 0.2,
     "short_fits": 0.5,
     "short_room": 0.2,
@@ -35,6 +42,10 @@ ALWAYS = {
     "risk_together": -8.0,
     "risk_peak": -3.0,
     "risk_surprise": -3.0,
+    "excess_cpu": -800.0,
+    "excess_memory": -800.0,
+    "excess_unmeasured": -400.0,
+    "unrequested": -100.0,
 }
 # Where one refusal ends the episode, all that matters is room for the next large VM.
 KEEPING_ROOM = {
@@ -56,4 +67,10 @@ SCALES = {
     "memory_now": 3.0,
     "cpu_swing": 4.0,
     "memory_swing": 4.0,
+    "cost_": 16.0,
+    "held_": 32.0,
+    "room_taken": 16.0,
+    "sized_": 64.0,
+    "excess_": 400.0,
+    "unrequested": 200.0,
 }

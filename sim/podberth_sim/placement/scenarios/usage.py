@@ -10,6 +10,7 @@ import numpy as np
 from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
 from podberth_model.placement.node import NOWHERE
+from podberth_model.tables.table import read_tables
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.episode import Episode, timed_episode
 from podberth_sim.placement.payments import Pricing
@@ -25,8 +26,8 @@ from podberth_sim.placement.trajectory import NodeRewards
 from podberth_sim.placement.world import Total, World, percent
 from podberth_sim.progress import counting
 from podberth_sim.traces import bitbrains
-from podberth_sim.traces.lists import OWN, pods_of, read_nodes
-from podberth_sim.traces.table import read_tables
+from podberth_sim.traces.bitbrains import LIMIT_RATIO
+from podberth_sim.traces.lists import OWN, pods_of
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.workloads.draws import arrivals_and_lifetimes
 from podberth_sim.workloads.lists import GIB, TICK_SECONDS, Machine, NodeList, PodList, TimedWorkload, Usage
@@ -35,9 +36,7 @@ from podberth_sim.workloads.usage import churn_workload, service_workload
 NODES, NODE_CPU, NODE_MEMORY = 60, 16_000, 64 * GIB
 TICKS, UNSCORED_TICKS = 600, 100
 TRAINING_TICKS = 260
-LIMIT_RATIO = 4.0
 CPU_LOAD = 0.6
-LARGEST_VM_CPU, LARGEST_VM_MEMORY, FEWEST_SAMPLES = 8000, 64 * GIB, 8000
 MAX_TICKS = 110_000  # a little over a year
 # A refused pod must cost more than the room that it would have taken.
 REFUSAL_PRICE = 3.0
@@ -61,7 +60,7 @@ def _stays(episode: Episode, since: float) -> Floats:
 
 class UsageScenario(PlacementScenario):
     name = "usage"
-    takes = SERVING | {"trace", "nodes", "part", "machines", "spread"}
+    takes = SERVING | {"trace", "nodes", "prices", "part", "machines", "spread"}
     policies: ClassVar[tuple[str, ...]] = (
         "kube-default",
         "most-allocated",
@@ -77,7 +76,7 @@ class UsageScenario(PlacementScenario):
 
     def __init__(self, options: PlacementOptions, *, training: bool = False) -> None:
         super().__init__(options)
-        self.nodes = read_nodes(options.nodes) if options.nodes else None
+        self.nodes = options.read_nodes()
         self.machines: list[Machine] = []
         self.pods: PodList | None = None
         if options.trace:
@@ -93,21 +92,7 @@ class UsageScenario(PlacementScenario):
                 raise InputError(f"{trace}: holds several tables ({first.name}, {other.name}); name one")
             self.pods = in_arrival_order(pods_of(first), trace, part)
             return
-        machines = map(bitbrains.machine_of, counting(chain([first], tables), "Reading VMs"))
-        self.machines = [
-            machine
-            for machine in machines
-            if machine
-            and machine.cpu <= LARGEST_VM_CPU
-            and machine.memory <= LARGEST_VM_MEMORY
-            and len(machine.use) >= FEWEST_SAMPLES
-        ]
-        if not self.machines:
-            raise InputError(
-                f"{trace}: no VM of at most 8 cores and 64 GiB has {FEWEST_SAMPLES:,} samples while on"
-            )
-        # An archive and the same files in a folder come in different orders.
-        self.machines.sort(key=lambda machine: (machine.cpu, machine.memory, float(machine.use.sum())))
+        self.machines = bitbrains.machines_of(counting(chain([first], tables), "Reading VMs"), trace)
         if part:
             self.machines = [self.machines[row] for row in part.of(len(self.machines), shuffled=True)]
 
@@ -150,7 +135,7 @@ class UsageScenario(PlacementScenario):
             arrival=arrival,
             duration=duration,
         )
-        offset = rng.integers(0, FEWEST_SAMPLES - ticks)
+        offset = rng.integers(0, bitbrains.FEWEST_SAMPLES - ticks)
         series = np.stack([machine.use[offset : offset + ticks] for machine in self.machines])
         usage = Usage(series=series, of_pod=owner.astype(np.int32), limit_ratio=LIMIT_RATIO)
         return TimedWorkload(nodes, pods, ticks, UNSCORED_TICKS, usage)

@@ -6,6 +6,7 @@ import numpy as np
 
 from podberth_model.compiled import Floats, new_table
 from podberth_model.errors import InputError
+from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.node import NOWHERE
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.baselines import BEST_FIT
@@ -125,6 +126,8 @@ class VmFill(PlacementScenario):
 
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
         return 100 * Batches(episode).expected_length(world) / len(episode.pods)
+
+    unread = frozenset(feature.name for feature in PLACEMENT.added)  # Its machines are all alike.
 
     def prior(self, goal: Goal) -> dict[str, float]:
         return priors.KEEPING_ROOM

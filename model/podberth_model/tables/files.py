@@ -1,4 +1,4 @@
-"""Opens a trace as it is published: a plain file, gzip, tar, or a folder of them."""
+"""Opens tables as they are published: a plain file, gzip, tar, or a folder of them."""
 
 import tarfile
 from collections.abc import Iterator

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Longs
 from podberth_model.errors import InputError
-from podberth_sim.traces.files import Text, read_texts
+from podberth_model.tables.files import Text, read_texts
 
 HEADER_WITHIN = 20  # lines
 LARGEST = 1e13

@@ -1,0 +1,100 @@
+"""The operator's prices: a CSV of instance types, and what a node's labels say of its type."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from podberth_model.placement.cluster import NodePrice
+from podberth_model.tables.table import LARGEST, Table, read_table
+
+PRICE_ANNOTATION = "podberth.io/hourly-price"
+INSTANCE_TYPE, REGION = "node.kubernetes.io/instance-type", "topology.kubernetes.io/region"
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
+ON_DEMAND, SPOT, RESERVED = "ondemand", "spot", "reserved"
+_CAPACITY_TYPES = {
+    **dict.fromkeys((ON_DEMAND, "regular", "standard"), ON_DEMAND),
+    **dict.fromkeys((SPOT, "preemptible", "lowpriority"), SPOT),
+    RESERVED: RESERVED,
+    "": "",
+}
+# Karpenter's, EKS's, GKE's and AKS's.
+_CAPACITY_LABELS = (
+    CAPACITY_TYPE,
+    "eks.amazonaws.com/capacityType",
+    "cloud.google.com/gke-provisioning",
+    "kubernetes.azure.com/scalesetpriority",
+    "kubernetes.azure.com/priority",
+)
+_SPOT_IF_TRUE = ("cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible")
+_VIRTUAL = {
+    ("type", "virtual-kubelet"),
+    ("eks.amazonaws.com/compute-type", "fargate"),
+    ("liqo.io/type", "virtual-node"),
+}
+_SLICES = "nvidia.com/gpu.replicas"
+
+
+def capacity_type(text: str) -> str | None:
+    """Return the type that the text spells, "" for blank text, or None."""
+    return _CAPACITY_TYPES.get(re.sub(r"[\W_]", "", text).casefold())
+
+
+def read_capacity_types(table: Table) -> list[str]:
+    found = [capacity_type(text) for text in table.texts("capacity_type")]
+    known = np.array([each is not None for each in found])
+    table.require(known, "capacity_type", "must be on-demand, spot, reserved or empty")
+    return [each or "" for each in found]
+
+
+def read_price(text: str | None) -> float | None:
+    """Return None unless the text is a number from 0 up."""
+    try:
+        price = float(text or "")
+    except ValueError:
+        return None
+    return price if 0 <= price <= LARGEST else None
+
+
+@dataclass(frozen=True)
+class PriceList:
+    # By instance type, capacity type and region. Each of the last two is "" for any.
+    rows: Mapping[tuple[str, str, str], float] = field(default_factory=dict)
+    spot_as_on_demand: bool = False
+
+    @classmethod
+    def read(cls, path: Path | None, *, spot_as_on_demand: bool = False) -> "PriceList":
+        if path is None:
+            return cls(spot_as_on_demand=spot_as_on_demand)
+        table = read_table(path, ("instance_type", "hourly_price"))
+        types, regions = (np.char.lower(table.texts(column)) for column in ("instance_type", "region"))
+        table.require(types != "", "instance_type", "is empty")
+        keys = zip(types.tolist(), read_capacity_types(table), regions.tolist(), strict=True)
+        rows: dict[tuple[str, str, str], float] = {}
+        prices = zip(keys, table.numbers("hourly_price").tolist(), strict=True)
+        agree = [math.isclose(rows.setdefault(key, price), price) for key, price in prices]
+        table.require(np.array(agree), "hourly_price", "differs from an earlier row for the same nodes")
+        return cls(rows, spot_as_on_demand)
+
+    def of_node(self, labels: Mapping[str, str], annotation: str | None = None) -> NodePrice:
+        """An annotation that is no price is passed over."""
+        stated = (capacity_type(labels.get(key, "")) for key in _CAPACITY_LABELS)
+        capacity = SPOT if "true" in map(labels.get, _SPOT_IF_TRUE) else next(filter(None, stated), ON_DEMAND)
+        if capacity == SPOT and self.spot_as_on_demand:
+            capacity = ON_DEMAND
+        hourly = read_price(annotation)
+        if hourly is None:
+            hourly = self.find(labels.get(INSTANCE_TYPE, ""), capacity, labels.get(REGION, ""))
+        virtual = not _VIRTUAL.isdisjoint(labels.items())
+        return NodePrice(hourly, capacity == SPOT, virtual, max(read_price(labels.get(_SLICES)) or 1.0, 1.0))
+
+    def find(self, instance_type: str, capacity: str, region: str = "") -> float | None:
+        """Return the price in the most specific row."""
+        for kind in (capacity, "", *[ON_DEMAND] * (capacity == RESERVED)):
+            for place in (region.lower(), ""):
+                if (price := self.rows.get((instance_type.lower(), kind, place))) is not None:
+                    return price
+        return None

@@ -1,0 +1,1 @@
+"""Models of the tools that add, drain and remove nodes."""

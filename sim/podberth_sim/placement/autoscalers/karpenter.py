@@ -1,0 +1,101 @@
+"""Karpenter's consolidation: empty nodes, then several nodes at once, then one."""
+
+import math
+
+import numpy as np
+
+from podberth_model.compiled import Floats, Ints, allocating_kernel, subkernel
+from podberth_model.placement.node import NOWHERE
+from podberth_sim.placement.autoscalers.fleet import (
+    ABSENT,
+    BOOTING,
+    DRAINING,
+    Fleet,
+    cheapest_node,
+    pod_size,
+    set_phase,
+    try_pods,
+)
+from podberth_sim.placement.episode import Scaler
+from podberth_sim.placement.trial import begin, undo
+from podberth_sim.placement.world import Total, World
+
+BUDGET = 0.1  # of the nodes, disrupted at once
+MOST_AT_ONCE = 100
+BALANCED_THRESHOLD = 0.5
+_REFUSED = -2
+
+
+@subkernel
+def _insert(rows: Ints, keys: Floats, count: int, row: int, key: float) -> None:
+    """Add a row to a list of `count` that is in falling order of keys."""
+    while count > 0 and keys[count - 1] < key:
+        rows[count], keys[count] = rows[count - 1], keys[count - 1]
+        count -= 1
+    rows[count], keys[count] = row, key
+
+
+@allocating_kernel
+def _simulate(world: World, fleet: Fleet, nodes: Ints) -> int:
+    """Return the one cheaper node needed to do without these, NOWHERE if none is, or else _REFUSED."""
+    trial, rate, count, saving, spot = fleet.trial, world.clock[0].rate, 0, 0.0, True
+    most = round(rate[Total.WORK_PODS])
+    pods, sizes = np.empty(most, np.int32), np.empty(most)
+    for node in nodes:
+        trial.closed[node], row = True, trial.first_pod[node]
+        saving, spot = saving + world.nodes[node].price, spot and world.state.nodes[node].spot
+        while row != NOWHERE:
+            _insert(pods, sizes, count, row, pod_size(world, row))
+            row, count = trial.next_pod[row], count + 1
+    left, added = try_pods(world, fleet, pods[:count], world.order), NOWHERE
+    if left:
+        added = cheapest_node(world, fleet, pods[:left], True)
+        # Replacing spot nodes by a spot node is off by default.
+        usable = added != NOWHERE and not (spot and world.state.nodes[added].spot)
+        saving = saving - world.nodes[added].price if usable else 0.0
+    undo(world.state, world.constraints, trial, 0)
+    for node in nodes:
+        trial.closed[node] = False
+    if fleet.status[0].scaler == Scaler.KARPENTER_BALANCED:
+        disruption = (count + len(nodes)) / (rate[Total.WORK_PODS] + rate[Total.PRESENT])
+        saving *= saving / rate[Total.PRICE] >= BALANCED_THRESHOLD * disruption
+    return added if saving > 1e-9 else _REFUSED
+
+
+@allocating_kernel
+def consolidate(world: World, fleet: Fleet, draining: int) -> None:
+    """Take the first step that saves money."""
+    trial, allowed = fleet.trial, math.ceil(BUDGET * world.clock[0].rate[Total.PRESENT]) - draining
+    begin(world.state, trial)
+    nodes, keys, count, emptied = np.empty(len(world.order), np.int32), np.empty(len(world.order)), 0, 0
+    for node in range(len(world.order)):
+        if not fleet.ready[node] or emptied >= allowed:
+            continue
+        row, pods = trial.first_pod[node], world.state.nodes[node].work_pods
+        while row != NOWHERE and trial.lifecycles[row].movable:
+            row = trial.next_pod[row]
+        if pods == 0:
+            set_phase(world, fleet, node, ABSENT)
+            emptied += 1
+        elif row == NOWHERE:
+            _insert(nodes, keys, count, node, world.nodes[node].price / (1 + pods))
+            count += 1
+    # The room that one command counts on is not free for the next until it is done.
+    if emptied or draining:
+        return
+    chosen, added, low, high = nodes[:0], _REFUSED, 2, min(count, allowed, MOST_AT_ONCE)
+    while low <= high:
+        middle = (low + high) // 2
+        result = _simulate(world, fleet, nodes[:middle])
+        if result == _REFUSED:
+            high = middle - 1
+        else:
+            chosen, added, low = nodes[:middle], result, middle + 1
+    for place in range(count):
+        if added == _REFUSED:
+            chosen, added = nodes[place : place + 1], _simulate(world, fleet, nodes[place : place + 1])
+    if added >= 0:
+        set_phase(world, fleet, added, BOOTING)
+    for node in chosen[: len(chosen) * (added != _REFUSED)]:
+        set_phase(world, fleet, node, DRAINING)
+        fleet.machines[node].replacement = added

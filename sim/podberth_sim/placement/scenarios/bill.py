@@ -1,0 +1,254 @@
+"""`bill` and `roll-out`: what an ordinary cluster costs, with an autoscaler and on fixed nodes."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from podberth_model.compiled import Ints, Singles
+from podberth_model.errors import InputError
+from podberth_model.placement.node import HOT_CPU, HOT_MEMORY
+from podberth_model.tables.table import read_tables
+from podberth_sim.evaluation import Outcome
+from podberth_sim.placement.bound import lowest_cost
+from podberth_sim.placement.episode import Episode, Scaler
+from podberth_sim.placement.policies import Policy, ServingPath
+from podberth_sim.placement.priced import as_seen, priced_episode
+from podberth_sim.placement.scenarios.base import (
+    Objective,
+    PlacementOptions,
+    PlacementScenario,
+    in_arrival_order,
+)
+from podberth_sim.placement.world import ADAPTIVE, Total, World, percent
+from podberth_sim.progress import counting
+from podberth_sim.seeds import Purpose, generator
+from podberth_sim.traces import bitbrains
+from podberth_sim.traces.azure import is_azure, read_azure
+from podberth_sim.traces.lists import read_pods
+from podberth_sim.traces.m3 import find_m3, read_m3
+from podberth_sim.workloads.clusters import Cluster
+from podberth_sim.workloads.draws import log_uniform
+from podberth_sim.workloads.lists import TICK_SECONDS
+from podberth_sim.workloads.production import production_cluster
+from podberth_sim.workloads.timelines import DAY, HOUR, days, roll_outs, use_series
+from podberth_sim.workloads.traced import WEEK, Arrivals, Run, Trace
+
+SCALERS = {scaler.name.lower().replace("_", "-"): scaler for scaler in Scaler}
+CHECK_SECONDS = 60.0
+TRACED_NODES = 100
+MAX_DAYS = 366
+# The reward is in percent of the bill. These are the prices of the other things that an operator minds.
+WAITING_PRICE = 25.0  # for 1% of pod time spent waiting
+EVICTION_PRICE = 0.4  # for each eviction in 100 pod-days
+GPU_SHARE = 0.15  # Busy GPU nodes would drown the others' signal if they counted by their real cost.
+UNSEEN_HEAT = 0.15  # An operator who gives no usage cannot expect the scheduler to keep much room for it.
+
+
+class _Priced(PlacementScenario):
+    q_learning = None
+    bills: ClassVar[tuple[Total, Total]]  # what is paid for, and the GPU nodes' part of it
+
+    def cluster(self, rng: np.random.Generator, *, training: bool) -> Cluster:
+        nodes = self.options.machines or round(
+            log_uniform(rng, 10 if training else 15, 45 if training else 60)
+        )
+        return production_cluster(rng, nodes)
+
+    def hidden(self, rng: np.random.Generator, episode: Episode, *, training: bool) -> Episode:
+        """Hide prices and usage as the flags say. Training does so at random, and lets usage fail midway."""
+        prices, until = not self.options.no_prices, -1.0 if self.options.no_usage else math.inf
+        if training:
+            failure = rng.choice([-1.0, rng.uniform(0, episode.end), math.inf], p=[0.33, 0.07, 0.6])
+            prices, until = prices and rng.random() < 0.65, min(until, failure)
+        return as_seen(episode, prices=prices, usage_until=until)
+
+    def played(self, policy: Policy, episode: Episode, seed: int) -> Outcome:
+        return self.outcome(
+            episode, policy.play(episode, seed=seed, path=ServingPath.FILTER, percentage=ADAPTIVE)
+        )
+
+    def reward(self, episode: Episode, world: World, objective: Objective) -> float:
+        total = world.total
+        paid, for_gpus = (total[part] / total[Total.SECONDS] for part in self.bills)
+        first = episode.node_prices * (episode.nodes["pod_slots"] > 0)
+        gpus_first = float(np.sum(first * (episode.nodes["gpus"] > 0)))
+        cost = math.log(
+            (paid - for_gpus + GPU_SHARE * for_gpus) / (np.sum(first) - (1 - GPU_SHARE) * gpus_first)
+        )
+        heat = percent(total, Total.NEARLY_HOT_PODS, Total.JUDGED_PODS) * 0.5
+        heat += percent(total, Total.OVERLOAD, Total.JUDGED_PODS) * 2
+        heat *= objective.hot_price * (1 if episode.usage_until >= episode.end else UNSEEN_HEAT)
+        # A few clusters are hot or full whatever is done, and must not outweigh all the others.
+        harm = heat + WAITING_PRICE * percent(total, Total.WAITING_PODS, Total.WORK_PODS)
+        return float(-100 * cost - 30 * math.log1p(harm / 30) - EVICTION_PRICE * _evictions(world))
+
+
+def _usage_beside(file: Path) -> list[Singles]:
+    """Return the series of a folder `bitbrains` beside the trace's folder, as use over requests."""
+    folder = file.resolve().parent.parent / "bitbrains"
+    if not folder.exists():
+        return []
+    machines = bitbrains.machines_of(counting(read_tables(folder, bitbrains.COLUMNS), "Reading VMs"), folder)
+    sizes = (np.array([each.cpu, each.memory], np.float32) for each in machines)
+    return [each.use * bitbrains.LIMIT_RATIO / size for each, size in zip(machines, sizes, strict=True)]
+
+
+def _evictions(world: World) -> float:
+    return float(100 * world.clock["displaced"][0] / max(world.total[Total.WORK_PODS] / DAY, 1e-9))
+
+
+@dataclass(frozen=True)
+class Scaled(Policy):
+    placement: Policy
+    scaler: Scaler
+
+    @property
+    def folder(self) -> Path | None:
+        return getattr(self.placement, "folder", None)
+
+
+class Bill(_Priced):
+    """Seven days with an autoscaler, of which the first is not scored."""
+
+    name = "bill"
+    takes = frozenset({"trace", "nodes", "prices", "machines", "no_prices", "no_usage"})
+    policies = tuple(
+        f"{placement}+{scaler}"
+        for scaler in ("cluster-autoscaler", "empty")
+        for placement in ("kube-default", "most-allocated", "square-root", "podberth")
+    )
+    seeds = 20
+    training_share = 3.0
+    bills = Total.PRICE, Total.GPU_PRICE
+
+    def __init__(self, options: PlacementOptions, *, training: bool = False) -> None:
+        super().__init__(options)
+        if options.nodes and not options.trace:
+            raise InputError("bill: --nodes needs --trace; a generated cluster has its own nodes")
+        self.trace = self.open(options.trace) if options.trace else None
+
+    def open(self, trace: Path) -> Trace:
+        options = self.options
+        if file := find_m3(trace):
+            if options.nodes or options.machines:
+                raise InputError(f"{trace}: has its own nodes, so --nodes and --machines do not apply")
+            return replace(read_m3(file), copied=_usage_beside(file))
+        if sampled := is_azure(trace):
+            pods = read_azure(trace)
+        else:
+            pods = in_arrival_order(read_pods(trace), trace, None)
+        if pods.arrival is not None and pods.arrival.max() > MAX_DAYS * DAY:
+            raise InputError(f"{trace}: spans more than the limit of {MAX_DAYS} days")
+        if pods.gpu.any() and not options.nodes:
+            raise InputError(f"{trace}: has GPU pods, so give the node list with --nodes")
+        return Arrivals(pods, options.read_nodes(), options.machines or TRACED_NODES, sampled)
+
+    def policy(self, text: str) -> Scaled:
+        placement, plus, scaler = text.rpartition("+")
+        if not plus or Path(text).is_dir():
+            placement, scaler = text, "empty"
+        if scaler not in SCALERS:
+            raise InputError(f"policy {text}: the scaler must be one of {', '.join(SCALERS)}")
+        found = super().policy(placement)
+        assert found is not None
+        return Scaled(found, SCALERS[scaler])
+
+    def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
+        # Training plays a shorter time, in which services roll more often and usage is polled less.
+        end, pace, stride = (1.75 * DAY, 3.0, 4) if training and not self.trace else (WEEK, 1.0, 1)
+        if self.trace:
+            run = self.trace.draw(rng)
+        else:
+            cluster = self.cluster(rng, training=training)
+            series = use_series(rng, cluster.services, round(end / TICK_SECONDS), steady=False)
+            run = Run(cluster, days(rng, cluster.services, end, pace), end, series[:, ::stride].copy())
+        episode = priced_episode(
+            run.cluster,
+            run.timeline,
+            series=run.series,
+            polls=np.arange(1, run.seconds * (run.series is not None), stride * TICK_SECONDS),
+            checks=np.arange(CHECK_SECONDS, max(run.seconds, 2 * CHECK_SECONDS) + 1, CHECK_SECONDS),
+            scored_from=min(DAY / pace, run.seconds / 5),
+            grows=True,
+            first_nodes=run.first_nodes,
+            seed=int(rng.integers(2**31)),
+        )
+        scaler = Scaler.CLUSTER_AUTOSCALER if training and rng.random() < 0.5 else Scaler.EMPTY
+        return replace(self.hidden(rng, episode, training=training), scaler=scaler)
+
+    def run(self, policy: Policy | None, seed: int) -> Outcome:
+        assert isinstance(policy, Scaled)
+        episode = replace(self.episode(generator(Purpose.EVALUATION, seed)), scaler=policy.scaler)
+        return self.played(policy.placement, episode, seed)
+
+    def outcome(self, episode: Episode, world: World) -> Outcome:
+        total = world.total
+        cost = total[Total.PRICE] / total[Total.SECONDS]
+        metrics = {
+            "hourly_cost": cost,
+            "cost_over_bound": cost / max(lowest_cost(episode), 1e-9),
+            "evictions_per_100_pod_days": _evictions(world),
+            "hot_pod_time_pct": percent(total, Total.HOT_PODS, Total.JUDGED_PODS),
+            "pending_pod_hours": total[Total.WAITING_PODS] / HOUR,
+        }
+        return Outcome({name: float(value) for name, value in metrics.items()})
+
+
+class RollOut(_Priced):
+    """On fixed nodes, every Deployment rolls, scales out and in, and rolls again. The demo plays it live."""
+
+    name = "roll-out"
+    takes = frozenset({"machines", "no_prices", "no_usage"})
+    policies = ("kube-default", "most-allocated", "square-root", "podberth")
+    seeds = 50
+    training_share = 6.0
+    bills = Total.IN_USE_PRICE, Total.IN_USE_GPU_PRICE
+
+    def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
+        return self.episode_of(rng, self.cluster(rng, training=training), training=training)
+
+    def episode_of(
+        self,
+        rng: np.random.Generator,
+        cluster: Cluster,
+        *,
+        training: bool = False,
+        first_nodes: Ints | None = None,
+    ) -> Episode:
+        timeline = roll_outs(rng, cluster.services, together=not training or rng.random() < 0.5)
+        polls = np.arange(1, 7 * HOUR, 2 * TICK_SECONDS)
+        # A trial takes minutes, in which Podberth learns little of each owner. Real roll-outs take days.
+        pace = log_uniform(rng, 0.003, 1) if training else 0.005
+        timeline.arrival, timeline.end = ([pace * t for t in ts] for ts in (timeline.arrival, timeline.end))
+        episode = priced_episode(
+            cluster,
+            timeline,
+            series=use_series(rng, cluster.services, len(polls), steady=not training or rng.random() < 0.5),
+            polls=pace * polls,
+            checks=np.array([pace * 7 * HOUR]),
+            scored_from=pace * 1.4 * HOUR,
+            grows=False,
+            first_nodes=first_nodes,
+            seed=int(rng.integers(2**31)),
+        )
+        return self.hidden(rng, episode, training=training)
+
+    def run(self, policy: Policy | None, seed: int) -> Outcome:
+        assert policy is not None
+        return self.played(policy, self.episode(generator(Purpose.EVALUATION, seed)), seed)
+
+    def outcome(self, episode: Episode, world: World) -> Outcome:
+        """The cluster at the end. GPU nodes count only where no GPU is taken, since Jobs hold the others."""
+        nodes, totals = world.state.nodes, world.nodes
+        hot = (totals["cpu"] > HOT_CPU * nodes["cpu"]) | (totals["memory"] > HOT_MEMORY * nodes["memory"])
+        counted = (nodes["work_pods"] > 0) & (nodes["idle_cards"] == nodes["gpus"])
+        metrics = {
+            "hourly_cost": totals["price"] @ counted,
+            "nodes_in_use": counted.sum(),
+            "hot_nodes": hot.sum(),
+            "pending_pods": world.clock["rate"][0, Total.WAITING_PODS],
+        }
+        return Outcome({name: float(value) for name, value in metrics.items()})
