@@ -7,5 +7,5 @@ bench-federation: $(VENV) ## Measure the figures in docs/benchmarks.md
 	$(BIN)/podberth-sim train federation --clusters 3 --steps 150 --workers 1 --out runs/federation-three
 	for fleet in "" "--clusters 3" "--clusters 10"; do \
 		$(BIN)/podberth-sim evaluate federation $$fleet \
-			$(addprefix --policy=,least-load greedy greedy-defer runs/federation-three podberth) || exit; \
+			$(addprefix --policy=,least-load greedy greedy-defer untrained runs/federation-three podberth) || exit; \
 	done

@@ -7,9 +7,9 @@ ALIBABA = $(TRACES)/alibaba-gpu-2023
 VM_FILL = vm-fill --trace $(TRACES)/huawei-east-1
 USAGE = $(SIM) evaluate usage --trace $(TRACES)/bitbrains $(addprefix --policy ,kube-default most-allocated \
 	$(addprefix trimaran:,20 40 50 60 70 80) $(addprefix ceiling:,30 40 50 60 70) \
-	$(addprefix load-aware:,65) balance podberth)
+	$(addprefix load-aware:,65) balance untrained podberth)
 
-.PHONY: models models-placement bench bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live
+.PHONY: models models-placement bench bench-bill bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live
 
 models: models-placement models-queue models-federation ## Rebuild the shipped models, from generated workloads alone
 
@@ -23,7 +23,13 @@ models-placement: $(VENV)
 	$(GPUS) --start-from runs/pack-heat --keep churn --steps 144 --out $(SHIPPED)/pack
 	$(SIM) train usage churn --objective balance --hot-price 6 --steps 90 --validation-episodes 16 --out $(SHIPPED)/balance
 
-bench: bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live bench-queue bench-federation ## Rerun the figures of the benchmarks, queue and dispatch pages (needs PODBERTH_TRACES)
+bench: bench-bill bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live bench-queue bench-federation ## Rerun the figures of the benchmarks, queue and dispatch pages (needs PODBERTH_TRACES)
+
+bench-bill: $(VENV)
+	$(FIGURES) roll-outs
+	$(FIGURES) bill
+	$(FIGURES) bill --trace $(TRACES)/bytedance-m3 --seeds 6
+	$(FIGURES) bill --trace $(TRACES)/azure-2017 --seeds 12
 
 bench-gpu-fill: runs/half/manifest.json
 	$(FIGURES) lists $(TRACES) runs/half
@@ -35,7 +41,7 @@ bench-usage: $(VENV)
 	$(USAGE) --spread --report runs/usage-spread.html
 	$(FIGURES) without-metrics
 
-VM_JUDGE = $(SIM) evaluate $(VM_FILL) --part second-half --seeds 120 $(addprefix --policy ,best-fit pooled podberth)
+VM_JUDGE = $(SIM) evaluate $(VM_FILL) --part second-half --seeds 120 $(addprefix --policy ,best-fit pooled untrained podberth)
 bench-vm-fill: $(patsubst %,runs/vm-%/manifest.json,es dqn 50)
 	$(VM_JUDGE) --policy worst-fit --policy first-fit --policy runs/vm-dqn --policy runs/vm-es
 	$(VM_JUDGE) --warm-start 0.5 --policy runs/vm-dqn --policy runs/vm-es
@@ -51,7 +57,8 @@ bench-speed: $(VENV)
 	$(FIGURES) speed $(TRACES)
 
 bench-live: setup
-	$(SIM) demo --seeds 3
+	$(SIM) demo --seeds 2 --simulate
+	$(SIM) demo --seeds 2 --simulate --no-prices --no-usage
 	$(SIM) demo --trace $(ALIBABA)/openb_pod_list_cpu250.csv --nodes $(ALIBABA)/openb_node_list_gpu_node.csv --seeds 3
 
 runs/half/manifest.json: | $(VENV)

@@ -10,12 +10,12 @@ models-queue: $(VENV) ## Train the shipped queue models again
 
 bench-queue: $(VENV) ## Measure the figures of docs/benchmarks.md (those on ITP need PODBERTH_TRACES)
 	for rate in 0.3 0.5 0.7; do $(BIN)/podberth-sim evaluate batch --rate $$rate $(addprefix --policy ,fifo sjf \
-		packer tetris tetris:0.7 tetris:0.9 podberth-completion-time podberth) || exit; done
+		packer tetris tetris:0.7 tetris:0.9 untrained podberth-completion-time podberth) || exit; done
 	$(BIN)/podberth-sim evaluate gpu-queue --mixed-cards $(addprefix --policy ,fifo backfill sjf \
 		reserve-and-pack:1.2 reserve-and-pack reserve-and-pack:2 podberth)
 ifdef PODBERTH_TRACES
 	$(BIN)/podberth-sim evaluate gpu-queue --trace $(PODBERTH_TRACES)/microsoft-itp $(addprefix --policy ,fifo \
-		backfill sjf sjf-oracle $(addprefix sjf-ageing:,7 10 14 21) podberth)
+		backfill sjf sjf-oracle $(addprefix sjf-ageing:,7 10 14 21) untrained podberth)
 	for noise in 0.5 2; do $(BIN)/podberth-sim evaluate gpu-queue --trace $(PODBERTH_TRACES)/microsoft-itp \
 		--noise $$noise --policy sjf --policy podberth || exit; done
 endif

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +19,20 @@ from podberth_sim.evaluation import Comparison, Estimate, compare
 from podberth_sim.executors import Workers, open_executor
 from podberth_sim.placement.episode import Episode, timed_episode
 from podberth_sim.placement.policies import ServingPath, parse_policy
+from podberth_sim.placement.priced import as_seen
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, PlacementOptions
+from podberth_sim.placement.scenarios.bill import Bill, RollOut
 from podberth_sim.placement.scenarios.gpu_fill import TRAINING_NODES, GpuFill
 from podberth_sim.placement.scenarios.usage import NODES, Churn, UsageScenario
+from podberth_sim.policies import UNTRAINED
+from podberth_sim.progress import counting
 from podberth_sim.scenario import Part
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.workloads.draws import arrivals_and_lifetimes
 from podberth_sim.workloads.lists import GIB, NodeList, PodList
 
 FINAL, FIRST_REFUSAL = "allocated_pct_at_130", "allocated_pct_at_first_refusal"
-TRIMARAN = "trimaran:40"
+TRIMARAN, FREE, COST = "trimaran:40", "most-allocated", "hourly_cost"
 app = typer.Typer(add_completion=False)
 
 
@@ -71,7 +76,7 @@ def lists(traces: Path, half_model: str, seeds: int = 10, workers: Workers = Non
     keys = zip(table.texts("pod_list"), table.texts("policy"), strict=True)
     published = dict(zip(keys, table.numbers(FINAL), strict=True))
     with open_executor(workers=workers) as executor:
-        whole = _on_every_list(traces, ["best-fit", "fgd", "podberth"], seeds, executor)
+        whole = _on_every_list(traces, ["best-fit", "fgd", UNTRAINED, "podberth"], seeds, executor)
         half = _on_every_list(traces, ["fgd", half_model], seeds, executor, part=Part.SECOND)
     rows = [
         [
@@ -97,6 +102,8 @@ def lists(traces: Path, half_model: str, seeds: int = 10, workers: Workers = Non
         "Trained on half, minus fgd",
     ]
     _print_table([*header, "At first refusal: fgd / pack"], rows)
+    for metric in (FINAL, FIRST_REFUSAL):
+        print(f"{UNTRAINED}: {metric} {_over_lists(whole, UNTRAINED, metric).mean():.2f}")
     print(f"At first refusal, minus fgd: pack {_lead(whole, 'podberth', FIRST_REFUSAL)}")
     print(f"At first refusal, minus fgd: trained on half {_lead(half, half_model, FIRST_REFUSAL)}")
 
@@ -149,6 +156,77 @@ def without_metrics(seeds: int = 20) -> None:
             means = (np.mean([each[metric] for each in found]) for metric in ("nodes_in_use", "refused"))
             rows[-1].append(" / ".join(f"{mean:.1f}" for mean in means))
     _print_table(["Nodes in use / pods refused", *names], rows)
+
+
+def _ratio(ours: Floats, theirs: Floats) -> str:
+    """Return the geometric mean, so that dear clusters do not outweigh the others."""
+    logs = Estimate.of(np.log(ours / theirs))
+    return f"{np.exp(logs.mean):.3f} ± {np.exp(logs.mean) * logs.ci95:.3f}"
+
+
+@app.command()
+def bill(trace: Path | None = None, seeds: int = 60, workers: Workers = None) -> None:
+    """`bill`, with each cost as a share of MostAllocated's under the same scaler."""
+    with open_executor(workers=workers) as executor:
+        found = compare(
+            Bill(PlacementOptions(trace=trace)), list(Bill.policies), seeds=seeds, executor=executor
+        )
+    others = ["evictions_per_100_pod_days", "hot_pod_time_pct", "pending_pod_hours"]
+    rows = (
+        [
+            f"`{policy}`",
+            _ratio(*(found.samples(p, COST) for p in (policy, f"{FREE}+{policy.partition('+')[2]}"))),
+            f"{found.estimate(policy, COST).mean:.2f}",
+            *(f"{found.estimate(policy, metric).mean:.2f}" for metric in others),
+        ]
+        for policy in Bill.policies
+    )
+    _print_table(["Policy", "Share", "An hour", "Evictions", "Hot pod time (%)", "Pending pod hours"], rows)
+
+
+_TOLD = {
+    "Prices and usage": (True, np.inf),
+    "Prices alone": (True, -1),
+    "Usage alone": (False, np.inf),
+    "Neither": (False, -1),
+}
+
+
+def _roll_out_cluster(rows: Sequence[tuple[str, str]], repeats: int, seed: int) -> Floats:
+    """Return each row's mean cost and hot nodes, over several stock placements of one cluster."""
+    scenario, rng = RollOut(PlacementOptions()), generator(Purpose.EVALUATION, seed)
+    cluster, sums = scenario.cluster(rng, training=False), np.zeros((len(rows), 2))
+    policies = {name: scenario.policy(name) for name, _ in rows}
+    for _ in range(repeats):
+        episode = scenario.episode_of(rng, cluster)
+        for row, (name, told) in enumerate(rows):
+            policy, (prices, until) = policies[name], _TOLD[told]
+            assert policy is not None
+            found = scenario.played(policy, as_seen(episode, prices=prices, usage_until=until), seed).metrics
+            sums[row] += found[COST], found["hot_nodes"]
+    return sums / repeats
+
+
+@app.command()
+def roll_outs(clusters: int = 300, repeats: int = 3, workers: Workers = None) -> None:
+    """The distribution of `roll-out`'s cost over MostAllocated's, with and without prices and usage."""
+    both, *_, neither = _TOLD
+    rows = [(FREE, neither), ("kube-default", neither)]
+    rows += [(name, told) for name in ("square-root", UNTRAINED) for told in (both, neither)]
+    rows += [("podberth", told) for told in _TOLD]
+    with open_executor(workers=workers) as executor:
+        played = executor.map(partial(_roll_out_cluster, rows, repeats), range(clusters))
+        cost, hot = np.array(list(counting(played, "Rolling out", clusters))).T
+    cool, table = hot[0] == 0, []
+    for row, (name, told) in enumerate(rows):
+        ratio = cost[row] / cost[0]
+        spread = (f"{share:.2f}" for share in (*np.percentile(ratio, [5, 50, 95]), ratio[cool].max()))
+        counts = np.count_nonzero(ratio[cool] > 1.1), np.count_nonzero(hot[row])
+        table.append([f"`{name}`", told, _ratio(cost[row], cost[0]), *spread, *map(str, counts)])
+        if name == "podberth":
+            print(f"{told}: the dearest seeds are {np.argsort(-ratio * cool)[:5].tolist()}")
+    _print_table(["Policy", "Told", "Mean", "5%", "Median", "95%", "Worst", "Over 1.10", "Hot"], table)
+    print(f"Worst and Over 1.10 count the {cool.sum()} clusters where MostAllocated left no node hot.")
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:

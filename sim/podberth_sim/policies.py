@@ -1,7 +1,7 @@
 """Reads what `--policy` names, for every kind of scenario."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from podberth_model.network.schema import Schema
 from podberth_model.network.weights import Weights
 
 SHIPPED_POLICY = "podberth"
+UNTRAINED = "untrained"  # The policy of the weights that training starts from.
 LEARNED = 0  # The kind of a policy that asks a network.
 # Each baseline's kind and, if it takes one, the default of its parameter.
 Baselines = Mapping[str, tuple[int, float | None]]
@@ -49,7 +50,15 @@ class Policy(NamedTuple):
     folder: Path | None = None
 
 
-def parse_policy(text: str, baselines: Baselines, shipped: Mapping[str, Path], schema: Schema[Any]) -> Policy:
+def parse_policy(
+    text: str,
+    baselines: Baselines,
+    shipped: Mapping[str, Path],
+    schema: Schema[Any],
+    untrained: Callable[[], Weights],
+) -> Policy:
+    if text == UNTRAINED:
+        return Policy(LEARNED, 0.0, untrained())
     found = read_policy(text, baselines, shipped, schema)
     if not isinstance(found, Rule):
         return Policy(LEARNED, 0.0, found.weights_for(schema.names), found.folder)

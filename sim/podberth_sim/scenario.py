@@ -11,11 +11,12 @@ import numpy as np
 from typer import Option
 
 from podberth_model.compiled import Longs
+from podberth_model.network.weights import Weights
 from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.report.page import Section
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.lists import MAX_NODES
-from podberth_sim.training.task import Plan, Request
+from podberth_sim.training.task import Plan, Request, first_weights
 
 
 class Part(StrEnum):
@@ -72,6 +73,10 @@ class Scenario(ABC):
     @abstractmethod
     def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:
         """Say how to train one model on these scenarios, or raise InputError."""
+
+    def untrained(self) -> Weights:
+        """Return the weights that training starts from."""
+        return first_weights(self.plan([self], Request()).task, (1,), generator(Purpose.SEARCH))
 
     def summary(self, comparison: Comparison) -> list[Section]:
         """Return what to say before the tables, on the terminal and on the page."""

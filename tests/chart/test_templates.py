@@ -157,3 +157,15 @@ def test_the_dashboards_reach_the_config_map_whole():
         name: json.loads((CHART / "dashboards" / name).read_text())
         for name in ("health.json", "placement.json")
     }
+
+
+def test_a_price_file_reaches_the_extender_whole_and_a_new_one_replaces_the_pods(tmp_path):
+    templates = []
+    for price in (1, 2):
+        (path := tmp_path / f"{price}.csv").write_text(
+            f'instance_type,hourly_price\n"a: {{{{b}}}}",{price}\n'
+        )
+        items = render(f"--set-file=prices={path}")
+        assert one(items, "ConfigMap", "podberth-prices")["data"] == {"prices.csv": path.read_text()}
+        templates.append(one(items, "Deployment")["spec"]["template"])
+    assert templates[0] != templates[1]

@@ -223,3 +223,25 @@ def test_finished_and_replaced_pods_free_their_room(live):
     live.given(pod("on-c", cpu=1, nodeName="c"))
     assert (live.metric("pods"), live.metric("nodes_in_use")) == (1, 1)
     assert set(live.burst([pod(name, cpu=7) for name in "xyz"])) == set("abc")
+
+
+def test_a_burst_of_pods_with_no_requests_and_no_history_does_not_pile_up(live):
+    live.given(*(node(name, cpu=2, memory="8Gi") for name in "abc"), pod("some", cpu=1, nodeName="a"))
+    landed = Counter(live.burst([pod(f"p{number}", cpu=None, memory=None) for number in range(90)]))
+    assert max(landed.values()) <= 60
+
+
+@pytest.mark.parametrize("reason", ["UnexpectedAdmissionError", "OutOfcpu"])
+def test_the_retry_of_a_pod_that_a_kubelet_refused_goes_elsewhere(live, reason):
+    broken, sound = (f"{name}-{reason.lower()}" for name in ("broken", "sound"))
+    live.given(node(broken), node(sound), pod("some", cpu=4, memory="16Gi", nodeName=broken))
+    job = {"cpu": 1, "owner": owned_by("Job", "retried")}
+    assert live.place(pod("first", **job)) == broken
+    live.api.request(
+        "PATCH",
+        "/api/v1/namespaces/default/pods/first/status",
+        {"status": {"phase": "Failed", "reason": reason}},
+    )
+    wait_for(lambda: live.metric("refusing_nodes") == 1, "the refusal to be seen")
+    assert live.place(pod("second", **job)) == sound
+    assert live.place(pod("no-choice", nodeSelector={HOSTNAME: broken})) == broken

@@ -1,5 +1,6 @@
 import functools
 from collections import namedtuple
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
 
 GIB = 2**30
+RELEASED_PACK = Path(__file__).parents[1] / "released" / "models" / "pack"
 NodeView = namedtuple("NodeView", "allocatable requested pods in_use use measured")
 
 

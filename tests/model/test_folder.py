@@ -16,7 +16,7 @@ from tests.model.builders import load_placement
 
 @pytest.fixture
 def copy(tmp_path):
-    return shutil.copytree(folder.locate("pack"), tmp_path / "model")
+    return shutil.copytree(folder.RELEASED_PACK, tmp_path / "model")
 
 
 def edit_manifest(path, **fields):

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from podberth_model.placement.cluster import Cluster
-from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
 from tests.model.builders import (
     GIB,
+    RELEASED_PACK,
     Use,
     add_node,
     cluster_of,
@@ -43,7 +43,7 @@ def test_look_ahead_shows_the_node_with_the_pod_on_it_and_changes_nothing():
     cluster = cluster_of("a", gpus=8)
     cluster.add_pod("placed", pod(4), "a")
     before, after = shipped().rank(cluster, pod(4, gpus=2), cluster.rows(["a"])).features[0]
-    columns = [PLACEMENT.names.index(name) for name in ("cpu_requested", "idle_cards")]
+    columns = [load_placement().manifest.features.index(name) for name in ("cpu_requested", "idle_cards")]
     assert (before[columns].tolist(), after[columns].tolist()) == ([0.25, 1], [0.5, 0.75])
     assert node_view(cluster, "a").requested.cpu == 4000
 
@@ -54,7 +54,7 @@ def test_the_best_gain_wins_and_not_the_best_value():
     add_node(cluster, "full", cores=64)
     cluster.add_pod("placed", pod(60), "full")
     placer = Placer(load_placement())
-    placer.network = lambda rows: rows[:, PLACEMENT.names.index("cpu_requested")]
+    placer.network = lambda rows: rows[:, placer.model.manifest.features.index("cpu_requested")]
     assert ranked(cluster, pod(1), ["full", "small"], placer) == ["small", "full"]
 
 
@@ -127,10 +127,24 @@ def test_a_failing_network_gives_way_to_the_heuristic(network, reason):
     assert (ranking.fallback, cluster.name(ranking.rows[0]), ranking.scores[0]) == (reason, "used", 10)
 
 
+@pytest.mark.parametrize(("model", "gpus"), [("pack", 8), (RELEASED_PACK, 0)], ids=["gpus", "released"])
 @pytest.mark.parametrize(("small", "listed"), [(19, False), (3, True)], ids=["rare", "common"])
-def test_a_rare_largest_node_is_kept_for_the_pod_that_needs_it(small, listed):
+def test_a_rare_largest_node_is_kept_for_the_pod_that_needs_it(small, listed, model, gpus):
     names = [f"n{number}" for number in range(small)]
     cluster = cluster_of(*names)
-    add_node(cluster, "large", cores=64)
-    assert ("large" in ranked(cluster, pod(), ["large", *names])) == listed
-    assert ranked(cluster, pod(40), ["large", *names]) == ["large"]
+    add_node(cluster, "large", cores=64, gpus=gpus)
+    assert ("large" in ranked(cluster, pod(), ["large", *names], shipped(model))) == listed
+    assert ranked(cluster, pod(40), ["large", *names], shipped(model)) == ["large"]
+
+
+def test_the_reserve_of_rare_large_nodes_holds_one_that_is_empty():
+    names = [f"small-{number}" for number in range(20)]
+    cluster = cluster_of(*names, gpus=1)
+    for name in ("empty", "busy", "also-busy"):
+        add_node(cluster, name, 96, 768, 8)
+        if name != "empty":
+            cluster.add_pod(name, pod(4, 16, 1), name)
+    order = ranked(cluster, pod(4, 16, 1), [*names, "empty", "busy", "also-busy"])
+    assert "empty" not in order
+    assert {"busy", "also-busy"} & set(order)
+    assert ranked(cluster, pod(64, 512, 8), [*names, "empty", "busy"]) == ["empty"]

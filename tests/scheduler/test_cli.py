@@ -171,13 +171,15 @@ def test_a_bad_model_folder_gets_one_line(refusal, kubeconfig, tmp_path, spoil, 
     ("flags", "cause"),
     [
         ("--namespace-selector a=b=c", "'a=b=c' is not a selector"),
+        ("--prices absent.csv", "absent.csv"),
+        (f"--prices {__file__}", "instance_type"),
         ("--tls-cert-file tls.crt", "needed together"),
         ("--tls-client-ca-file ca.crt", "needs --tls-cert-file"),
         ("--tls-cert-file no.crt --tls-key-file no.key", "no.crt and no.key: No such file"),
         (f"--tls-cert-file {__file__} --tls-key-file {__file__}", "cannot be used for TLS"),
     ],
 )
-def test_a_bad_selector_or_tls_file_gets_one_line(refusal, kubeconfig, flags, cause):
+def test_a_bad_selector_price_or_tls_file_gets_one_line(refusal, kubeconfig, flags, cause):
     assert cause in refusal("serve", "--kubeconfig", kubeconfig, *flags.split())
 
 

@@ -93,7 +93,8 @@ def _bills(
     model: str,
     out: Console,
 ) -> list[Results]:
-    runs, simulated, errors = [], [], Console(stderr=True, highlight=False)
+    runs, errors = [], Console(stderr=True, highlight=False)
+    simulated: list[dict[Scheduler, float]] = []
     PriceList.read(prices)
     with tempfile.TemporaryDirectory(prefix="podberth-") as folder:
         for seed in range(seeds):
@@ -124,12 +125,11 @@ def _bills(
             _print(out, results, report.bill(results.outcomes))
             runs.append(results)
             if simulate:
-                found = running_cluster(open_history(recording), cluster.node_prices())
                 with errors.status("Simulating the same cluster"):
-                    policies = {name: BASELINES.get(name, model) for name in Scheduler}
-                    simulated.append(
-                        {name: predicted_cost(found, policies[name], shown) for name in Scheduler}
-                    )
+                    simulated.append({})
+                    for name in Scheduler:
+                        found = running_cluster(open_history(recording / name), cluster.node_prices())
+                        simulated[-1][name] = predicted_cost(found, BASELINES.get(name, model), shown)
     if simulate:
         out.print(report.predicted([results.outcomes for results in runs], simulated))
     return runs

@@ -68,9 +68,8 @@ class Federation(Scenario):
         self.rules = Rules(float(options.alpha), float(options.beta), float(options.gamma), options.max_defer)
 
     def policy(self, text: str) -> Policy:
-        return parse_policy(
-            text, BASELINES, dict.fromkeys((SHIPPED_POLICY, SHIPPED_MODEL), locate(SHIPPED_MODEL)), SCHEMA
-        )
+        shipped = dict.fromkeys((SHIPPED_POLICY, SHIPPED_MODEL), locate(SHIPPED_MODEL))
+        return parse_policy(text, BASELINES, shipped, SCHEMA, self.untrained)
 
     def run(self, policy: Policy, seed: int) -> Outcome:
         episode = draw_episode(generator(Purpose.EVALUATION, seed), self.clusters)

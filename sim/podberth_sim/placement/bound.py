@@ -15,13 +15,15 @@ def lowest_cost(episode: Episode) -> float:
     _, rows, most = np.unique(episode.node_pools, return_index=True, return_counts=True)
     sizes, nodes, pods, times = episode.changes[rows], episode.nodes[rows], episode.pods, episode.lifecycles
     room = np.stack(
-        [sizes["cpu"] - nodes["daemon_cpu"], sizes["memory"] - nodes["daemon_memory"], sizes["gpus"] * CARD]
+        [
+            sizes["cpu"] - nodes["daemon_cpu"],
+            sizes["memory"] - nodes["daemon_memory"],
+            sizes["gpus"] * CARD,
+            sizes["pod_slots"] - nodes["pods"],
+        ]
     )
-    unit = np.maximum(room.max(axis=1), 1)
-    requests, prices = (
-        np.stack([pods["cpu"], pods["memory"], pods["gpu"]]),
-        np.asarray(episode.node_prices)[rows],
-    )
+    requests = np.stack([pods["cpu"], pods["memory"], pods["gpu"], np.ones(len(pods))])
+    unit, prices = np.maximum(room.max(axis=1), 1), np.asarray(episode.node_prices)[rows]
     costs = []
     for time in np.linspace(episode.scored_from, episode.end, _MOMENTS):
         wanted = np.minimum(requests @ ((times["arrival"] <= time) & (time < times["end"])), room @ most)

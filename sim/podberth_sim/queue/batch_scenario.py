@@ -53,7 +53,7 @@ class Batch(Scenario):
             raise InputError("--rate must be above 0")
 
     def policy(self, text: str) -> Policy:
-        policy = parse_policy(text, _RULES, _MODELS, batch.SCHEMA)
+        policy = parse_policy(text, _RULES, _MODELS, batch.SCHEMA, self.untrained)
         if policy.parameter > 1:
             raise InputError(f"policy {text}: the weight of shortness must be from 0 to 1")
         return policy

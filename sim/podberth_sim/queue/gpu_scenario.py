@@ -102,7 +102,7 @@ class GpuQueue(Scenario):
         return clusters
 
     def policy(self, text: str) -> Policy:
-        return parse_policy(text, BASELINES, {"podberth": QUEUE_MODEL}, SCHEMA)
+        return parse_policy(text, BASELINES, {"podberth": QUEUE_MODEL}, SCHEMA, self.untrained)
 
     def run(self, policy: Policy, seed: int) -> Outcome:
         rng, found, details = generator(Purpose.EVALUATION, seed), [], {}

@@ -1,4 +1,4 @@
-"""Reads Azure's VM trace of 2017, in the form of Bergsma et al.: a line of arrivals for each five minutes."""
+"""Reads Azure's VM trace of 2017, in Huawei Cloud's form: a line of arrivals for each five minutes."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -96,7 +96,7 @@ def _services(rng: np.random.Generator, pools: Sequence[Pool], usable: tuple[int
     understated = log_uniform(rng, 2, 12) if rng.random() < 0.05 else 1.0
     missing = rng.choice([0, rng.uniform(0, 0.25), rng.uniform(0.5, 1)], p=[0.3, 0.64, 0.06])
     choosy, zoned, shunning = rng.uniform(0, [0.35, 0.7, 0.4]) * (rng.random(3) < 0.85)
-    replicas, misses = log_uniform(rng, 2, 6), 0
+    replicas, misses = log_uniform(rng, 2, 6 if rng.random() < 0.8 else 30), 0
     while misses < 8:
         chosen = int(rng.integers(1, 3)) if rng.random() < choosy else 0
         stateful = rng.random() < 0.04
@@ -108,7 +108,7 @@ def _services(rng: np.random.Generator, pools: Sequence[Pool], usable: tuple[int
             cpu * appetite * rng.choice([0.35, 0.6, 1.2, 1.2, 2.2]) * (2 if chosen == 2 or stateful else 1)
         )
         cpu, memory = np.ceil(cpu / 10) * 10, np.ceil(min(memory, 0.55 * smallest[1]) / MIB) * MIB
-        count = int(np.clip(rng.lognormal(np.log(replicas), 0.6), 1, 5 if stateful else nodes))
+        count = int(np.clip(rng.lognormal(np.log(replicas), 0.6), 1, 5 if stateful else 2 * nodes))
         used = cpu * min(usual_use * rng.lognormal(0, 0.7), 1.4), memory * rng.uniform(0.4, 0.9)
         taken = count * np.array([max(cpu, used[0]), memory, 1])
         if (taken > np.minimum(left[0], left[chosen])).any():
@@ -188,6 +188,23 @@ def production_cluster(rng: np.random.Generator, nodes: int, *, pools: list[Pool
         daemon_cpu=daemons * float(rng.choice([25, 50, 100])),
         daemon_memory=daemons * float(rng.choice([64, 100, 200])) * MIB,
     )
+
+
+def batch_cluster(rng: np.random.Generator, cluster: Cluster) -> Cluster:
+    """Turn most services into Jobs with larger pods, which nothing spreads and no roll-out moves."""
+    share, growth, services = min(rng.uniform(0.5, 1.5), 1), int(rng.choice([1, 2, 4])), []
+    smallest = np.min([(pool.cpu, pool.memory) for pool in cluster.pools], axis=0)
+    for each in cluster.services:
+        if each.controller is not Controller.DEPLOYMENT or rng.random() > share:
+            services.append(each)
+            continue
+        times = growth if (growth * np.array([each.cpu, each.memory]) < 0.7 * smallest).all() else 1
+        times = min(times, each.replicas)
+        sizes = {name: times * getattr(each, name) for name in ("cpu", "memory", "used_cpu", "used_memory")}
+        services.append(
+            Service(controller=Controller.JOB, replicas=each.replicas // times, pools=each.pools, **sizes)
+        )
+    return replace(cluster, services=tuple(services))
 
 
 def ordinary_cluster(rng: np.random.Generator) -> Cluster:

@@ -88,10 +88,12 @@ def days(
         # Each has its own minute of the hour, and does one thing at a time.
         times = (hours + rng.random()) * HOUR
         if service.controller is Controller.JOB:
-            lasts = log_uniform(rng, 2, 24) * HOUR if service.gpus else log_uniform(rng, 0.3, 3) * HOUR
-            timeline.scale(number, lasts * rng.uniform(0.1, 1), 0)
+            lasts = log_uniform(rng, 2, 24) * HOUR if service.gpus else log_uniform(rng, 1, 48) * HOUR / pace
+            tail = 0.8 if service.gpus else rng.uniform(0.8, 2)
+            for left in reversed(range(service.replicas)):
+                timeline.scale(number, lasts * rng.lognormal(-0.5, tail), left)
             for arrival in rng.uniform(1, seconds, rng.poisson(service.replicas * seconds / lasts)):
-                timeline.add(number, arrival, arrival + lasts * rng.lognormal(-0.32, 0.8))
+                timeline.add(number, arrival, arrival + lasts * rng.lognormal(-(tail**2) / 2, tail))
         elif service.controller is Controller.STATEFUL_SET:
             for time in times[rng.random(len(times)) < HOUR / (10 * between)]:
                 timeline.restart(number, time)

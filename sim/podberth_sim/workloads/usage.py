@@ -141,6 +141,26 @@ def service_workload(rng: np.random.Generator, count: int) -> TimedWorkload:
     return _workload(rng, pool, limit_ratio=log_uniform(rng, 2, 6))
 
 
+def understated_workload(rng: np.random.Generator, count: int) -> TimedWorkload:
+    """Draw pods that stay, and steadily use more than they request. Some come in one burst."""
+    pool = _cpu_pool(rng, count, load=rng.uniform(0.3, 0.5), pods_a_node=log_uniform(rng, 12, 70))
+    running, ticks = round(pool.running.sum()), int(rng.integers(20, 60))
+    of_pod = rng.choice(len(pool.owners), running, p=pool.running / pool.running.sum())
+    in_burst = rng.random(running) < rng.choice([0, rng.uniform(0.3, 0.9)])
+    arrival = np.sort(np.where(in_burst, rng.uniform(0.2, 0.6), rng.uniform(0, 0.8, running)))
+    uses = np.stack([pool.owners.cpu, pool.owners.memory], axis=1) * rng.uniform(0.7, 1.3, 2)
+    times = log_uniform(rng, 1.3, 12)
+    owners = replace(pool.owners, cpu=np.ceil(pool.owners.cpu / times), memory=pool.owners.memory // times)
+    pods = replace(
+        owners.take(of_pod),
+        owner=of_pod,
+        arrival=arrival * ticks * TICK_SECONDS,
+        duration=np.full(running, np.inf),
+    )
+    usage = Usage(series=uses[:, None, :].astype(np.float32), of_pod=of_pod.astype(np.int32))
+    return TimedWorkload(pool.nodes, pods, ticks, 0, usage)
+
+
 def churn_workload(rng: np.random.Generator, count: int) -> TimedWorkload:
     """Draw what a live cluster sees: CPU nodes, nodes with whole GPUs or both, with or without usage."""
     gpu_count = round(count * rng.choice([0, rng.uniform(0.3, 0.7), 1], p=[0.12, 0.63, 0.25]))

@@ -15,7 +15,7 @@ from tests.scheduler.rig import GIB, Rig, node, node_sample, opted_out, pod
 def cluster(**settings):
     """Its network likes nothing but tightly packed CPU."""
     rig = Rig(*map(node, ("full", "empty", "hot")), pod("old", on="full", cpu=4, memory="1Gi"), **settings)
-    rig.placer.network = lambda rows: rows[:, PLACEMENT.names.index("cpu_packed")]
+    rig.placer.network = lambda rows: rows[:, rig.placer.model.manifest.features.index("cpu_packed")]
     rig.poll(nodes=[node_sample("full", cpu="5", memory="3Gi", age=40), node_sample("hot", cpu="7600m")])
     return rig
 

@@ -45,7 +45,7 @@ def run_schedulers(workload: Workload, *, model: str, console: Console) -> Resul
 
 
 def run_roll_outs(cluster: Ordinary, *, model: str, console: Console, recording: Path | None) -> Results:
-    """`recording` gets the cluster as Podberth found it."""
+    """`recording` gets a folder for each scheduler, with the cluster as that one found it."""
     progress = Progress(
         SpinnerColumn(), "{task.description}", BarColumn(), TimeElapsedColumn(), console=console
     )
@@ -54,7 +54,7 @@ def run_roll_outs(cluster: Ordinary, *, model: str, console: Console, recording:
         if not console.is_terminal:
             console.print(f"Rolling out every Deployment through {scheduler}")
         task = progress.add_task(f"Roll-outs through {scheduler}", total=len(STEPS))
-        folder = recording if scheduler is Scheduler.PODBERTH else None
+        folder = recording / scheduler if recording else None
         return roll_out(
             cluster, scheduler, model=model, on_step=partial(progress.advance, task), recording=folder
         )

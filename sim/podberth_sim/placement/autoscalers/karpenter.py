@@ -52,6 +52,8 @@ def _simulate(world: World, fleet: Fleet, nodes: Ints) -> int:
         added = cheapest_node(world, fleet, pods[:left], True)
         # Replacing spot nodes by a spot node is off by default.
         usable = added != NOWHERE and not (spot and world.state.nodes[added].spot)
+        for node in nodes:  # It would keep a node of the same type, and not start another.
+            usable = usable and fleet.machines[node].pool != fleet.machines[added].pool
         saving = saving - world.nodes[added].price if usable else 0.0
     undo(world.state, world.constraints, trial, 0)
     for node in nodes:

@@ -25,13 +25,14 @@ from podberth_sim.placement.scenarios import priors
 from podberth_sim.placement.scenarios.charts import placement_charts
 from podberth_sim.placement.trajectory import NodeRewards, play_trajectory
 from podberth_sim.placement.world import EVERY_NODE, World
+from podberth_sim.policies import UNTRAINED
 from podberth_sim.report.page import Section
 from podberth_sim.scenario import Options, Part, Scenario
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.lists import MAX_NODES, read_nodes
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings
-from podberth_sim.training.task import Plan, Request, Settings, Trajectory, first_weights
+from podberth_sim.training.task import Plan, Request, Settings, Trajectory
 from podberth_sim.workloads.lists import NodeList, PodList
 
 DEFAULT_HOT_PRICE = 5.0
@@ -39,7 +40,6 @@ SERVING = frozenset({"serving_path", "percentage_of_nodes"})
 # Placement's rewards are noisy, and larger steps wander more than they climb.
 SEARCH = EsSettings(first_rate=0.14, last_rate=0.02)
 NO_SHORTLIST = 100_000
-UNTRAINED = "untrained"  # The policy of the hand-written weights that training starts from.
 
 
 class Goal(StrEnum):
@@ -117,7 +117,7 @@ class PlacementScenario(Scenario):
         if text == UNTRAINED:
             task = self.plan([self], Request()).task
             assert isinstance(task, PlacementTask)
-            return task.network(first_weights(task, (1,), generator(Purpose.SEARCH)))
+            return task.network(self.untrained())
         return parse_policy(text)
 
     def run(self, policy: Policy | None, seed: int) -> Outcome:

@@ -32,24 +32,29 @@ from podberth_sim.traces.m3 import find_m3, read_m3
 from podberth_sim.workloads.clusters import Cluster
 from podberth_sim.workloads.draws import log_uniform
 from podberth_sim.workloads.lists import TICK_SECONDS
-from podberth_sim.workloads.production import production_cluster
+from podberth_sim.workloads.production import batch_cluster, production_cluster
 from podberth_sim.workloads.timelines import DAY, HOUR, days, roll_outs, use_series
 from podberth_sim.workloads.traced import WEEK, Arrivals, Run, Trace
 
 SCALERS = {scaler.name.lower().replace("_", "-"): scaler for scaler in Scaler}
+_POLICIES = ("kube-default", "most-allocated", "square-root", "untrained", "podberth")
 CHECK_SECONDS = 60.0
 TRACED_NODES = 100
 MAX_DAYS = 366
+BATCH_SHARE = 0.25  # of generated clusters, which run mostly Jobs
 # The reward is in percent of the bill. These are the prices of the other things that an operator minds.
 WAITING_PRICE = 25.0  # for 1% of pod time spent waiting
 EVICTION_PRICE = 0.4  # for each eviction in 100 pod-days
-GPU_SHARE = 0.15  # Busy GPU nodes would drown the others' signal if they counted by their real cost.
+GPU_SHARE = 0.35  # Busy GPU nodes would drown the others' signal if they counted by their real cost.
 UNSEEN_HEAT = 0.15  # An operator who gives no usage cannot expect the scheduler to keep much room for it.
 
 
 class _Priced(PlacementScenario):
     q_learning = None
     bills: ClassVar[tuple[Total, Total]]  # what is paid for, and the GPU nodes' part of it
+    heat_share: ClassVar[
+        float
+    ]  # of the hot price; much heat here comes from requests that no placement mends
 
     def cluster(self, rng: np.random.Generator, *, training: bool) -> Cluster:
         nodes = self.options.machines or round(
@@ -78,9 +83,11 @@ class _Priced(PlacementScenario):
         cost = math.log(
             (paid - for_gpus + GPU_SHARE * for_gpus) / (np.sum(first) - (1 - GPU_SHARE) * gpus_first)
         )
-        heat = percent(total, Total.NEARLY_HOT_PODS, Total.JUDGED_PODS) * 0.5
-        heat += percent(total, Total.OVERLOAD, Total.JUDGED_PODS) * 2
-        heat *= objective.hot_price * (1 if episode.usage_until >= episode.end else UNSEEN_HEAT)
+        heat = percent(total, Total.NEARLY_HOT_PODS, Total.JUDGED_PODS)
+        heat += percent(total, Total.OVERLOAD, Total.JUDGED_PODS) * 4
+        heat *= (
+            self.heat_share * objective.hot_price * (1 if episode.usage_until >= episode.end else UNSEEN_HEAT)
+        )
         # A few clusters are hot or full whatever is done, and must not outweigh all the others.
         harm = heat + WAITING_PRICE * percent(total, Total.WAITING_PODS, Total.WORK_PODS)
         return float(-100 * cost - 30 * math.log1p(harm / 30) - EVICTION_PRICE * _evictions(world))
@@ -116,13 +123,12 @@ class Bill(_Priced):
     name = "bill"
     takes = frozenset({"trace", "nodes", "prices", "machines", "no_prices", "no_usage"})
     policies = tuple(
-        f"{placement}+{scaler}"
-        for scaler in ("cluster-autoscaler", "empty")
-        for placement in ("kube-default", "most-allocated", "square-root", "podberth")
+        f"{placement}+{scaler}" for scaler in ("cluster-autoscaler", "empty") for placement in _POLICIES
     )
     seeds = 20
-    training_share = 3.0
+    training_share = 6.0
     bills = Total.PRICE, Total.GPU_PRICE
+    heat_share = 0.12
 
     def __init__(self, options: PlacementOptions, *, training: bool = False) -> None:
         super().__init__(options)
@@ -163,6 +169,7 @@ class Bill(_Priced):
             run = self.trace.draw(rng)
         else:
             cluster = self.cluster(rng, training=training)
+            cluster = batch_cluster(rng, cluster) if rng.random() < BATCH_SHARE else cluster
             series = use_series(rng, cluster.services, round(end / TICK_SECONDS), steady=False)
             run = Run(cluster, days(rng, cluster.services, end, pace), end, series[:, ::stride].copy())
         episode = priced_episode(
@@ -202,10 +209,11 @@ class RollOut(_Priced):
 
     name = "roll-out"
     takes = frozenset({"machines", "no_prices", "no_usage"})
-    policies = ("kube-default", "most-allocated", "square-root", "podberth")
+    policies = _POLICIES
     seeds = 50
     training_share = 6.0
     bills = Total.IN_USE_PRICE, Total.IN_USE_GPU_PRICE
+    heat_share = 0.3
 
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
         return self.episode_of(rng, self.cluster(rng, training=training), training=training)

@@ -31,7 +31,7 @@ from podberth_sim.traces.lists import OWN, pods_of
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.workloads.draws import arrivals_and_lifetimes
 from podberth_sim.workloads.lists import GIB, TICK_SECONDS, Machine, NodeList, PodList, TimedWorkload, Usage
-from podberth_sim.workloads.usage import churn_workload, service_workload
+from podberth_sim.workloads.usage import churn_workload, service_workload, understated_workload
 
 NODES, NODE_CPU, NODE_MEMORY = 60, 16_000, 64 * GIB
 TICKS, UNSCORED_TICKS = 600, 100
@@ -72,6 +72,7 @@ class UsageScenario(PlacementScenario):
     seeds = 20
     training_share = 4.0
     training_nodes = 24
+    understated_share = 0.2  # of generated training episodes
     q_learning = DqnSettings(kept_episodes=96, updates=100, first_rate=1e-2, last_rate=1e-3)
 
     def __init__(self, options: PlacementOptions, *, training: bool = False) -> None:
@@ -98,6 +99,8 @@ class UsageScenario(PlacementScenario):
 
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
         count = self.options.machines or (self.training_nodes if training and self.pods is None else None)
+        if training and not self.options.trace and rng.random() < self.understated_share:
+            return timed_episode(*understated_workload(rng, count or NODES))
         # Most real pods are replicas, so some training episodes spread them.
         spread = self.options.spread or (training and rng.random() < 0.2)
         episode = timed_episode(*self._workload(rng, count, TRAINING_TICKS if training else TICKS))
@@ -202,6 +205,7 @@ class Churn(UsageScenario):
     policies = ("kube-default", "most-allocated", "best-fit", "fgd", "ceiling:60", "podberth")
     training_share = 1.5
     training_nodes = 40
+    understated_share = 0.0
 
     def _generate(self, rng: np.random.Generator, count: int) -> TimedWorkload:
         return churn_workload(rng, count)

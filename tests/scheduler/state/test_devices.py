@@ -1,0 +1,63 @@
+"""Which DRA devices and requests count as whole GPUs."""
+
+import msgspec
+
+from podberth_scheduler.kube import resources
+from podberth_scheduler.state.view import ClusterView
+from podberth_sim.controlplane import GPU
+from tests.scheduler.rig import decoded, node, pod
+
+DRIVER = "gpu.nvidia.com"
+
+
+def view_with(*items):
+    view = ClusterView()
+    view.put_node(decoded(node("a")))
+    for resource, name, fields in items:
+        item = {"metadata": {"name": name, "uid": name}, **fields}
+        view.devices.stores[resource].put(msgspec.convert(item, resource.kind))
+    return view
+
+
+def slice_of(name, *types, generation=1, driver=DRIVER):
+    devices = [{"name": f"{name}-{n}", "attributes": {"type": {"string": t}}} for n, t in enumerate(types)]
+    spec = {
+        "driver": driver,
+        "nodeName": "a",
+        "pool": {"name": "a", "generation": generation},
+        "devices": devices,
+    }
+    return resources.RESOURCE_SLICES, name, {"spec": spec}
+
+
+def claim_on(name, device, **more):
+    results = [{"driver": DRIVER, "pool": "a", "device": device, **more}]
+    return resources.CLAIMS, name, {"status": {"allocation": {"devices": {"results": results}}}}
+
+
+def test_partitions_old_generations_and_other_drivers_are_no_gpus():
+    view = view_with(
+        slice_of("old", "gpu", "gpu", "gpu"),
+        slice_of("new", "gpu", "mig", "gpu", generation=2),
+        slice_of("nic", "gpu", driver="net.example.com"),
+    )
+    assert view.nodes["a"].allocatable[GPU] == 2000
+
+
+def test_a_device_is_taken_once_and_not_by_a_monitor():
+    claims = claim_on("x", "s-0"), claim_on("y", "s-0"), claim_on("monitor", "s-1", adminAccess=True)
+    view = view_with(slice_of("s", "gpu", "gpu"), *claims)
+    taken = []
+    for name in "xy":
+        taken.append(view.devices.on("a").taken)
+        view.devices.stores[resources.CLAIMS].drop(name)
+    assert (taken, view.claimed) == ([{GPU: 1000}] * 2, {})
+
+
+def test_an_extended_resource_that_stands_for_a_class_asks_for_its_gpus():
+    view = view_with(
+        (resources.DEVICE_CLASSES, DRIVER, {"spec": {"extendedResourceName": "example.com/card"}})
+    )
+    for name in ("example.com/card", f"deviceclass.resource.kubernetes.io/{DRIVER}"):
+        asked = view.requests(decoded(pod("p", extended={name: 2})))
+        assert (asked[GPU], name in asked) == (2000, False)

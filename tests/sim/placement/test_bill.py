@@ -1,0 +1,184 @@
+"""The `bill` and `roll-out` scenarios, and the models of autoscalers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from podberth_model.errors import InputError
+from podberth_sim.catalogue import open_scenarios
+from podberth_sim.placement.bound import lowest_cost
+from podberth_sim.placement.episode import Scaler
+from podberth_sim.placement.policies import parse_policy
+from podberth_sim.placement.priced import priced_episode
+from podberth_sim.placement.scenarios.bill import SCALERS
+from podberth_sim.placement.world import Total
+from podberth_sim.seeds import Purpose, generator
+from podberth_sim.workloads.clusters import Cluster, Controller, Pool, Rule, Service
+from podberth_sim.workloads.lists import GIB
+from podberth_sim.workloads.timelines import HOUR, Timeline
+
+
+def pool(count, cores=8, price=1.0, *, most=None, **more):
+    size = {"cpu": 1000 * cores, "memory": 4 * cores * GIB}
+    return Pool(instance_type="", price=price, count=count, most=most or count, **size, **more)
+
+
+def service(replicas, cores, pools=(0,), **more):
+    return Service(replicas=replicas, cpu=1000 * cores, memory=cores * GIB, pools=pools, **more)
+
+
+def episode_of(pools, services, first_nodes, scaler, *, minutes=60, change=lambda _: None):
+    change(timeline := Timeline(services))
+    episode = priced_episode(
+        Cluster(pools=tuple(pools), services=tuple(services)),
+        timeline,
+        series=None,
+        polls=np.zeros(0),
+        checks=60.0 * np.arange(1, minutes + 1),
+        scored_from=0,
+        grows=True,
+        first_nodes=np.array(first_nodes),
+    )
+    return replace(episode, scaler=scaler)
+
+
+def played(*arguments, **options):
+    return parse_policy("most-allocated").play(episode_of(*arguments, **options))
+
+
+def end_of(*arguments, **options):
+    """The hourly price at the end, and the evictions."""
+    clock = played(*arguments, **options).clock[0]
+    return pytest.approx(clock["rate"][Total.PRICE]), clock["displaced"]
+
+
+def test_an_empty_node_goes_after_ten_minutes():
+    cluster = [pool(2)], [service(1, 1)], [0], Scaler.EMPTY
+    assert [end_of(*cluster, minutes=minutes)[0] for minutes in (9, 13)] == [2, 1]
+
+
+def test_a_pod_that_fits_nowhere_waits_three_minutes_for_the_cheapest_node_that_takes_it():
+    pools = [pool(1), pool(0, 4, 0.1, most=1), pool(0, 16, 2, most=1), pool(0, 8, 0.7, most=1)]
+    world = played(
+        pools, [service(1, 6, (0, 1, 2, 3))], [0], Scaler.EMPTY, change=lambda times: times.scale(0, 600, 2)
+    )
+    assert world.clock["rate"][0, Total.PRICE] == pytest.approx(1.7)
+    assert world.total[Total.WAITING_PODS] == 180
+
+
+def test_a_pool_does_not_pass_its_maximum():
+    world = played([pool(1, most=2)], [service(1, 6)], [0], Scaler.EMPTY, change=lambda t: t.scale(0, 60, 5))
+    assert world.clock["rate"][0, [Total.PRESENT, Total.WAITING_PODS]].tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("scaler", "cores", "drains"),
+    [
+        (Scaler.EMPTY, (1, 1), False),
+        (Scaler.CLUSTER_AUTOSCALER, (4, 3), True),
+        (Scaler.CLUSTER_AUTOSCALER, (4, 4), False),  # Neither is under half.
+        (Scaler.KARPENTER, (4, 4), True),
+        (Scaler.KARPENTER, (5, 4), False),
+        (Scaler.DESCHEDULER, (4, 1), True),
+        (Scaler.DESCHEDULER, (4, 2), False),  # Neither is under a fifth.
+        (Scaler.DESCHEDULER, (1, 1), False),  # Both are.
+    ],
+)
+def test_each_scaler_drains_by_its_own_threshold(scaler, cores, drains):
+    assert end_of([pool(2)], [service(1, each) for each in cores], [0, 1], scaler) == (2 - drains, drains)
+
+
+@pytest.mark.parametrize("scaler", Scaler)
+def test_no_scaler_evicts_a_pod_that_may_not_move(scaler):
+    services = [service(1, 4, movable=False), service(1, 1, movable=False)]
+    assert end_of([pool(2)], services, [0, 1], scaler) == (2, 0)
+
+
+@pytest.mark.parametrize("scaler", [Scaler.CLUSTER_AUTOSCALER, Scaler.KARPENTER])
+def test_a_node_stays_if_anti_affinity_leaves_its_pods_no_other(scaler):
+    assert end_of([pool(2)], [service(2, 1, apart=Rule.REQUIRED)], [0, 1], scaler) == (2, 0)
+
+
+@pytest.mark.parametrize(("spot", "end"), [(False, (0.3, 1)), (True, (1, 0))])
+def test_karpenter_replaces_a_node_by_a_cheaper_one_but_not_spot_by_spot(spot, end):
+    pools = [pool(1, spot=spot), pool(0, 4, 0.3, most=1, spot=True)]
+    assert end_of(pools, [service(1, 2, (0, 1))], [0], Scaler.KARPENTER) == end
+
+
+def test_balanced_karpenter_leaves_many_pods_alone_for_a_small_saving():
+    cluster = [pool(1), pool(0, price=0.9, most=1)], [service(7, 1, (0, 1))], [0] * 7
+    assert end_of(*cluster, Scaler.KARPENTER) == (0.9, 7)
+    assert end_of(*cluster, Scaler.KARPENTER_BALANCED) == (1, 0)
+
+
+def test_a_budget_makes_a_drain_take_one_pod_at_a_time():
+    def evicted(budget):
+        services = [service(1, 4), service(3, 1, budget=budget)]
+        return end_of([pool(2)], services, [0, 1, 1, 1], Scaler.CLUSTER_AUTOSCALER, minutes=13)[1]
+
+    assert 0 < evicted(1) < evicted(0) == 3
+
+
+def test_the_bound_fills_the_cheapest_room_first():
+    pools = [pool(1, price=0.2), pool(4)]
+    episode = episode_of(pools, [service(3, 4, (0, 1))], [1, 2, 3], Scaler.EMPTY)
+    assert lowest_cost(episode) == pytest.approx(0.2 + 0.5)
+
+
+@pytest.mark.parametrize("replicas", [1, 2, 4, 7, 40])
+def test_a_roll_out_replaces_every_pod_within_the_default_surge(replicas):
+    timeline = Timeline([service(replicas, 1)])
+    timeline.roll(0, HOUR)
+    arrival, end = np.array([timeline.arrival, timeline.end])
+    running = [np.count_nonzero((arrival <= time) & (time < end)) for time in arrival]
+    assert replicas - replicas // 4 <= min(running) <= max(running) == replicas + np.ceil(replicas / 4)
+    assert (np.isinf(end) == (arrival > 0)).all()
+    assert np.count_nonzero(arrival) == replicas
+
+
+@pytest.mark.parametrize("scaler", SCALERS)
+def test_on_a_generated_cluster_no_node_is_overfilled_and_no_bill_is_under_the_bound(scaler):
+    (bill,) = open_scenarios(["bill"], machines=12)
+    episode = replace(bill.episode(generator(Purpose.VALIDATION, 1)), scaler=SCALERS[scaler])
+    world = parse_policy("podberth").play(episode)
+    nodes = world.state.nodes
+    there = nodes["pod_slots"] > 0
+    assert (nodes["cpu_requested"] <= nodes["cpu"])[there].all()
+    assert not nodes["work_pods"][~there].any()
+    assert bill.outcome(episode, world).metrics["cost_over_bound"] > 1
+
+
+def test_hidden_prices_and_usage_still_judge_the_run():
+    shown, hidden = (
+        open_scenarios(["bill"], machines=12, no_prices=flag, no_usage=flag)[0] for flag in (False, True)
+    )
+    results = {
+        policy: [each.run(each.policy(policy), 0).metrics for each in (shown, hidden)]
+        for policy in ("most-allocated+cluster-autoscaler", "podberth+cluster-autoscaler")
+    }
+    assert [first == second for first, second in results.values()] == [True, False]
+
+
+def test_an_unknown_scaler_is_refused():
+    with pytest.raises(InputError, match="karpenter-balanced"):
+        open_scenarios(["bill"])[0].policy("podberth+autopilot")
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_after_roll_outs_the_shipped_model_is_cheaper_than_most_allocated(hidden):
+    (scenario,) = open_scenarios(["roll-out"], no_prices=hidden, no_usage=hidden)
+    ours, theirs = (
+        np.log([scenario.run(scenario.policy(name), seed).metrics["hourly_cost"] for seed in range(30)])
+        for name in ("podberth", "most-allocated")
+    )
+    assert np.exp(np.mean(ours - theirs)) < 0.97
+
+
+def test_jobs_are_not_spread():
+    def nodes_in_use(controller):
+        change = lambda times: times.scale(0, 60, 4)  # noqa: E731
+        world = played([pool(4)], [service(1, 0.5, controller=controller)], [0], None, change=change)
+        return np.count_nonzero(world.state.nodes["work_pods"])
+
+    assert (nodes_in_use(Controller.JOB), nodes_in_use(Controller.DEPLOYMENT)) == (1, 4)
