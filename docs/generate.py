@@ -18,6 +18,7 @@ from podberth_scheduler.extender.metrics import ExtenderMetrics
 from podberth_scheduler.extender.settings import Settings
 from podberth_scheduler.extender.sync import CacheSync
 from podberth_scheduler.queue.metrics import QueueMetrics
+from podberth_scheduler.repack.metrics import RepackMetrics
 from podberth_scheduler.runtime.controller import ControllerRuntime
 from podberth_scheduler.runtime.runtime import Runtime
 from podberth_scheduler.runtime.settings import ControllerSettings
@@ -94,10 +95,12 @@ def metrics_page():
     CacheSync(Runtime(extender), None, Cache(extender, Ledger(), DecisionLog(0)), Settings())
     shared = [(name.replace("_queue", "_NAME"), meaning) for name, meaning in metric_rows(queue)]
     QueueMetrics(queue)
+    RepackMetrics(repack := controller_metrics("repack"))
     DispatchMetrics(dispatch, ["member"])
     sections = {
         "The extender": list(metric_rows(extender)),
-        "Both controllers, where NAME is `queue` or `dispatch`": shared,
+        "Every controller, where NAME is `repack`, `queue` or `dispatch`": shared,
+        "The repacker": list(metric_rows(repack))[len(shared) :],
         "The queue": list(metric_rows(queue))[len(shared) :],
         "The dispatcher": list(metric_rows(dispatch))[len(shared) :],
     }

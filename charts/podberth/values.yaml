@@ -95,6 +95,30 @@ recorder:
     limits:
       memory: 1Gi
 
+# Moves running pods to cheaper nodes. See docs/repack.md.
+repack:
+  enabled: false
+  # false is a dry run, whose role can only read. true also sets percentageOfNodesToScore to 100.
+  apply: false
+  # The price of a move, as the time of a typical node. A longer one evicts less and saves less.
+  patience: 30m
+  # Evict only at these times, in UTC, such as "Mon-Fri 22:00-06:00". Default: at any time.
+  window: ""
+  # The most moves at once.
+  maxMoves: 20
+  # Also move a workload's only pod.
+  moveSingleReplicas: false
+  # Also move the pods of running Jobs.
+  moveJobs: false
+  replicas: 1
+  extraArgs: []
+  resources:
+    requests:
+      cpu: 100m
+      memory: 640Mi
+    limits:
+      memory: 2Gi
+
 # The job queue. While it is off, a Job that was created suspended for it stays suspended.
 queue:
   enabled: false

@@ -24,11 +24,13 @@ def main() -> None:
     from podberth_model.placement.features import PLACEMENT
     from podberth_model.placement.placer import Placer
     from podberth_scheduler.extender.warming import warm_up
+    from podberth_scheduler.repack import warming as repacker
 
     with event.install_recorder("numba:compile") as compilations:
         Placer(load_model("pack", PLACEMENT)).warm_up()
         Placer(None).warm_up()
         warm_up()
+        repacker.warm_up(Placer(None))
     if "--check" in sys.argv and compilations.buffer:
         sys.exit("numba did not use the kernels that were compiled into the image")
 

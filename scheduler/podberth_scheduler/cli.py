@@ -14,6 +14,7 @@ from podberth_scheduler.extender.scheduler_config import scheduler_config
 from podberth_scheduler.extender.settings import Settings
 from podberth_scheduler.queue import command as queue
 from podberth_scheduler.recorder.command import record
+from podberth_scheduler.repack import command as repack
 
 app = typer.Typer(
     help="A Kubernetes scheduler extender that places pods with a small learned value network.",
@@ -35,6 +36,7 @@ def serve(**flags: Any) -> None:
 app.command()(scheduler_config)
 app.command()(explain)
 app.command(context_settings={"auto_envvar_prefix": "PODBERTH_RECORD"})(record)
+app.add_typer(repack.app, name="repack", context_settings={"auto_envvar_prefix": "PODBERTH_REPACK"})
 app.add_typer(queue.app, name="queue", context_settings={"auto_envvar_prefix": "PODBERTH_QUEUE"})
 app.add_typer(dispatch.app, name="dispatch", context_settings={"auto_envvar_prefix": "PODBERTH_DISPATCH"})
 

@@ -5,6 +5,7 @@ import yaml
 
 from tests.chart.rendering import CHART, CHECKOUT, one, prometheus_program, render, run, scenario
 
+EVERY_ALERT = scenario("monitoring"), "--set=repack.enabled=true"
 TESTS = CHART / "alerts/tests.yaml"
 
 
@@ -14,13 +15,13 @@ def rules(*flags):
 
 
 def test_promtool_sees_each_alert_stay_quiet_and_fire(tmp_path):
-    spec = one(render(scenario("monitoring")), "PrometheusRule")["spec"]
+    spec = one(render(*EVERY_ALERT), "PrometheusRule")["spec"]
     (tmp_path / "rules.yaml").write_text(yaml.safe_dump(spec))
     assert "SUCCESS" in run(prometheus_program("promtool"), "test", "rules", shutil.copy(TESTS, tmp_path))
 
 
 def test_each_alert_has_a_quiet_case_a_firing_case_and_a_runbook_entry():
-    names = set(rules(scenario("monitoring")))
+    names = set(rules(*EVERY_ALERT))
     cases = [case for test in yaml.safe_load(TESTS.read_text())["tests"] for case in test["alert_rule_test"]]
     assert {case["alertname"] for case in cases if "exp_alerts" in case} == names
     assert {case["alertname"] for case in cases if "exp_alerts" not in case} == names
@@ -30,6 +31,7 @@ def test_each_alert_has_a_quiet_case_a_firing_case_and_a_runbook_entry():
 
 def test_no_alert_watches_a_container_that_does_not_run():
     everything = set(rules(scenario("monitoring")))
+    assert set(rules(*EVERY_ALERT)) - everything == {"PodberthRepackStopped"}
     assert set(rules(scenario("off"))) == {"PodberthNoLeader"}
     assert set(rules(scenario("extender-only"))) == everything - {"PodberthNoLeader"}
 

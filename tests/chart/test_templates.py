@@ -19,6 +19,7 @@ VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
         ("default", "podberth", ""),
         ("shadow", "podberth", "--mode=shadow"),
         ("off", "podberth", "--mode=off"),
+        ("repack", "podberth", "--percentage-of-nodes=100"),
         (
             "customised",
             "packer",
@@ -169,3 +170,29 @@ def test_a_price_file_reaches_the_extender_whole_and_a_new_one_replaces_the_pods
         assert one(items, "ConfigMap", "podberth-prices")["data"] == {"prices.csv": path.read_text()}
         templates.append(one(items, "Deployment")["spec"]["template"])
     assert templates[0] != templates[1]
+
+
+def test_the_role_of_a_repackers_dry_run_can_only_read():
+    items = render("--set=repack.enabled=true")
+    rules = [
+        rule for kind in ("ClusterRole", "Role") for rule in one(items, kind, "podberth-repack")["rules"]
+    ]
+    assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
+    assert "--apply" not in containers(one(items, "Deployment", "podberth-repack"))["repack"]["args"]
+
+
+def test_the_repacker_has_the_extenders_model_and_may_reach_it():
+    values = "--set=repack.enabled=true,model.volume.hostPath.path=/models,model.path=current"
+    items = render(scenario("monitoring"), values)
+    repacker = one(items, "Deployment", "podberth-repack")
+    assert "--model=/etc/podberth/model/current" in containers(repacker)["repack"]["args"]
+    assert repacker["spec"]["template"]["spec"]["volumes"] == [
+        {"name": "model", "hostPath": {"path": "/models"}}
+    ]
+    assert {"podSelector": repacker["spec"]["selector"]} in one(items, "NetworkPolicy")["spec"]["ingress"][0][
+        "from"
+    ]
+
+
+def test_the_values_of_a_chart_with_no_repacker_still_render():
+    assert render("--set=repack=null") == render()

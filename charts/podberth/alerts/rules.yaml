@@ -59,3 +59,10 @@
   labels: {severity: info}
   annotations:
     summary: More than a quarter of the pods go to another node than Podberth chose.
+
+- alert: PodberthRepackStopped
+  expr: max(podberth_repack_paused{SCOPE, reason=~"backoff|extender"} and on (pod) podberth_repack_leader{SCOPE} == 1) == 1
+  for: 10m
+  labels: {severity: warning}
+  annotations:
+    summary: The repacker has stopped, because a replacement did not become Ready or the extender does not steer.

@@ -121,3 +121,18 @@ tests:
           - exp_labels: {severity: info, job: podberth, namespace: podberth}
             exp_annotations:
               summary: More than a quarter of the pods go to another node than Podberth chose.
+
+  - name: a dry run and a closed window are fine, and a repacker that has backed off is not
+    interval: 1m
+    input_series:
+      - {series: 'podberth_repack_leader{job="podberth-repack", namespace="podberth", pod="a"}', values: 1x40}
+      - {series: 'podberth_repack_paused{job="podberth-repack", namespace="podberth", pod="a", reason="window"}', values: 1x40}
+      - {series: 'podberth_repack_paused{job="podberth-repack", namespace="podberth", pod="a", reason="backoff"}', values: 0x20 1x19}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: PodberthRepackStopped}
+      - eval_time: 35m
+        alertname: PodberthRepackStopped
+        exp_alerts:
+          - exp_labels: {severity: warning, job: podberth-repack, namespace: podberth}
+            exp_annotations:
+              summary: The repacker has stopped, because a replacement did not become Ready or the extender does not steer.

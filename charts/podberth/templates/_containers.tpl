@@ -40,7 +40,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 args:
   - serve
   - --mode={{ include "podberth.mode" . }}
-  - {{ printf "--model=%s" ($mounted | empty | ternary .Values.model.name (printf "/etc/podberth/model/%s" .Values.model.path | clean)) | quote }}
+  - {{ include "podberth.modelFlag" . }}
   - {{ printf "--host=%s" ($alone | ternary .Values.extenderOnly.listenAddress "127.0.0.1") | quote }}
   - --port=8888
   - --metrics-host=$(POD_IP)

@@ -41,6 +41,16 @@ labels:
 {{- if or .Values.extenderOnly.enabled (ne (include "podberth.mode" .) "off") }}yes{{ end -}}
 {{- end -}}
 
+{{/* An upgrade with --reuse-values from a chart with no repacker leaves these values out. */}}
+{{- define "podberth.hasRepacker" -}}
+{{- if and (.Values.repack | default dict).enabled (include "podberth.hasExtender" .) }}yes{{ end -}}
+{{- end -}}
+
+{{- define "podberth.modelFlag" -}}
+{{- $mounted := or .Values.model.configMap .Values.model.volume -}}
+{{- printf "--model=%s" ($mounted | empty | ternary .Values.model.name (printf "/etc/podberth/model/%s" .Values.model.path | clean)) | quote -}}
+{{- end -}}
+
 {{- define "podberth.serviceAccountName" -}}
 {{- if .Values.serviceAccount.create -}}
 {{- .Values.serviceAccount.name | default (include "podberth.fullname" .) -}}

@@ -9,7 +9,9 @@ leaderElection:
   leaderElect: true
   resourceName: {{ .Values.schedulerName | quote }}
   resourceNamespace: {{ .Release.Namespace | quote }}
-{{- with int .Values.scheduler.percentageOfNodesToScore }}
+{{- /* A replacement can only be steered to a node that kube-scheduler offers. */}}
+{{- $steers := and (include "podberth.hasRepacker" .) (.Values.repack | default dict).apply }}
+{{- with $steers | empty | ternary (int .Values.scheduler.percentageOfNodesToScore) 100 }}
 percentageOfNodesToScore: {{ . }}
 {{- end }}
 profiles:

@@ -22,6 +22,11 @@ spec:
             matchLabels:
               app.kubernetes.io/instance: {{ $.Release.Name | quote }}
               app.kubernetes.io/component: test
+        {{- if include "podberth.hasRepacker" $ }}
+        - podSelector:
+            matchLabels:
+              {{- include "podberth.controllerLabels" (list $ "repack") | nindent 14 }}
+        {{- end }}
       {{- end }}
     {{- if .Values.extenderOnly.enabled }}
     - ports:

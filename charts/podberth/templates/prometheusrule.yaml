@@ -1,11 +1,13 @@
 {{- if .Values.alerts.enabled }}
-{{- $job := include "podberth.fullname" . }}
-{{- $scope := printf "job=%q, namespace=%q" $job .Release.Namespace }}
 {{- $rules := list }}
 {{- $unknown := .Values.alerts.disabled }}
 {{- range .Files.Get "alerts/rules.yaml" | fromYamlArray }}
 {{- $unknown = without $unknown .alert }}
-{{- $applies := include (eq .alert "PodberthNoLeader" | ternary "podberth.hasScheduler" "podberth.hasExtender") $ }}
+{{- $repack := hasPrefix "PodberthRepack" .alert }}
+{{- $job := print (include "podberth.fullname" $) ($repack | ternary "-repack" "") }}
+{{- $scope := printf "job=%q, namespace=%q" $job $.Release.Namespace }}
+{{- $watched := $repack | ternary "Repacker" (eq .alert "PodberthNoLeader" | ternary "Scheduler" "Extender") }}
+{{- $applies := include (print "podberth.has" $watched) $ }}
 {{- if and $applies (not (has .alert $.Values.alerts.disabled)) }}
 {{- $_ := set . "expr" (replace "SCOPE" $scope .expr) }}
 {{- $_ := merge .labels (dict "job" $job "namespace" $.Release.Namespace) }}

@@ -1,11 +1,6 @@
 {{- if .Values.queue.enabled }}
-{{- $name := printf "%s-queue" (include "podberth.fullname" .) -}}
-# An account of its own, so that the extender's stays unable to change Jobs and pods.
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "podberth.metadata" (list . "-queue") | nindent 2 }}
-automountServiceAccountToken: false
+{{- $name := printf "%s-queue" (include "podberth.fullname" .) }}
+{{ include "podberth.controllerAccount" (list . "queue") }}
 {{- if .Values.rbac.create }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -37,20 +32,5 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
-{{- range $kind := list "ClusterRole" "Role" }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata:
-  name: {{ $name }}
-  {{- if eq $kind "Role" }}
-  namespace: {{ $.Release.Namespace | quote }}
-  {{- end }}
-  labels:
-    {{- include "podberth.labels" $ | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
-{{- end }}
 {{- end }}
 {{- end }}

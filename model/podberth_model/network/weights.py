@@ -43,11 +43,11 @@ class Weights:
         )
 
     def rearranged(self, own: Sequence[str], wanted: Sequence[str]) -> "Weights":
-        """Return the same network for the inputs `wanted`, which include its `own`. It ignores the others."""
-        tensors = self.tensors()
+        """Return the network for the inputs `wanted`. It ignores new ones, and reads lost ones as 0."""
+        tensors, kept = self.tensors(), [feature for feature in own if feature in wanted]
         for name in ("linear.weight", "mlp.0.weight"):
             wide = np.zeros((len(tensors[name]), len(wanted)), np.float32)
-            wide[:, [wanted.index(feature) for feature in own]] = tensors[name]
+            wide[:, [*map(wanted.index, kept)]] = tensors[name][:, [*map(own.index, kept)]]
             tensors[name] = wide
         return Weights.from_tensors(len(wanted), self.hidden, tensors)
 

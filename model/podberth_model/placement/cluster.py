@@ -337,6 +337,17 @@ class Cluster:
         self._write(_ASKING, pod, self._owners.get(pod.owner) or _NOBODY)
         return _ASKING
 
+    def copy(self, waiting: Sequence[Pod]) -> tuple[State, Ints]:
+        """Return a copy of the state with a row added for each waiting pod, and those rows."""
+        first = len(self.state.pods)
+        pods = new_pods(first + len(waiting))
+        pods[:first] = self.state.pods
+        for row, pod in enumerate(waiting, first):
+            pods[row] = self.state.pods[self.asking(pod)]
+            pods["node"][row] = NOWHERE
+        state = State._make(table.copy() for table in self.state)
+        return state._replace(pods=pods), np.arange(first, len(pods), dtype=np.int32)
+
     def rows(self, names: Sequence[str] | Mapping[str, Any]) -> Ints:
         """Return each node's row, or -1 for an unknown node."""
         return np.fromiter(map(self._present.get, names, repeat(NOWHERE)), np.int32, len(names))

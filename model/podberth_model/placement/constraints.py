@@ -15,6 +15,7 @@ from podberth_model.placement.node import NOWHERE
 # The first three are as in `recording.records.Demand`. SHUN is preferred anti-affinity.
 APART, EVEN, SPREAD, SHUN = range(4)
 HOST_KEY = 0
+SPREAD_WEIGHT, AFFINITY_WEIGHT = 2, 2  # as in the stock scheduler
 _NO_DOMAIN = 0
 
 
@@ -94,6 +95,13 @@ def enter(constraints: Constraints, row: int, node: int) -> None:
     for group in groups.values[groups.start[profile] : groups.start[profile + 1]]:
         members.values[members.start[group] + constraints.placed[group]] = row
         constraints.placed[group] += 1
+
+
+@kernel
+def enter_all(constraints: Constraints, nodes: Ints) -> None:
+    for row, node in enumerate(nodes):
+        if node != NOWHERE:
+            enter(constraints, row, node)
 
 
 @kernel
@@ -201,3 +209,14 @@ def add_affinity_scores(
                 least, most = min(least, counts[domains[node]]), max(most, counts[domains[node]])
             for place, node in enumerate(offered):
                 totals[place] += weight * (100 * (most - counts[domains[node]]) // max(most - least, 1))
+
+
+@allocating_kernel
+def add_preferences(constraints: Constraints, row: int, offered: Ints, allowance: int, totals: Longs) -> bool:
+    """Add the weighted scores of the pod's soft rules to each offered node's total. Return if it has any."""
+    if not len(offered) or not count_rules(constraints.rules, constraints.profile[row])[1]:
+        return False
+    for place, score in enumerate(spread_scores(constraints, row, offered, allowance)):
+        totals[place] += SPREAD_WEIGHT * score
+    add_affinity_scores(constraints, row, offered, AFFINITY_WEIGHT, totals)
+    return True

@@ -60,12 +60,16 @@ class Placer:
 
     def rank_sorted(self, cluster: Cluster, pod: Pod, offered: Ints) -> Ranking:
         """`rank` for known rows in rising order."""
-        if len(offered) > len(self._work.nodes):
-            self._work = new_workspace(2 * len(offered), self._work.size, self.features, slots=1)
-        work, row = self._work, cluster.asking(pod)
+        work, row = self.workspace(len(offered)), cluster.asking(pod)
         count, winner, by_network = decide(cluster.state, row, offered, work, self)
         ranked = _sort(work.gains[:count], winner, work.nodes, work.features)
         return Ranking(*ranked, None if by_network else self._failure)
+
+    def workspace(self, offered: int) -> Workspace:
+        """Return one with room for this many offered nodes."""
+        if offered > len(self._work.nodes):
+            self._work = new_workspace(2 * offered, self._work.size, self.features, slots=1)
+        return self._work
 
     def warm_up(self) -> None:
         """Compile and run everything once on a scratch cluster, so that no request waits for it."""

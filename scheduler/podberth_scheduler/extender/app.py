@@ -6,12 +6,15 @@ from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
 from podberth_scheduler.extender import protocol
+from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.extender.decisions import DecisionLog
 from podberth_scheduler.extender.explain.report import explanation
 from podberth_scheduler.extender.handler import Sync
 from podberth_scheduler.extender.metrics import VERBS, ExtenderMetrics
 from podberth_scheduler.extender.protocol import BadRequest
+from podberth_scheduler.extender.settings import Mode, Settings
 from podberth_scheduler.extender.webhooks import Webhooks
+from podberth_scheduler.kube.planned import MOVES_PATH, ExtenderStatus
 from podberth_scheduler.runtime.http import status_app
 
 
@@ -41,6 +44,18 @@ def extender_app(
     for verb in VERBS:
         app.add_route(f"/{verb}", webhook, methods=["POST"])
     return app
+
+
+def add_moves_route(app: FastAPI, *, cache: Cache, sync: Sync, settings: Settings) -> None:
+    """The repacker asks here before it evicts."""
+
+    @app.get(MOVES_PATH)
+    def moves() -> Response:
+        with cache.lock:
+            evicted = cache.steering.evicted()
+        active = settings.mode is Mode.ACTIVE and sync.synced
+        status = ExtenderStatus(active, settings.namespace_selector, cache.schedulers, evicted)
+        return Response(msgspec.json.encode(status), media_type="application/json")
 
 
 async def _read_body(request: Request) -> bytearray:

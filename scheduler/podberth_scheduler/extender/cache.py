@@ -25,14 +25,17 @@ from podberth_scheduler.extender.metrics import Agreement, ExtenderMetrics
 from podberth_scheduler.extender.names import NameTable
 from podberth_scheduler.extender.preferences import Preferences
 from podberth_scheduler.extender.refusals import Refusals
+from podberth_scheduler.extender.steering import Steering
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.kube.objects import Pod
+from podberth_scheduler.runtime.settings import is_name
 from podberth_scheduler.state.measured import MeasuredView
 from podberth_scheduler.state.node_index import NodeIndex
 from podberth_scheduler.state.pod_index import PodFacts, PodIndex
 from podberth_scheduler.state.shapes import pod_shape
 from podberth_scheduler.state.view import BoundPod
 
+_MAX_SCHEDULERS = 32
 _MAX_WAITING = 100_000  # Pods remembered as having counted towards demand already.
 
 
@@ -47,10 +50,17 @@ class Cache(MeasuredView):
         super().__init__(prices)
         self.refusals = Refusals(self.lock, self.cluster)
         self.ledger, self.decisions, self.names = ledger, decisions, NameTable()
+        self.steering = Steering()
+        self.schedulers: tuple[str, ...] = ()  # The names of those that call the webhooks.
         self._metrics = metrics
         self._waiting: OrderedDict[str, None] = OrderedDict()
         self._node_index, self._pod_index = NodeIndex(), PodIndex()
         self.preferences = Preferences(self._node_index, self._pod_index, self.services, self.namespaces)
+
+    def note_scheduler(self, name: str) -> None:
+        """It needs no lock."""
+        if name not in self.schedulers and len(self.schedulers) < _MAX_SCHEDULERS and is_name(name):
+            self.schedulers += (name,)
 
     def shape(self, pod: Pod) -> cluster.Pod:
         return pod_shape(pod, self.devices.requests(pod), self.cards)
@@ -123,6 +133,7 @@ class Cache(MeasuredView):
 
     def node_changed(self, name: str, old: NodeInfo | None, new: NodeInfo | None) -> None:
         earlier = self.cluster.row(name)
+        self.steering.node_changed(name, old.expects if old else None, new.expects if new else None)
         super().node_changed(name, old, new)
         row = self.cluster.row(name)
         self._pod_index.move_node(name, row)

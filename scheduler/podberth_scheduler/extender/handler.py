@@ -71,11 +71,12 @@ class Extender:
             return None
         acts = self._acts_on(call.pod)
         # With one node left, kube-scheduler makes no second call.
-        if call.count > 1 and not (acts and self._settings.decide_in_filter):
+        if call.count > 1 and not (acts and (self._settings.decide_in_filter or self._steered(call.pod))):
             return None
         attempt = self._attempt(call, acts=acts, filtering=True)
-        attempt.last_call |= attempt.ranking is not None
-        return attempt.decision.choice if attempt.ranking else None
+        chosen = attempt.ranking is not None or attempt.decision.outcome is Outcome.PLANNED
+        attempt.last_call |= chosen
+        return attempt.decision.choice if chosen else None
 
     def prioritize(self, call: Call) -> list[tuple[str, int]]:
         """Scores for the shortlist. No scores at all is the neutral answer."""
@@ -101,6 +102,9 @@ class Extender:
             if attempt.locked:
                 self._cache.lock.release()
 
+    def _steered(self, pod: Pod) -> bool:
+        return self._cache.steering.concerns(pod)
+
     def _acts_on(self, pod: Pod) -> bool:
         if self._settings.mode is not Mode.ACTIVE or pod.opted_out:
             return False
@@ -116,6 +120,7 @@ class Extender:
         decision = Decision(
             meta.namespace, meta.name, meta.uid, time.time(), call.count, not acts, self.placer
         )
+        self._cache.note_scheduler(pod.spec.scheduler_name)
         attempt = self._unsettled = _Attempt(
             pod, decision, not filtering or call.count == 1, time.perf_counter()
         )
@@ -144,9 +149,14 @@ class Extender:
         cache.expire()
         cache.forget(decision.uid)  # On a retry, the pod must not be in its own way.
         alone = filtering and call.count == 1
+        steered = filtering and not decision.shadow and self._steered(pod)
+        if steered and (target := cache.steering.claim(pod, call.names())):
+            # The plan has weighed the pod's preferences already.
+            decision.shape, decision.outcome, decision.choice = cache.shape(pod), Outcome.PLANNED, target
+            return None
         allowance = 0
         if filtering and not alone:
-            if not self._sync.knows_preferences:
+            if not (self._sync.knows_preferences and self._settings.decide_in_filter):
                 return None  # A node dropped here would be lost to every preference.
             # Scoring would part replicas that may share a node, so those are decided here all the same.
             if cache.preferences.at_stake(pod) and not (allowance := cache.preferences.host_allowance(pod)):

@@ -10,6 +10,7 @@ class Outcome(StrEnum):
     HEURISTIC = "heuristic"
     NEUTRAL = "neutral"
     ONLY_NODE = "only_node"
+    PLANNED = "planned"
     OPTED_OUT = "opted_out"
     OFF = "off"
 

@@ -2,16 +2,19 @@
 
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 import yaml
 from typer import Option
 
-from podberth_model.errors import InputError
 from podberth_scheduler.extender.settings import ClientCert, Key, Mode, ModeFlag, ServerCa, TlsFiles
-from podberth_scheduler.runtime.settings import LeaderElect, LeaseName, check_name
+from podberth_scheduler.runtime.settings import (
+    SCHEDULER_NAME,
+    LeaderElect,
+    LeaseName,
+    check_name,
+    checked_url,
+)
 
-SCHEDULER_NAME = "podberth"
 EXTENDER_WEIGHT = 2
 HTTP_TIMEOUT = "250ms"
 # Five times the defaults, so that what the user prefers outweighs what Podberth prefers.
@@ -93,15 +96,3 @@ def _given(**fields: Any) -> dict[str, Any]:
 
 def _path(path: Path | None) -> str | None:
     return None if path is None else str(path.absolute())
-
-
-def checked_url(url: str, *, flag: str) -> str:
-    # kube-scheduler would accept a mistyped URL, and then ignore the extender that it cannot reach.
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or any(character.isspace() or character in "?#" for character in url):
-        raise InputError(f"{flag}: {url!r} is not a URL such as http://127.0.0.1:8888")
-    return url.rstrip("/")

@@ -8,7 +8,7 @@ from functools import partial
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.price_list import PriceList
-from podberth_scheduler.extender.app import extender_app
+from podberth_scheduler.extender.app import add_moves_route, extender_app
 from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.extender.decisions import DecisionLog
 from podberth_scheduler.extender.handler import Extender
@@ -44,6 +44,7 @@ def serve(settings: Settings) -> None:
         extender = Extender(cache=cache, sync=sync, placer=models.load(), metrics=metrics, settings=settings)
         webhooks = Webhooks(extender, metrics)
         app = extender_app(webhooks=webhooks, decisions=cache.decisions, sync=sync, metrics=metrics)
+        add_moves_route(app, cache=cache, sync=sync, settings=settings)
         tls = certificates.context if certificates else None
         listeners.open(
             app, settings.host, settings.port, tls=tls, protocol=partial(Shortcut, webhooks.answer)
@@ -61,6 +62,7 @@ def serve(settings: Settings) -> None:
     with runtime.running() as listeners:
         if settings.metrics_port is not None:
             app = status_app(metrics, ready=lambda: sync.synced)
+            add_moves_route(app, cache=cache, sync=sync, settings=settings)
             listeners.open(app, settings.metrics_host or settings.host, settings.metrics_port)
         runtime.spawn("start-up", partial(start, listeners))  # So that a signal need not wait for it.
         runtime.stop.wait()

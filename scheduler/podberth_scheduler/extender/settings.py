@@ -15,6 +15,9 @@ from podberth_scheduler.runtime.settings import (
     USAGE_MAX_AGE,
     Kubeconfig,
     MetricsPort,
+    ModelFlag,
+    Prices,
+    SpotAsOnDemand,
     check_address,
     check_seconds,
 )
@@ -82,12 +85,9 @@ class Settings:
         str | None, Option(help="Address of --metrics-port. Default: --host.", callback=check_address)
     ] = None
     metrics_port: MetricsPort = None
-    model: Annotated[str | None, Option(help="A shipped model's name, or a folder. Default: pack.")] = None
-    prices: Annotated[
-        Path | None,
-        Option(help="A CSV of instance_type, hourly_price and, optionally, capacity_type and region."),
-    ] = None
-    spot_as_on_demand: Annotated[bool, Option(help="Price spot nodes as on-demand ones.")] = False
+    model: ModelFlag = None
+    prices: Prices = None
+    spot_as_on_demand: SpotAsOnDemand = False
     mode: ModeFlag = Mode.ACTIVE
     decide_in_filter: Annotated[bool, Option(help="Skip scoring for pods with no soft preference.")] = True
     usage_interval: Annotated[float, _seconds("between polls of metrics.k8s.io")] = USAGE_INTERVAL

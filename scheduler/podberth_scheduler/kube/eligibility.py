@@ -18,12 +18,14 @@ class NodeInfo(NamedTuple):
     taints: tuple[Taint, ...]  # A cordon counts as one.
     allocatable: Amounts
     hourly_price: str | None = None  # Its annotation.
+    expects: str | None = None  # The repacker's annotation.
 
     @classmethod
     def of(cls, node: Node) -> Self:
         meta, taints = node.metadata, (node.spec.taints or ()) + (_CORDON,) * bool(node.spec.unschedulable)
         room = amounts(node.status.allocatable)
-        return cls(meta.uid, meta.name, meta.labels or {}, taints, room, node.annotations.hourly_price)
+        notes = node.annotations
+        return cls(meta.uid, meta.name, meta.labels or {}, taints, room, notes.hourly_price, notes.expects)
 
 
 class Eligibility(NamedTuple):

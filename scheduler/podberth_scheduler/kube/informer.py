@@ -4,12 +4,15 @@ import logging
 import random
 import threading
 import time
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 from prometheus_client import Counter
 
-from podberth_scheduler.kube.api import Api, ApiError, Query, pages
+from podberth_model.errors import InputError
+from podberth_scheduler.kube.api import Api, ApiError, Query, listed, pages
 from podberth_scheduler.kube.objects import DECODE_ERRORS, Object, Struct
 from podberth_scheduler.kube.quantities import QuantityError
 from podberth_scheduler.kube.resources import Resource
@@ -57,6 +60,17 @@ class _Status(Struct, frozen=True):
 
 _EVENT = msgspec.json.Decoder(_Event)
 _IDENTIFIED = msgspec.json.Decoder(_Identified)
+
+
+def fill_once(api: Api, stores: Mapping[Resource[Any], Store[Any]], subject: str) -> None:
+    """Fill the stores for a command that looks once and ends."""
+    try:
+        for resource, store in stores.items():
+            for item in listed(api, resource):
+                with suppress(*UNREADABLE):
+                    store.put(item)
+    except ApiError as error:
+        raise InputError(f"cannot read {subject}: {error.cause}") from error
 
 
 class Informer(Generic[T]):

@@ -20,6 +20,9 @@ Time = Annotated[datetime, msgspec.Meta(tz=True)]
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 DURATION, QUEUE_RECORD = "podberth.io/duration", "podberth.io/queue-record"
 DISPATCH_RECORD, MEMBER_SELECTOR = "podberth.io/dispatch", "podberth.io/member-selector"
+EXPECTS, COST_MARK = "podberth.io/expects", "podberth.io/deletion-cost"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+_AUTOSCALER = "cluster-autoscaler.kubernetes.io"
 
 # What decoding untrusted bytes can raise. The last is for nesting past the interpreter's recursion limit.
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -43,6 +46,13 @@ class Annotations(Struct, frozen=True):
     queue_record: str | None = field(default=None, name=QUEUE_RECORD)
     dispatch_record: str | None = field(default=None, name=DISPATCH_RECORD)
     member_selector: str | None = field(default=None, name=MEMBER_SELECTOR)
+    expects: str | None = field(default=None, name=EXPECTS)
+    deletion_cost: str | None = field(default=None, name=DELETION_COST)
+    cost_mark: str | None = field(default=None, name=COST_MARK)
+    do_not_disrupt: str | None = field(default=None, name="karpenter.sh/do-not-disrupt")
+    safe_to_evict: str | None = field(default=None, name=f"{_AUTOSCALER}/safe-to-evict")
+    safe_volumes: str | None = field(default=None, name=f"{_AUTOSCALER}/safe-to-evict-local-volumes")
+    scale_down_disabled: str | None = field(default=None, name=f"{_AUTOSCALER}/scale-down-disabled")
 
 
 class Metadata(Struct, frozen=True):
@@ -174,11 +184,25 @@ class ContainerStatus(Struct, frozen=True):
 class Condition(Struct, frozen=True):
     type: str = ""
     reason: str = ""
+    status: str = ""
+
+
+class EmptyDir(Struct, frozen=True):
+    medium: str = ""
 
 
 class Volume(Struct, frozen=True):
     persistent_volume_claim: Struct | None = None
     ephemeral: Struct | None = None
+    name: str = ""
+    host_path: Struct | None = None
+    empty_dir: EmptyDir | None = None
+    # Disks that are attached without a claim.
+    aws_elastic_block_store: Struct | None = None
+    azure_disk: Struct | None = None
+    gce_persistent_disk: Struct | None = None
+    iscsi: Struct | None = None
+    rbd: Struct | None = None
 
 
 class Gate(Struct, frozen=True):
@@ -206,6 +230,7 @@ class PodSpec(Struct, frozen=True):
     priority: int | None = None
     priority_class_name: str | None = None
     preemption_policy: str | None = None
+    scheduler_name: str = ""
 
 
 class RequestMapping(Struct, frozen=True):
@@ -241,6 +266,10 @@ class Pod(Object, frozen=True):
         return self.status.phase in ("Succeeded", "Failed")
 
     @property
+    def ready(self) -> bool:
+        return any(c.type == "Ready" and c.status == "True" for c in self.status.conditions or ())
+
+    @property
     def controller(self) -> Owner | None:
         return next((owner for owner in self.metadata.owner_references or () if owner.controller), None)
 
@@ -272,6 +301,21 @@ class ServiceSpec(Struct, frozen=True):
 
 class Service(Object, frozen=True):
     spec: ServiceSpec = ServiceSpec()
+
+
+class BudgetSpec(Struct, frozen=True):
+    selector: LabelSelector | None = None
+
+
+class BudgetStatus(Struct, frozen=True):
+    disruptions_allowed: int = 0
+
+
+class Budget(Object, frozen=True):
+    """A PodDisruptionBudget."""
+
+    spec: BudgetSpec = BudgetSpec()
+    status: BudgetStatus = BudgetStatus()
 
 
 class PriorityClass(Object, frozen=True):

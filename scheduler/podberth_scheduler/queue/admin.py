@@ -2,14 +2,12 @@
 
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from podberth_model.errors import InputError
 from podberth_scheduler.kube.admission import Admission
-from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError, ApiServer, listed
-from podberth_scheduler.kube.informer import UNREADABLE
+from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError, ApiServer
+from podberth_scheduler.kube.informer import fill_once
 from podberth_scheduler.queue import writes
 from podberth_scheduler.queue.entries import entries_of, room_for
 from podberth_scheduler.queue.marks import gated
@@ -23,13 +21,7 @@ _ATTEMPTS = 5
 
 def _look(api: ApiServer) -> Snapshot:
     view = QueueView(threading.Event())
-    try:
-        for resource, store in view.stores.items():
-            for item in listed(api, resource):
-                with suppress(*UNREADABLE):
-                    store.put(item)
-    except ApiError as error:
-        raise InputError(f"cannot read the queue: {error.cause}") from error
+    fill_once(api, view.stores, "the queue")
     return view.snapshot()
 
 

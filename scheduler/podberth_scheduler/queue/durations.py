@@ -1,6 +1,5 @@
 """How long a job should run: by its hint, else by the finished Jobs of its group."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from statistics import geometric_mean
@@ -8,19 +7,10 @@ from statistics import geometric_mean
 from podberth_scheduler.kube.jobs import Job
 from podberth_scheduler.kube.objects import Pod
 from podberth_scheduler.queue.marks import GROUP, record_of
-from podberth_scheduler.runtime.durations import parse_duration
+from podberth_scheduler.runtime.durations import seconds_of
 
 Estimate = dict[str, float]  # seconds by card; "" stands for every other card
-LONGEST = 3650 * 86_400
 MAX_HINT_LENGTH = 1000
-
-
-def seconds_of(text: str) -> float:
-    """Read `90`, `45m` or `1h30m`, or raise ValueError."""
-    bare = re.fullmatch(r"[0-9.]+", text.strip())
-    if 0 < (seconds := parse_duration(f"{text}s" if bare else text)) <= LONGEST:
-        return seconds
-    raise ValueError(f"{text[:40]!r} is not a duration such as 90s, 45m or 1h30m, above 0 and up to 3650d")
 
 
 def read_hint(text: str) -> Estimate:

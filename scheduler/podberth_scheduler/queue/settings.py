@@ -3,13 +3,11 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 from typer import Option
 
-from podberth_model.errors import InputError
-from podberth_scheduler.queue.durations import seconds_of
-from podberth_scheduler.runtime.settings import ControllerSettings, LeaseName
+from podberth_scheduler.runtime.settings import ControllerSettings, LeaseName, duration_option, flag_seconds
 
 
 class Limits(NamedTuple):
@@ -20,28 +18,21 @@ class Limits(NamedTuple):
     placement_timeout: float
 
 
-def _duration(meaning: str) -> Any:
-    return Option(help=meaning, metavar="DURATION")
-
-
 @dataclass(frozen=True, kw_only=True)
 class Settings(ControllerSettings):
     lease_name: LeaseName = "podberth-queue"
     model: Annotated[Path | None, Option(help="A gpu-queue model folder. Default: the shipped one.")] = None
-    ageing: Annotated[str, _duration("A job that has waited this long goes first.")] = "24h"
-    deadline: Annotated[str, _duration("Release any job after this wait; or never.")] = "72h"
-    placement_timeout: Annotated[str, _duration("Suspend a Job that is not wholly placed by then.")] = "5m"
+    ageing: Annotated[str, duration_option("A job that has waited this long goes first.")] = "24h"
+    deadline: Annotated[str, duration_option("Release any job after this wait; or never.")] = "72h"
+    placement_timeout: Annotated[str, duration_option("Suspend a Job that is not wholly placed by then.")] = (
+        "5m"
+    )
 
     def limits(self) -> Limits:
         return Limits(
-            _seconds("--ageing", self.ageing),
-            math.inf if self.deadline.strip().lower() == "never" else _seconds("--deadline", self.deadline),
-            _seconds("--placement-timeout", self.placement_timeout),
+            flag_seconds("--ageing", self.ageing),
+            math.inf
+            if self.deadline.strip().lower() == "never"
+            else flag_seconds("--deadline", self.deadline),
+            flag_seconds("--placement-timeout", self.placement_timeout),
         )
-
-
-def _seconds(flag: str, text: str) -> float:
-    try:
-        return seconds_of(text)
-    except ValueError as error:
-        raise InputError(f"{flag}: {error}") from error

@@ -18,9 +18,9 @@ from podberth_scheduler.kube.requests import amounts, pod_requests
 from podberth_scheduler.kube.selectors import SelectorIndex
 from podberth_scheduler.kube.store import Store
 from podberth_scheduler.kube.usage import Sample
-from podberth_scheduler.recorder.constraints import PodRule, pod_rules, unmodelled
 from podberth_scheduler.recorder.names import Names
 from podberth_scheduler.state.pod_index import PodFacts, PodIndex, Term
+from podberth_scheduler.state.rules import PodRule, pod_rules, unmodelled
 from podberth_scheduler.state.shapes import card_of, pod_shape, pod_slots, resources_of
 from podberth_scheduler.state.view import ClusterView
 

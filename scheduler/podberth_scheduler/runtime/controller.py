@@ -43,11 +43,17 @@ class ControllerRuntime(Runtime):
         return not self.stop.is_set() and (self._elector is None or self._elector.leading)
 
     def run(
-        self, step: Callable[[], None], *, interval: float = 1.0, elected: Callable[[], None] = lambda: None
+        self,
+        step: Callable[[], None],
+        *,
+        interval: float = 1.0,
+        elected: Callable[[], None] = lambda: None,
+        ending: Callable[[], None] = lambda: None,
     ) -> None:
         """Call `step` after each change and every `interval` seconds, while the informers are synced.
 
-        `elected` is called before the first step of each term as leader.
+        `elected` is called before the first step of each term as leader, and `ending` when a leader is
+        asked to stop, before it gives up the Lease.
         """
         settings = self._settings
         with ExitStack() as afterwards, self.running() as listeners:
@@ -59,6 +65,8 @@ class ControllerRuntime(Runtime):
                 afterwards.callback(elector.release)
                 afterwards.callback(self.repeat("lease", elector.step, every=elector.interval).join)
             self._loop(step, interval, elected)
+            if self._elector is None or self._elector.leading:
+                ending()
 
     def end(self) -> None:
         super().end()

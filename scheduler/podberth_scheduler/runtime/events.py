@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 REPEAT_SECONDS = 1800.0  # The API server drops an Event after an hour, so a lasting cause is said again.
 _REMEMBERED = 20_000
 _MAX_MESSAGE = 1024
-_VERSIONS = {"Job": "batch/v1", "Pod": "v1"}
+_VERSIONS = {"Job": "batch/v1", "Pod": "v1", "Node": "v1"}
 
 
 class Events:
@@ -43,11 +43,14 @@ class Events:
             self._said[identity] = time.monotonic() + REPEAT_SECONDS
             if len(self._said) > _REMEMBERED:
                 self._said.popitem(last=False)
-        place = {"namespace": about.namespace}
+        namespace = about.namespace or "default"  # Where a Node's Events go.
         now = timestamp()
         event = {
-            "metadata": place | {"name": f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}"},
-            "involvedObject": place
+            "metadata": {
+                "namespace": namespace,
+                "name": f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}",
+            },
+            "involvedObject": {"namespace": about.namespace}
             | {"apiVersion": _VERSIONS[kind], "kind": kind, "name": about.name, "uid": about.uid},
             "type": "Warning" if warning else "Normal",
             "reason": reason,
@@ -58,7 +61,7 @@ class Events:
             "count": 1,
         }
         try:
-            self._writer.create(f"/api/v1/namespaces/{about.namespace}/events", event)
+            self._writer.create(f"/api/v1/namespaces/{namespace}/events", event)
         except ApiError as error:
             log.warning("cannot record %s on %s/%s: %s", reason, about.namespace, about.name, error)
             with self._lock:

@@ -4,10 +4,15 @@ import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from typer import BadParameter, Option
 
+from podberth_model.errors import InputError
+from podberth_scheduler.runtime.durations import seconds_of
+
+SCHEDULER_NAME = "podberth"
 USAGE_INTERVAL, USAGE_MAX_AGE = 15.0, 180.0  # seconds
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
@@ -34,8 +39,37 @@ def check_seconds(value: float) -> float:
     return value
 
 
+def checked_url(url: str, *, flag: str) -> str:
+    # kube-scheduler would accept a mistyped URL, and then ignore the extender that it cannot reach.
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or any(character.isspace() or character in "?#" for character in url):
+        raise InputError(f"{flag}: {url!r} is not a URL such as http://127.0.0.1:8888")
+    return url.rstrip("/")
+
+
+def duration_option(meaning: str) -> Any:
+    return Option(help=meaning, metavar="DURATION")
+
+
+def flag_seconds(flag: str, text: str, *, or_zero: bool = False) -> float:
+    try:
+        return 0.0 if or_zero and re.fullmatch(r"\s*0+[wdhms]?\s*", text.lower()) else seconds_of(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from error
+
+
 KUBECONFIG_HELP = "The cluster. Default: $KUBECONFIG, the pod's service account, then ~/.kube/config."
 Kubeconfig = Annotated[Path | None, Option(help=KUBECONFIG_HELP)]
+Prices = Annotated[
+    Path | None,
+    Option(help="A CSV of instance_type, hourly_price and, optionally, capacity_type and region."),
+]
+SpotAsOnDemand = Annotated[bool, Option(help="Price spot nodes as on-demand ones.")]
+ModelFlag = Annotated[str | None, Option(help="A shipped model's name, or a folder. Default: pack.")]
 LeaderElect = Annotated[bool, Option(help="Whether replicas elect a leader.")]
 LeaseName = Annotated[str, Option(help="The leader's Lease.", callback=check_name)]
 MetricsPort = Annotated[

@@ -1,5 +1,7 @@
 """Namespaces' labels and Services' selectors, which affinity terms and default spreading depend on."""
 
+from copy import deepcopy
+
 from podberth_scheduler.kube.objects import Labels, Object, Service
 from podberth_scheduler.kube.selectors import Selector, SelectorIndex, equal_to
 
@@ -45,6 +47,9 @@ class Services:
             self._by_namespace[namespace].remove(uid, selector)
             if not self._by_namespace[namespace]:
                 del self._by_namespace[namespace]
+
+    def copy(self) -> "Services":
+        return deepcopy(self, {id(selector): selector for _, selector in self.by_uid.values()})
 
     def selector_for(self, namespace: str, labels: Labels) -> Selector:
         """The selectors of all Services that select a pod with these labels, joined. Empty if none does."""

@@ -122,7 +122,7 @@ def _bills(
             results = run_roll_outs(
                 cluster, model=model, console=errors, recording=recording if simulate else None
             )
-            _print(out, results, report.bill(results.outcomes))
+            _print(out, results, report.bill(results.outcomes, results.repacked))
             runs.append(results)
             if simulate:
                 with errors.status("Simulating the same cluster"):

@@ -21,7 +21,7 @@ from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.algorithms import new_trainer
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.run import CHECKPOINT, Budget, run_training
-from podberth_sim.training.task import Request, first_weights
+from podberth_sim.training.task import Request, first_weights, renewed_weights
 
 DEFAULT_SCENARIOS = ["roll-out", "bill", "gpu-fill", "usage", "churn"]
 DEFAULT_MINUTES = 3.0
@@ -99,7 +99,11 @@ def train(
     plan = opened[0].plan(opened, request)
     source = start_from or plan.start_from or ""
     current = load_model(source, plan.schema) if source else None
-    if current and not set(current.manifest.features) <= set(plan.features or plan.schema.names):
+    if (
+        current
+        and not plan.renews
+        and not set(current.manifest.features) <= set(plan.features or plan.schema.names)
+    ):
         plan = opened[0].plan(opened, replace(request, features=current.manifest.features))
     features = plan.features or plan.schema.names
     algorithm = algorithm or next(iter(plan.methods))
@@ -116,11 +120,12 @@ def train(
         raise InputError(f"--hidden: more than the limit of {MAX_LAYERS} layers")
     if plan.judge and locate(source).resolve() == out.resolve():
         raise InputError(f"--out {out}: holds the current model, which is needed to roll back")
-    start = (
-        current.weights_for(features)
-        if current
-        else first_weights(plan.task, tuple(hidden or method.hidden), generator(Purpose.SEARCH, seed))
-    )
+    if current is None:
+        start = first_weights(plan.task, tuple(hidden or method.hidden), generator(Purpose.SEARCH, seed))
+    else:
+        start = (
+            renewed_weights(plan.task, current, features) if plan.renews else current.weights_for(features)
+        )
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:

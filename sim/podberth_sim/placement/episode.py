@@ -14,6 +14,7 @@ from podberth_model.compiled import Floats, Ints, Singles, Table, new_table
 from podberth_model.placement.constraints import Lists, Profiles
 from podberth_model.placement.node import ANY_CARD, CARD, EXTENDED, NOWHERE, Node, PodRow
 from podberth_model.placement.state import new_nodes, new_pods, open_nodes
+from podberth_model.repack.moves import PATIENCE
 from podberth_sim.workloads.lists import POD_SLOTS, TICK_SECONDS, NodeList, PodList, Usage
 
 # What becomes of a pod that fits nowhere.
@@ -37,13 +38,18 @@ class Kind(IntEnum):
 
 
 class Scaler(IntEnum):
-    """What removes nodes. All add them alike. Each is a model of the tool that it is named for."""
+    """What removes nodes. All add them alike. Those named for other tools are models of them."""
 
     EMPTY = 1
     CLUSTER_AUTOSCALER = 2
     KARPENTER = 3
     KARPENTER_BALANCED = 4
     DESCHEDULER = 5
+    REPACK = 6  # Podberth's, which may move whatever the others may
+    REPACK_REPLICAS = 7  # the same, but it leaves Jobs and single replicas alone
+
+
+REPACKERS = Scaler.REPACK, Scaler.REPACK_REPLICAS
 
 
 class Event:
@@ -121,6 +127,7 @@ class Episode:
     node_prices: Floats | float = 0.0
     node_pools: Ints | None = None  # each node's row in `pools`, where that never changes
     scaler: Scaler | None = None
+    patience: float = PATIENCE  # the repacker's
     changes: Table[NodeChange] = field(default_factory=lambda: new_table(NodeChange, 0))
     pools: Lists = field(default_factory=lambda: Lists.of([[0]]))  # those that a changed node is in
     domains: Ints | None = None  # topology key, node

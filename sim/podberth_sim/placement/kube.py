@@ -2,18 +2,18 @@
 
 from podberth_model.compiled import Table, allocating_kernel, subkernel
 from podberth_model.placement.constraints import (
+    SPREAD_WEIGHT,
     Constraints,
-    add_affinity_scores,
-    count_rules,
+    add_preferences,
     permit,
-    spread_scores,
 )
 from podberth_model.placement.node import CARD, NOWHERE, Node, PodRow, assumed_requests, first_slot
 from podberth_model.placement.spreading import AFFORDABLE, near_best
 from podberth_sim.placement.world import NodeTotals, Offers, Total, World
 
-SPREAD_WEIGHT, AFFINITY_WEIGHT, TAINT_WEIGHT = 2, 2, 3
-# Podberth's scheduler configuration multiplies those by five, and kube-scheduler an extender's weight by ten.
+TAINT_WEIGHT = 3
+# Podberth's scheduler configuration multiplies the preference plugins' weights by five.
+# kube-scheduler multiplies an extender's weight by ten.
 PREFERENCE_FACTOR = 5
 EXTENDER_WEIGHT = 20
 
@@ -44,12 +44,7 @@ def _like(
     for place, node in enumerate(liked):
         totals[place] = -100 * TAINT_WEIGHT * nodes[node].discouraged
         at_stake |= nodes[node].discouraged
-    if found and count_rules(constraints.rules, constraints.profile[row])[1]:
-        at_stake = True
-        for place, score in enumerate(spread_scores(constraints, row, liked, allowance)):
-            totals[place] += SPREAD_WEIGHT * score
-        add_affinity_scores(constraints, row, liked, AFFINITY_WEIGHT, totals)
-    if at_stake:
+    if add_preferences(constraints, row, liked, allowance, totals) or at_stake:
         liked = near_best(liked, totals, SPREAD_WEIGHT * AFFORDABLE)
     for place, node in enumerate(liked):
         offers.liked[place] = node

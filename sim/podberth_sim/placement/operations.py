@@ -96,7 +96,8 @@ def set_pools(world: World, node: int, pools: int) -> None:
 def replica_to_delete(world: World, row: int) -> int:
     """Return the pod that this one's ReplicaSet would delete first.
 
-    That is one which waits, or else one of those most doubled up on a node, and of those about the newest.
+    That is one which waits, then one of a lower deletion cost, then one of those most doubled up on a node,
+    and of those about the newest.
     """
     state, constraints, clock = world.state, world.constraints, world.clock[0]
     profile, members = constraints.profile[row], constraints.members
@@ -108,6 +109,7 @@ def replica_to_delete(world: World, row: int) -> int:
     for member in members.values[members.start[group] : members.start[group] + constraints.placed[group]]:
         age = math.floor(math.log2(max(clock.time - world.lifecycles[member].arrival, 1e-3)))
         rank = 1000 * state.siblings[constraints.where[member]] - age + member * 0.618034 % 1
+        rank += 1e6 * (clock.steers_scale_in and world.nodes[constraints.where[member]].discouraged)
         if rank > highest:
             best, highest = member, rank
     count_siblings(state, state.pods[row].owner, -1)

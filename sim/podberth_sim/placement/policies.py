@@ -21,9 +21,10 @@ from podberth_sim.placement import learned
 from podberth_sim.placement.ablations import POD, AblatedNetwork, Ablation, schema_of
 from podberth_sim.placement.autoscalers.fleet import new_fleet
 from podberth_sim.placement.autoscalers.loops import run_scaled_baseline, run_scaled_network
+from podberth_sim.placement.autoscalers.repacker import new_repacker, run_repacked
 from podberth_sim.placement.baselines import BASELINES, FGD, run_baseline
 from podberth_sim.placement.engine import bind, next_pod
-from podberth_sim.placement.episode import Episode
+from podberth_sim.placement.episode import REPACKERS, Episode
 from podberth_sim.placement.fgd import new_fgd
 from podberth_sim.placement.payments import Pricing
 from podberth_sim.placement.world import EVERY_NODE, World, new_world
@@ -126,7 +127,11 @@ class Rollout:
 
     def finish(self, episode: Episode) -> None:
         """Play to the end with the episode's scaler, or if it has none to the end or a pause."""
-        if episode.scaler:
+        if episode.scaler in REPACKERS:
+            assert isinstance(self._network, learned.CompiledNetwork)
+            fleet, repacker = new_fleet(episode), new_repacker(episode, self.world)
+            run_repacked(self.world, fleet, repacker, self._network, self.work, self._scores, self.outputs)
+        elif episode.scaler:
             fleet = new_fleet(episode)
             run_scaled_network(self.world, fleet, self._network, self.work, self._scores, self.outputs)
         else:

@@ -93,6 +93,7 @@ class Clock:
     usage_until: float  # when the policy stops seeing it
     decides: bool  # False plays the recorded placements
     pauses: bool  # at each check
+    steers_scale_in: bool  # pods on discouraged nodes have a lower deletion cost
 
 
 class NodeTotals:

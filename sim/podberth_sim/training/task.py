@@ -114,8 +114,16 @@ class Plan:
     shortlist_size: int = 1
     notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
     start_from: str | None = None  # the model to go on from, unless the user names one
+    # Whether that model is brought to `features`: it loses the others, and new ones get their first weights.
+    renews: bool = False
     # Compares the trained weights with that model, given its name or folder and where they will be written.
     judge: Callable[[Model, str, Weights, Path, Executor], Verdict] | None = None
+
+
+def renewed_weights(task: Task, model: Model, features: Sequence[str]) -> Weights:
+    weights = model.weights.rearranged(model.manifest.features, features)
+    weights.tensors()["linear.weight"][0] += task.prior() * ~np.isin(features, model.manifest.features)
+    return weights
 
 
 def deal_families(task: Task, count: int, rng: np.random.Generator, but: Sequence[str] = ()) -> list[int]:

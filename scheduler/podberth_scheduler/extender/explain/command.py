@@ -10,9 +10,15 @@ from typer import Option
 from podberth_model.commands import plain_console
 from podberth_model.errors import InputError
 from podberth_scheduler.extender.explain.table import render
-from podberth_scheduler.extender.scheduler_config import SCHEDULER_NAME, checked_url
 from podberth_scheduler.extender.settings import ClientCert, Key, ServerCa, Settings, TlsFiles
-from podberth_scheduler.runtime.settings import Kubeconfig, LeaseName, check_name, is_name
+from podberth_scheduler.runtime.settings import (
+    SCHEDULER_NAME,
+    Kubeconfig,
+    LeaseName,
+    check_name,
+    checked_url,
+    is_name,
+)
 
 
 def explain(

@@ -14,6 +14,7 @@ _OUTCOMES = {
     "network": "the network chose",
     "heuristic": "the fallback heuristic chose",
     "neutral": "kube-scheduler chose",
+    "planned": "the repacker had planned its node",
     "only_node": "only one node was offered",
     "opted_out": "the pod opted out, so kube-scheduler chose",
     "off": "Podberth is off, so kube-scheduler chose",

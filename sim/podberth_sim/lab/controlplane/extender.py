@@ -26,12 +26,17 @@ class Extender:
 
 
 def start_server(
-    group: ProcessGroup, command: Sequence[str], *, env: Mapping[str, str], wait: bool = True
+    group: ProcessGroup,
+    command: Sequence[str],
+    *,
+    env: Mapping[str, str],
+    wait: bool = True,
+    flag: str = "--port",
 ) -> Extender:
-    """Runs a program that takes `--port` and answers /readyz."""
+    """Runs a program that takes its port from `flag`, and answers /readyz."""
     url = f"http://{LOOPBACK}:{(port := free_port())}"
     process = group.launch(
-        "podberth", [*command, f"--port={port}"], env=env, ready=lambda: answers(f"{url}/readyz")
+        "podberth", [*command, f"{flag}={port}"], env=env, ready=lambda: answers(f"{url}/readyz")
     )
     if wait:
         process.wait_ready()

@@ -40,9 +40,9 @@ class ControlPlane:
     apiserver: Process
     kubeconfig: Path  # An administrator's.
 
-    def __init__(self, *, admission_plugins: Sequence[str] = ()) -> None:
+    def __init__(self, *, admission_plugins: Sequence[str] = (), apiserver_flags: Sequence[str] = ()) -> None:
         """`admission_plugins` are enabled beside the default ones."""
-        self._plugins = admission_plugins
+        self._plugins, self._apiserver_flags = admission_plugins, apiserver_flags
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -87,6 +87,12 @@ class ControlPlane:
         return start_server(
             self._group, [*command, *flags], env={**self._environment(), **(env or {})}, wait=wait
         )
+
+    def start_repacker(self, extender: Extender, *flags: str, kubeconfig: Path | None = None) -> Extender:
+        """Runs `podberth repack` with further `flags`. The result has its metrics and its process."""
+        command = [*PODBERTH, "repack", f"--kubeconfig={kubeconfig or self.kubeconfig}", *flags]
+        command.append(f"--extender-url={extender.url}")
+        return start_server(self._group, command, env=self._environment(), flag="--metrics-port")
 
     def podberth_config(self, extender_url: str, *flags: str) -> Object:
         """What `podberth scheduler-config` prints."""
@@ -164,6 +170,7 @@ class ControlPlane:
             # Both wait for controllers that do not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             f"--enable-admission-plugins={','.join(self._plugins)}",
+            *self._apiserver_flags,
         ]
 
         def ready() -> bool:

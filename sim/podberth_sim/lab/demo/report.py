@@ -9,6 +9,7 @@ from rich.text import Text
 from podberth_model.commands import figure_table
 from podberth_sim.lab.demo.live import Decisions
 from podberth_sim.lab.demo.outcome import Outcomes, Scheduler
+from podberth_sim.lab.demo.repacking import Repacked
 
 
 def figures(outcomes: Outcomes) -> Table:
@@ -23,20 +24,22 @@ def figures(outcomes: Outcomes) -> Table:
     return figure_table(["Fewer is better", *outcomes], cells)
 
 
-def bill(outcomes: Outcomes) -> Table:
+def bill(outcomes: Outcomes, repacked: Repacked | None) -> Table:
     workload, free = outcomes[Scheduler.PODBERTH].workload, outcomes[Scheduler.MOST_ALLOCATED].hourly_cost
+    columns = {str(name): each for name, each in outcomes.items()}
+    columns |= {"Repacked": repacked.outcome} if repacked else {}
+    ends = columns.values()
     rows: dict[str, tuple[str, list[float]]] = {
-        "Hourly cost, without busy GPU nodes": (".2f", [each.hourly_cost for each in outcomes.values()]),
-        "As a share of MostAllocated's": (
-            ".2f",
-            [each.hourly_cost / (free or 1) for each in outcomes.values()],
-        ),
-        f"Nodes in use, of {len(workload.nodes)}": ("d", [each.nodes_in_use for each in outcomes.values()]),
-        "Hot nodes": ("d", [each.hot_nodes for each in outcomes.values()]),
-        "Pods left Pending": ("d", [len(each.pending) for each in outcomes.values()]),
+        "Hourly cost, CPU nodes": (".2f", [each.hourly_cost for each in ends]),
+        "Share of MostAllocated's": (".2f", [each.hourly_cost / (free or 1) for each in ends]),
+        f"Nodes in use, of {len(workload.nodes)}": ("d", [each.nodes_in_use for each in ends]),
+        "Hot nodes": ("d", [each.hot_nodes for each in ends]),
+        "Pods left Pending": ("d", [len(each.pending) for each in ends]),
     }
+    if repacked:
+        rows["Evictions"] = "d", [*(0 for _ in outcomes), repacked.evictions]
     cells = [[name, *_marked(values, form)] for name, (form, values) in rows.items()]
-    return figure_table(["Less is better", *outcomes], cells)
+    return figure_table(["Less is better", *columns], cells)
 
 
 def _marked(values: Sequence[float], form: str = "d") -> list[str | Text]:

@@ -17,6 +17,7 @@ from podberth_sim.lab.controlplane.plane import WORKLOAD_CONTROLLERS
 from podberth_sim.lab.demo.kubelets import Kubelets, amounts
 from podberth_sim.lab.demo.live import POLL_SECONDS, QPS, Decisions, count_decisions
 from podberth_sim.lab.demo.outcome import Outcome, Scheduler
+from podberth_sim.lab.demo.repacking import AT_ONCE, Repacked, finish_repacking
 from podberth_sim.lab.demo.workload import Node
 from podberth_sim.workloads.lists import NodeList
 from podberth_sim.workloads.timelines import SCALE_OUT
@@ -37,6 +38,10 @@ class Ordinary:
     def of_kind(self, kind: str) -> list[kube.Object]:
         return [item for item in self.manifests if item["kind"] == kind]
 
+    def flags(self, model: str) -> list[str]:
+        """Those that the extender and the repacker share."""
+        return [f"--model={model}"] + [f"--prices={self.prices}"] * bool(self.prices and self.shows_prices)
+
     def node_prices(self) -> dict[str, NodePrice]:
         prices, nodes = PriceList.read(self.prices), [item["metadata"] for item in self.of_kind("Node")]
         return {
@@ -51,11 +56,13 @@ class Started(NamedTuple):
     plane: kube.ControlPlane
     kubelets: Kubelets
     metrics: kube.MetricsStandIn | None
+    stock: kube.Process
 
 
 class RolledOut(NamedTuple):
     outcome: Outcome
     decisions: Decisions
+    repacked: Repacked | None = None
 
 
 @contextmanager
@@ -68,11 +75,11 @@ def started(cluster: Ordinary) -> Iterator[Started]:
             except (kube.ApiError, KeyError) as error:
                 raise InputError(f"{item['kind']} {item['metadata']['name']} is refused: {error}") from error
         metrics = plane.start_metrics() if cluster.shows_usage else None
-        kubelets = Kubelets(plane.api, _nodes(plane.api, cluster.node_prices()), metrics)
-        plane.start_scheduler(kube.stock_config(), qps=QPS)
-        plane.start_controllers((*WORKLOAD_CONTROLLERS, "persistentvolume-binder"), qps=QPS)
+        kubelets = Kubelets(plane.api, nodes_of(plane.api, cluster.node_prices()), metrics)
+        stock = plane.start_scheduler(kube.stock_config(), qps=QPS)
+        plane.start_controllers((*WORKLOAD_CONTROLLERS, "persistentvolume-binder", "disruption"), qps=QPS)
         kubelets.settle()
-        yield Started(plane, kubelets, metrics)
+        yield Started(plane, kubelets, metrics, stock)
 
 
 def roll(api: kube.Api, scheduler: str, revision: int) -> None:
@@ -82,9 +89,7 @@ def roll(api: kube.Api, scheduler: str, revision: int) -> None:
 
 
 def start_podberth(running: Started, cluster: Ordinary, model: str) -> tuple[kube.Extender, kube.Process]:
-    flags = [f"--model={model}", f"--usage-interval={POLL_SECONDS}"]
-    flags += [f"--prices={cluster.prices}"] * bool(cluster.prices and cluster.shows_prices)
-    extender = running.plane.start_extender(*flags)
+    extender = running.plane.start_extender(*cluster.flags(model), f"--usage-interval={POLL_SECONDS}")
     return extender, running.plane.start_scheduler(running.plane.podberth_config(extender.url), qps=QPS)
 
 
@@ -95,10 +100,11 @@ def roll_out(
     model: str,
     on_step: Callable[[], None],
     recording: Path | None = None,
+    repacks: bool = False,
 ) -> RolledOut:
-    """`recording` gets the cluster as the stock scheduler left it."""
+    """`recording` gets the cluster as the stock scheduler left it. `repacks` adds a last step."""
     with started(cluster) as running:
-        (plane, kubelets, metrics), podberth, name = running, None, "default-scheduler"
+        (plane, kubelets, metrics, _), podberth, name = running, None, "default-scheduler"
         api = plane.api
         if recording:
             plane.podberth("record", f"--out={recording}", "--for=2s")
@@ -118,7 +124,13 @@ def roll_out(
             kubelets.settle()
             on_step()
         decisions = count_decisions(podberth[0], podberth[1].log()) if podberth else Decisions()
-        return RolledOut(kubelets.outcome, decisions)
+        outcome, repacked = kubelets.outcome, None
+        if podberth and repacks:
+            repacked = finish_repacking(
+                plane.start_repacker(podberth[0], *AT_ONCE, *cluster.flags(model)), kubelets
+            )
+            on_step()
+        return RolledOut(outcome, decisions, repacked)
 
 
 def _deployments(api: kube.Api) -> list[kube.Object]:
@@ -126,7 +138,7 @@ def _deployments(api: kube.Api) -> list[kube.Object]:
     return [item | kind for item in api.get("/apis/apps/v1/deployments")["items"]]
 
 
-def _nodes(api: kube.Api, prices: dict[str, NodePrice]) -> list[Node]:
+def nodes_of(api: kube.Api, prices: dict[str, NodePrice]) -> list[Node]:
     items = api.get("/api/v1/nodes")["items"]
     known = [prices[item["metadata"]["name"]] for item in items]
     cores, memory, gpus = np.array([amounts(item["status"].get("allocatable", {})) for item in items]).T

@@ -11,6 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 from podberth_sim.lab.demo.live import Decisions, run_live
 from podberth_sim.lab.demo.outcome import Outcome, Outcomes, Scheduler
 from podberth_sim.lab.demo.picture import picture
+from podberth_sim.lab.demo.repacking import Repacked
 from podberth_sim.lab.demo.roll_out import STEPS, Ordinary, RolledOut, roll_out
 from podberth_sim.lab.demo.workload import Workload
 
@@ -21,6 +22,7 @@ LINES_BESIDE_THE_NODES = 9
 class Results:
     outcomes: Outcomes
     decisions: Decisions
+    repacked: Repacked | None = None
 
 
 def run_schedulers(workload: Workload, *, model: str, console: Console) -> Results:
@@ -53,12 +55,20 @@ def run_roll_outs(cluster: Ordinary, *, model: str, console: Console, recording:
     def run(scheduler: Scheduler) -> RolledOut:
         if not console.is_terminal:
             console.print(f"Rolling out every Deployment through {scheduler}")
-        task = progress.add_task(f"Roll-outs through {scheduler}", total=len(STEPS))
+        task = progress.add_task(
+            f"Roll-outs through {scheduler}", total=len(STEPS) + (scheduler is Scheduler.PODBERTH)
+        )
         folder = recording / scheduler if recording else None
         return roll_out(
-            cluster, scheduler, model=model, on_step=partial(progress.advance, task), recording=folder
+            cluster,
+            scheduler,
+            model=model,
+            on_step=partial(progress.advance, task),
+            recording=folder,
+            repacks=True,
         )
 
     with Live(progress, console=console, transient=True):
         runs = {scheduler: run(scheduler) for scheduler in Scheduler}
-    return Results({name: each.outcome for name, each in runs.items()}, runs[Scheduler.PODBERTH].decisions)
+    _, decisions, repacked = runs[Scheduler.PODBERTH]
+    return Results({name: each.outcome for name, each in runs.items()}, decisions, repacked)

@@ -98,7 +98,7 @@ def autoscale(world: World, fleet: Fleet) -> None:
         changed, status.scale_down_changes = status.scale_down_changes != clock.changes, clock.changes
         if status.scaler == Scaler.CLUSTER_AUTOSCALER:
             _remove_unneeded(world, fleet, draining, changed)
-        elif status.scaler in (Scaler.EMPTY, Scaler.DESCHEDULER):
+        elif status.scaler not in (Scaler.KARPENTER, Scaler.KARPENTER_BALANCED):
             _remove_empty(world, fleet)
         elif changed:
             consolidate(world, fleet, draining)

@@ -92,6 +92,7 @@ class PlacementScenario(Scenario):
     training_share: ClassVar[float] = 1.0
     q_learning: ClassVar[DqnSettings | None] = DqnSettings()  # None: `dqn` cannot train on it
     unread: ClassVar[frozenset[str]] = RETIRED  # the features that a new model leaves out
+    renews: ClassVar[bool] = False  # whether a model that training goes on from leaves them out too
 
     @abstractmethod
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
@@ -151,6 +152,7 @@ class PlacementScenario(Scenario):
             objective=objective.goal,
             shortlist_size=size,
             methods=methods,
+            renews=first.renews,
             notes={"hot_price": price},
         )
 

@@ -10,11 +10,12 @@ import numpy as np
 from podberth_model.compiled import Ints, Singles
 from podberth_model.errors import InputError
 from podberth_model.placement.node import HOT_CPU, HOT_MEMORY
+from podberth_model.repack.moves import PATIENCE
 from podberth_model.tables.table import read_tables
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.bound import lowest_cost
-from podberth_sim.placement.episode import Episode, Scaler
-from podberth_sim.placement.policies import Policy, ServingPath
+from podberth_sim.placement.episode import REPACKERS, Episode, Scaler
+from podberth_sim.placement.policies import Network, Policy, ServingPath
 from podberth_sim.placement.priced import as_seen, priced_episode
 from podberth_sim.placement.scenarios.base import (
     Objective,
@@ -45,16 +46,16 @@ BATCH_SHARE = 0.25  # of generated clusters, which run mostly Jobs
 # The reward is in percent of the bill. These are the prices of the other things that an operator minds.
 WAITING_PRICE = 25.0  # for 1% of pod time spent waiting
 EVICTION_PRICE = 0.4  # for each eviction in 100 pod-days
-GPU_SHARE = 0.35  # Busy GPU nodes would drown the others' signal if they counted by their real cost.
+GPU_SHARE = 0.6  # Busy GPU nodes would drown the others' signal if they counted by their real cost.
 UNSEEN_HEAT = 0.15  # An operator who gives no usage cannot expect the scheduler to keep much room for it.
 
 
 class _Priced(PlacementScenario):
     q_learning = None
+    renews = True  # A model that knows no prices is too far from a good one for the search to reach it.
     bills: ClassVar[tuple[Total, Total]]  # what is paid for, and the GPU nodes' part of it
-    heat_share: ClassVar[
-        float
-    ]  # of the hot price; much heat here comes from requests that no placement mends
+    # Of the hot price. Much heat here comes from requests that no placement mends.
+    heat_share: ClassVar[float]
 
     def cluster(self, rng: np.random.Generator, *, training: bool) -> Cluster:
         nodes = self.options.machines or round(
@@ -111,6 +112,7 @@ def _evictions(world: World) -> float:
 class Scaled(Policy):
     placement: Policy
     scaler: Scaler
+    patience: float = PATIENCE
 
     @property
     def folder(self) -> Path | None:
@@ -156,11 +158,16 @@ class Bill(_Priced):
         placement, plus, scaler = text.rpartition("+")
         if not plus or Path(text).is_dir():
             placement, scaler = text, "empty"
+        scaler, colon, minutes = scaler.partition(":")
         if scaler not in SCALERS:
             raise InputError(f"policy {text}: the scaler must be one of {', '.join(SCALERS)}")
-        found = super().policy(placement)
+        found, repacks = super().policy(placement), SCALERS[scaler] in REPACKERS
         assert found is not None
-        return Scaled(found, SCALERS[scaler])
+        if repacks and (not isinstance(found, Network) or found.ablation):
+            raise InputError(f"policy {text}: {scaler} plans with a model, so it needs one before the +")
+        if colon and not (repacks and minutes.replace(".", "", 1).isdecimal()):
+            raise InputError(f"policy {text}: only repack takes a setting, which is its patience in minutes")
+        return Scaled(found, SCALERS[scaler], 60 * float(minutes) if colon else PATIENCE)
 
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
         # Training plays a shorter time, in which services roll more often and usage is polled less.
@@ -188,7 +195,8 @@ class Bill(_Priced):
 
     def run(self, policy: Policy | None, seed: int) -> Outcome:
         assert isinstance(policy, Scaled)
-        episode = replace(self.episode(generator(Purpose.EVALUATION, seed)), scaler=policy.scaler)
+        episode = self.episode(generator(Purpose.EVALUATION, seed))
+        episode = replace(episode, scaler=policy.scaler, patience=policy.patience)
         return self.played(policy.placement, episode, seed)
 
     def outcome(self, episode: Episode, world: World) -> Outcome:

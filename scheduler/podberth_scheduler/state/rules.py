@@ -1,4 +1,4 @@
-"""A pod's rules about other pods, and its constraints that a replay leaves out."""
+"""A pod's rules about other pods, and its constraints that those rules leave out."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -31,7 +31,7 @@ def pod_rules(pod: Pod, services: Services) -> Iterator[PodRule]:
 
 
 def unmodelled(pod: Pod, requests: Amounts, *, discouraged: bool) -> tuple[str, ...]:
-    """Name the pod's constraints that a replay leaves out."""
+    """Name the pod's constraints that `pod_rules` and its eligibility leave out."""
     spec, affinity = pod.spec, pod.spec.affinity
     kinds = (affinity.node_affinity, affinity.pod_affinity, affinity.pod_anti_affinity) if affinity else ()
     found = {

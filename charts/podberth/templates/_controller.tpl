@@ -1,0 +1,160 @@
+{{/* What the queue and the repacker share. Each takes (list $ NAME), where NAME is also its key in the values. */}}
+
+{{- define "podberth.controllerLabels" -}}
+{{- $part := last . -}}
+{{- with first . -}}
+app.kubernetes.io/name: podberth
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: {{ $part }}
+{{- end -}}
+{{- end -}}
+
+{{/* The Deployment, up to its containers. */}}
+{{- define "podberth.controllerDeployment" -}}
+{{- $part := last . -}}
+{{- with first . -}}
+{{- $selector := include "podberth.controllerLabels" (list . $part) | fromYaml -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "podberth.metadata" (list . (print "-" $part)) | nindent 2 }}
+spec:
+  replicas: {{ int (dig "replicas" 1 (get .Values $part)) }}
+  selector:
+    matchLabels:
+      {{- toYaml $selector | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "podberth.labels" . | fromYaml) $selector .Values.podLabels | toYaml | nindent 8 }}
+      {{- $prices := and (eq $part "repack") .Values.prices }}
+      {{- with merge ($prices | empty | ternary dict (dict "checksum/prices" (sha256sum (toString $prices)))) .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "podberth.fullname" . }}-{{ $part }}
+      automountServiceAccountToken: true
+      priorityClassName: {{ .Values.priorityClassName | default (include "podberth.fullname" .) }}
+      {{- include "podberth.podSettings" . | nindent 6 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- toYaml $selector | nindent 14 }}
+{{- end -}}
+{{- end -}}
+
+{{/* The container, after its arguments. */}}
+{{- define "podberth.controllerContainer" -}}
+{{- $part := last . -}}
+{{- with first . -}}
+env:
+  - name: POD_IP
+    valueFrom:
+      fieldRef: {fieldPath: status.podIP}
+ports:
+  - {name: metrics, containerPort: 9090}
+startupProbe:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 2
+  timeoutSeconds: 2
+  failureThreshold: 150
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  timeoutSeconds: 5
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  timeoutSeconds: 5
+terminationMessagePolicy: FallbackToLogsOnError
+resources:
+  {{- toYaml (get .Values $part).resources | nindent 2 }}
+{{ include "podberth.containerSecurityContext" . }}
+{{- end -}}
+{{- end -}}
+
+{{- define "podberth.controllerMonitoring" -}}
+{{- $part := last . -}}
+{{- with first . -}}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "podberth.metadata" (list . (print "-" $part)) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "podberth.controllerLabels" (list . $part) | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - port: 9090
+      {{- with .Values.networkPolicy.metricsFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+{{- end }}
+{{- if .Values.podMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  {{- include "podberth.metadata" (list . (print "-" $part) .Values.podMonitor.labels) | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "podberth.controllerLabels" (list . $part) | nindent 6 }}
+  podMetricsEndpoints:
+    - port: metrics
+      interval: {{ .Values.podMonitor.interval }}
+      relabelings:
+        - {action: replace, targetLabel: job, replacement: {{ include "podberth.fullname" . }}-{{ $part }}}
+{{- end }}
+{{- if .Values.dashboards.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "podberth.metadata" (list . (print "-" $part "-dashboard") .Values.dashboards.labels) | nindent 2 }}
+  {{- with .Values.dashboards.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+data:
+  podberth-{{ $part }}.json: |
+    {{- .Files.Get (printf "dashboards/optional/%s.json" $part) | trim | nindent 4 }}
+{{- end }}
+{{- end -}}
+{{- end -}}
+
+{{/* An account of its own, so that the extender's stays unable to write. The two roles of its name are bound to it. */}}
+{{- define "podberth.controllerAccount" -}}
+{{- $part := last . -}}
+{{- with first . -}}
+{{- $root := . -}}
+{{- $name := printf "%s-%s" (include "podberth.fullname" .) $part -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "podberth.metadata" (list . (print "-" $part)) | nindent 2 }}
+automountServiceAccountToken: false
+{{- range $kind := .Values.rbac.create | ternary (list "ClusterRole" "Role") list }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  {{- end }}
+  labels:
+    {{- include "podberth.labels" $root | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $root.Release.Namespace | quote }}}
+{{- end }}
+{{- end -}}
+{{- end -}}

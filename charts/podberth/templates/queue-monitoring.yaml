@@ -1,0 +1,3 @@
+{{- if .Values.queue.enabled }}
+{{ include "podberth.controllerMonitoring" (list . "queue") }}
+{{- end }}

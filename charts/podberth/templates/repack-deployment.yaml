@@ -1,0 +1,52 @@
+{{- if include "podberth.hasRepacker" . }}
+{{- $name := include "podberth.fullname" . }}
+{{- $repack := .Values.repack }}
+{{- $model := or .Values.model.configMap .Values.model.volume }}
+{{ include "podberth.controllerDeployment" (list . "repack") }}
+      containers:
+        - name: repack
+          image: {{ include "podberth.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - repack
+            - {{ include "podberth.modelFlag" . }}
+            - --scheduler-name={{ .Values.schedulerName }}
+            - --scheduler-lease={{ .Values.schedulerName }}
+            - --lease-name={{ $name }}-repack
+            - --lease-namespace={{ .Release.Namespace }}
+            - --metrics-host=$(POD_IP)
+            - --metrics-port=9090
+            {{- range $flag, $value := dict "patience" $repack.patience "window" $repack.window "max-moves" $repack.maxMoves "prices" (and .Values.prices "/etc/podberth/prices/prices.csv") }}
+            {{- if $value }}
+            - {{ printf "--%s=%v" $flag $value | quote }}
+            {{- end }}
+            {{- end }}
+            {{- range $flag, $on := dict "apply" $repack.apply "move-single-replicas" $repack.moveSingleReplicas "move-jobs" $repack.moveJobs "spot-as-on-demand" .Values.spotAsOnDemand }}
+            {{- if $on }}
+            - --{{ $flag }}
+            {{- end }}
+            {{- end }}
+            {{- if .Values.extenderOnly.enabled }}
+            - --extender-url=http://{{ $name }}-metrics.{{ .Release.Namespace }}.svc:9090
+            {{- end }}
+            {{- range $repack.extraArgs }}
+            - {{ . | quote }}
+            {{- end }}
+          {{- include "podberth.controllerContainer" (list . "repack") | nindent 10 }}
+      {{- if or $model .Values.prices }}
+          volumeMounts:
+            {{- if .Values.prices }}
+            - {name: prices, mountPath: /etc/podberth/prices, readOnly: true}
+            {{- end }}
+            {{- if $model }}
+            - {name: model, mountPath: /etc/podberth/model, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- if .Values.prices }}
+        - {name: prices, configMap: {name: {{ $name }}-prices}}
+        {{- end }}
+        {{- if $model }}
+        - {{ merge (dict "name" "model") (.Values.model.volume | default (dict "configMap" (dict "name" .Values.model.configMap))) | toJson }}
+        {{- end }}
+      {{- end }}
+{{- end }}

@@ -1,0 +1,3 @@
+{{- if include "podberth.hasRepacker" . }}
+{{ include "podberth.controllerMonitoring" (list . "repack") }}
+{{- end }}

@@ -1,0 +1,36 @@
+{{- if include "podberth.hasRepacker" . }}
+{{- $name := printf "%s-repack" (include "podberth.fullname" .) }}
+{{ include "podberth.controllerAccount" (list . "repack") }}
+{{- if .Values.rbac.create }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "podberth.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [services, namespaces], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+    verbs: [list, watch]
+  - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
+  {{- if .Values.repack.apply }}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "podberth.metadata" (list . "-repack") | nindent 2 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ .Values.schedulerName | quote }}], verbs: [get]}
+  {{- if .Values.repack.apply }}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,130 @@
+"""From a draft's log to the plan's moves, and which of those to make now."""
+
+from typing import NamedTuple
+
+from podberth_model.compiled import kernel
+from podberth_model.placement.node import NOWHERE, add_load, add_requests
+from podberth_model.repack.draft import Draft, Purpose, permit_move, undo
+from podberth_model.repack.search import takes
+
+HOUR = 3600.0
+PATIENCE = 600.0
+LONGEST_URGENT_WAIT = 300.0  # for a hot node or a Pending pod, whatever the patience
+_FORGETTING = HOUR  # the half-life of what a node has wasted, while it is not worth emptying
+
+
+class Limits(NamedTuple):
+    patience: float = PATIENCE  # the price of a move, in seconds of a typical node
+    # Moves at once.
+    in_cluster: int = 20
+    for_node: int = 5
+    for_workload: int = 1
+
+
+@kernel
+def accept(draft: Draft, kept: int, cost: float, source: int, purpose: int) -> None:
+    """Keep the moves after the first `kept`, made for the source's sake. They began at this cost."""
+    entries, emptied = draft.log[kept : draft.progress[0].logged], 0.0
+    for entry in entries:
+        pod, left = draft.pods[entry[0]], entry[1]
+        gone = left != NOWHERE and draft.nodes[left].closed and draft.state.nodes[left].work_pods == 0
+        cause = left if gone and purpose == Purpose.EMPTY else source
+        if pod.cause == NOWHERE and pod.home != NOWHERE:
+            pod.cause, pod.first_target = cause, entry[2]
+        if left != NOWHERE and draft.nodes[cause].purpose == Purpose.NONE:
+            draft.nodes[cause].purpose, draft.nodes[cause].saving = purpose, -1.0
+            emptied += draft.nodes[cause].price
+    # Nodes that are emptied together share the saving by their prices.
+    for index in range(len(draft.nodes)):
+        node = draft.nodes[index]
+        if node.saving < 0:
+            node.saving = max(cost - draft.progress[0].cost, 0.0) * node.price / max(emptied, 1e-9)
+
+
+@kernel
+def finish(draft: Draft) -> float:
+    """List the moves, each pod's straight to its last place, and undo them. Return the cost after them."""
+    progress = draft.progress[0]
+    cost, progress.moves, progress.attempt = progress.cost, 0, progress.attempt + 1
+    for entry in draft.log[: progress.logged]:
+        row = entry[0]
+        pod = draft.pods[row]
+        pod.target = draft.state.pods[row].node
+        if pod.home not in (NOWHERE, pod.target) and pod.tried != progress.attempt:
+            draft.moves[progress.moves], pod.tried = row, progress.attempt
+            draft.nodes[pod.cause].moves += 1
+            progress.moves += 1
+    undo(draft, 0)
+    return cost
+
+
+@kernel
+def _typical_price(draft: Draft) -> float:
+    """Return the mean price of the nodes in use, without GPU nodes if there are others."""
+    for with_gpus in (False, True):
+        total, count = 0.0, 0
+        for index in range(len(draft.nodes)):
+            node = draft.state.nodes[index]
+            if node.work_pods > 0 and (node.gpus > 0) == with_gpus:
+                total, count = total + draft.nodes[index].price, count + 1
+        if count:
+            return total / count
+    return 0.0
+
+
+@kernel
+def wait(draft: Draft, seconds: float, patience: float) -> None:
+    """Count what these seconds wasted. A node is due when that has come to the price of its moves."""
+    move_price = patience / HOUR * _typical_price(draft)
+    for index in range(len(draft.nodes)):
+        node = draft.nodes[index]
+        if node.purpose == Purpose.EMPTY:
+            node.wasted += node.saving * seconds / HOUR
+            node.due = node.wasted >= move_price * node.moves
+        else:
+            node.wasted *= 0.5 ** (seconds / _FORGETTING) * (draft.state.nodes[index].work_pods > 0)
+            node.due = node.purpose != Purpose.NONE
+
+
+@kernel
+def _within(draft: Draft, row: int, limits: Limits) -> bool:
+    pods, on_node, of_workload = draft.state.pods, 0, 0
+    for other in draft.chosen[: draft.progress[0].chosen]:
+        on_node += pods[other].node == pods[row].node
+        of_workload += pods[other].owner == pods[row].owner
+    return on_node < limits.for_node and of_workload < limits.for_workload
+
+
+@kernel
+def _choose(draft: Draft, limits: Limits, by_first_target: bool) -> None:
+    """A chosen pod holds room at both ends, since it may still be stopping when its replacement arrives."""
+    progress, constraints = draft.progress[0], draft.constraints
+    for row in draft.moves[: progress.moves]:
+        pod, own = draft.state.pods[row], draft.pods[row]
+        target = own.first_target if by_first_target else own.target
+        if progress.chosen >= limits.in_cluster:
+            break
+        if not (own.ready and draft.nodes[own.cause].due and _within(draft, row, limits)):
+            continue
+        permit_move(draft, row)
+        if constraints.permitted[target] and takes(draft.state.nodes[target], pod):
+            add_requests(draft.state.nodes[target], pod, 0, 1)
+            add_load(draft.state.nodes[target], pod, 0, 1)
+            constraints.where[row] = own.target = target
+            draft.chosen[progress.chosen] = row
+            progress.chosen += 1
+            if by_first_target:
+                break
+
+
+@kernel
+def choose_moves(draft: Draft, limits: Limits) -> int:
+    """List in `draft.chosen` the due moves that can be made at once, and return how many."""
+    progress = draft.progress[0]
+    progress.chosen = 0
+    _choose(draft, limits, False)
+    if progress.chosen == 0:  # A rule that held at each step of the plan may bar the direct way.
+        _choose(draft, limits, True)
+    for row in draft.chosen[: progress.chosen]:
+        draft.constraints.where[row] = draft.pods[row].home
+    return progress.chosen

@@ -1,0 +1,1 @@
+"""The repacker: moves running pods to cheaper nodes, for Pending GPU pods, and off hot nodes."""

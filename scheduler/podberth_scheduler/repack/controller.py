@@ -1,0 +1,274 @@
+"""One round of the repacker: find what may move, plan, validate against the present state, and execute.
+
+A round starts from the cluster alone, so a new leader needs nothing from the last one. Its first round takes
+over or removes whatever marks it finds.
+"""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Collection
+
+from podberth_model.placement.placer import Placer
+from podberth_model.repack.draft import Purpose
+from podberth_model.repack.moves import LONGEST_URGENT_WAIT, Limits
+from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError
+from podberth_scheduler.kube.planned import ExtenderStatus
+from podberth_scheduler.kube.selectors import parse_selector
+from podberth_scheduler.repack import marks
+from podberth_scheduler.repack.backoff import Backoff
+from podberth_scheduler.repack.blockers import Scope
+from podberth_scheduler.repack.evictions import Eviction, Result, UnderWay, annotations_of
+from podberth_scheduler.repack.extender import ExtenderClient, Unavailable
+from podberth_scheduler.repack.heat import Heat
+from podberth_scheduler.repack.metrics import PURPOSES, Pause, RepackMetrics
+from podberth_scheduler.repack.planning import Move, Planning
+from podberth_scheduler.repack.settings import Settings
+from podberth_scheduler.repack.view import RepackView, Snapshot
+from podberth_scheduler.repack.window import read_windows
+from podberth_scheduler.runtime.controller import ControllerRuntime
+from podberth_scheduler.state.usage import UsagePoller
+
+log = logging.getLogger(__name__)
+
+STEP_SECONDS = 0.25
+ACKNOWLEDGE_SECONDS = 10.0
+RETRY_SECONDS = 2.0  # after a round whose due moves had to wait
+UNANSWERED_SECONDS = 60.0  # A pod that the scheduler has not tried by this age shows that it is down.
+POD_MARKS_A_ROUND = 500
+_LOGGED_MOVES = 50
+_ALL_SEEN = 100  # In a larger cluster kube-scheduler by default offers only some of the nodes.
+
+
+class Controller:
+    def __init__(
+        self,
+        runtime: ControllerRuntime,
+        view: RepackView,
+        usage: UsagePoller,
+        placer: Placer,
+        settings: Settings,
+    ) -> None:
+        self._runtime, self._view, self._usage, self._placer = runtime, view, usage, placer
+        self._settings, self._windows = settings, read_windows(settings.window)
+        at_once = settings.max_moves, settings.max_moves_per_node, settings.max_moves_per_workload
+        self._limits = Limits(settings.patience_seconds, *at_once)
+        self._urgent = min(self._limits.patience, LONGEST_URGENT_WAIT)
+        self._metrics, self._extender = (
+            RepackMetrics(runtime.metrics),
+            ExtenderClient(runtime.writer, settings),
+        )
+        self._backoff, self._heat, self._under_way = Backoff(), Heat(), UnderWay()
+        self._status = ExtenderStatus(active=False)
+        self._wasted: dict[str, float] = {}
+        self._tainted: Collection[str] = ()
+        self._planned = self._next_round = 0.0
+        self._said: dict[str, object] = {}
+
+    def elected(self) -> None:
+        self._under_way, self._planned, self._next_round = UnderWay(), time.time(), 0.0
+
+    def step(self) -> None:
+        if self._under_way.evictions:
+            self._follow()
+        elif time.time() >= self._next_round and self._usage.polled.is_set():
+            self._next_round = time.time() + self._settings.interval
+            self._round()
+
+    def _scope(self) -> Scope:
+        settings, now = self._settings, time.time()
+        return Scope(
+            schedulers={settings.scheduler_name, *self._status.schedulers},
+            namespaces=parse_selector(self._status.namespace_selector),
+            single_replicas=settings.move_single_replicas,
+            jobs=settings.move_jobs,
+            held=self._backoff.held(now),
+            just_moved=self._backoff.just_moved(now),
+        )
+
+    def _round(self) -> None:
+        with self._metrics.plans.time():
+            snapshot = self._view.snapshot(pending_for=self._urgent)
+            pauses = self._pauses(snapshot)
+            planning = Planning(snapshot, self._scope())
+            moves = planning.plan(self._placer, stayed_hot=self._heat.stayed_hot(snapshot, self._urgent))
+        self._wasted = planning.wait(self._wasted, snapshot.time - self._planned, self._limits.patience)
+        self._planned = snapshot.time
+        self._report(planning, moves, pauses)
+        if Pause.DRY_RUN in pauses:
+            return
+        if pauses.keys() - {Pause.WINDOW}:
+            self._unmark()
+            return
+        purposes, due = planning.purposes(), set[str]() if pauses else planning.due()
+        self._tainted = purposes
+        self._mark_nodes()
+        # Pods that are about to be evicted need no steering.
+        waiting = {name for name, purpose in purposes.items() if purpose is Purpose.EMPTY} - due
+        self._mark_pods({m.pod.metadata.uid for m in moves if m.source in waiting and _scales_in(m)})
+        if due:
+            self._next_round = min(
+                self._next_round, time.time() + max(RETRY_SECONDS, 4 * (time.time() - snapshot.time))
+            )
+            self._execute(planning.choose(self._limits))
+
+    def _pauses(self, snapshot: Snapshot) -> dict[Pause, str]:
+        pauses = {}
+        try:
+            self._status = self._extender.status()
+            _check_scheduler(snapshot, self._scope())
+        except Unavailable as error:
+            pauses[Pause.EXTENDER] = str(error)
+        if not self._settings.apply:
+            pauses[Pause.DRY_RUN] = "this is a dry run (see --apply)"
+        if snapshot.time < self._backoff.stopped_until:
+            pauses[Pause.BACKOFF] = "a replacement did not become Ready"
+        if not any(window.holds(snapshot.time) for window in self._windows):
+            pauses[Pause.WINDOW] = "the time is outside --window"
+        return pauses
+
+    def _validate(self, moves: list[Move]) -> list[Move]:
+        snapshot = self._view.snapshot(pending_for=self._urgent)
+        self._under_way = UnderWay(known=(pod.metadata.uid for pod in snapshot.pods))
+        return Planning(snapshot, self._scope()).validate(moves, self._limits)
+
+    def _execute(self, moves: list[Move]) -> None:
+        """Tell the extender, and evict only when it has heard."""
+        deadline = time.time() + self._settings.timeout_seconds
+        evictions = [Eviction(move, deadline) for move in (self._validate(moves) if moves else ())]
+        try:
+            self._mark_nodes(evictions)
+            if evictions and self._acknowledged(evictions):
+                for eviction in evictions:
+                    if self._runtime.leading:
+                        self._evict(eviction)
+        finally:
+            self._mark_nodes(self._under_way.evictions)
+
+    def _acknowledged(self, evictions: list[Eviction]) -> bool:
+        wanted, until = {each.planned.evicted for each in evictions}, time.time() + ACKNOWLEDGE_SECONDS
+        try:
+            while not wanted <= set(self._extender.status().moves):
+                if self._runtime.stop.wait(0.05) or time.time() > until:
+                    raise Unavailable("the extender has not seen the planned moves")
+        except Unavailable as error:
+            log.warning("evicting nothing: %s", error)
+            return False
+        return True
+
+    def _evict(self, eviction: Eviction) -> None:
+        move = eviction.move
+        self._under_way.evictions.append(eviction)  # A call with no clear answer may have taken effect.
+        try:
+            eviction.send(self._runtime.writer)
+        except ApiError as error:
+            if not 400 <= error.status < 500:
+                raise
+            self._under_way.evictions.remove(eviction)
+            if error.status not in (NOT_FOUND, CONFLICT):  # Those mean that the pod has gone by itself.
+                self._note(move, Result.REFUSED, f"Could not evict {move.name}: {error.cause}")
+            return
+        message = f"Moving {move.name} from {move.source} to {move.target}, {move.why}"
+        log.info("%s", message)
+        self._metrics.evictions.labels(PURPOSES[move.purpose]).inc()
+        self._runtime.events.say(move.pod.metadata, "Repacked", message, kind="Pod")
+
+    def _follow(self) -> None:
+        with self._view.lock:
+            pods = self._view.pods.snapshot()
+        for move, result, node in self._under_way.ended(pods, time.time()):
+            self._heat.relieve(move.source, time.time())
+            message = f"The replacement of {move.name} "
+            if result is Result.NOT_READY:
+                message += (
+                    f"was not Ready within {self._settings.move_timeout}, so repacking stops for a while"
+                )
+            elif result is Result.ELSEWHERE:
+                message += f"runs on {node}, and not on {move.target} as planned"
+                if len(self._view.nodes) > _ALL_SEEN:
+                    message += ". Check that kube-scheduler's percentageOfNodesToScore is 100"
+            self._note(move, result, message)
+        if time.time() < self._backoff.stopped_until and self._tainted:
+            self._unmark()
+        self._next_round = 0.0
+
+    def _note(self, move: Move, result: Result, complaint: str) -> None:
+        self._metrics.moves.labels(result).inc()
+        self._backoff.note(move.workload, result, time.time())
+        if result is not Result.AS_PLANNED:
+            log.warning("%s", complaint)
+            self._runtime.events.say(move.pod.metadata, "RepackFailed", complaint, kind="Pod", warning=True)
+
+    def _unmark(self) -> None:
+        self._tainted = ()
+        self._mark_nodes(self._under_way.evictions)
+        self._mark_pods(())
+
+    def _mark_nodes(self, evictions: Collection[Eviction] = ()) -> None:
+        runtime, nodes, expects = self._runtime, self._view.node_objects, annotations_of(evictions)
+        for node in marks.nodes_to_mark(nodes.snapshot().values(), self._tainted, expects):
+            name, tainted = node.metadata.name, node.metadata.name in self._tainted
+            if not runtime.leading:
+                return
+            if stored := marks.mark_node(runtime.writer, name, tainted=tainted, expects=expects.get(name)):
+                nodes.wrote(node, stored)
+            if tainted and not marks.is_tainted(node):
+                runtime.events.say(
+                    node.metadata, "Repacking", "Podberth plans to move pods off it", kind="Node"
+                )
+
+    def _mark_pods(self, cheapened: Collection[str]) -> None:
+        pods = self._view.pods
+        for pod in marks.pods_to_mark(pods.snapshot().values(), cheapened)[:POD_MARKS_A_ROUND]:
+            if not self._runtime.leading:
+                return
+            try:
+                if stored := marks.mark_pod(
+                    self._runtime.writer, pod, cheapened=pod.metadata.uid in cheapened
+                ):
+                    pods.wrote(pod, stored)
+            except ApiError as error:  # A policy that guards one pod must not stop the round.
+                if not error.is_refusal:
+                    raise
+                log.warning("cannot mark %s/%s: %s", pod.metadata.namespace, pod.metadata.name, error.cause)
+
+    def _report(self, planning: Planning, moves: list[Move], pauses: dict[Pause, str]) -> None:
+        metrics, counts = self._metrics, Counter(move.purpose for move in moves)
+        metrics.cost.labels("now").set(planning.cost_before)
+        metrics.cost.labels("planned").set(planning.cost_after)
+        metrics.blocked.set(len(planning.blocked))
+        for purpose, label in PURPOSES.items():
+            metrics.planned.labels(label).set(counts[purpose])
+        for pause in Pause:
+            metrics.paused.labels(pause).set(pause in pauses)
+        if self._is_news("pauses", pauses):
+            log.info("evicting nothing: %s" if pauses else "free to evict%s", "; ".join(pauses.values()))
+        if self._is_news("plan", {move.name for move in moves}):
+            log.info(
+                "%d moves would take the bill from %.4g to %.4g an hour",
+                len(moves),
+                planning.cost_before,
+                planning.cost_after,
+            )
+            for move in moves[:_LOGGED_MOVES] if Pause.DRY_RUN in pauses else ():
+                log.info("would move %s from %s to %s, %s", move.name, move.source, move.target, move.why)
+
+    def _is_news(self, topic: str, value: object) -> bool:
+        before, self._said[topic] = self._said.get(topic), value
+        return before != value
+
+
+def _scales_in(move: Move) -> bool:
+    """Only a ReplicaSet reads the deletion cost."""
+    return move.pod.controller is not None and move.pod.controller.kind == "ReplicaSet"
+
+
+def _check_scheduler(snapshot: Snapshot, scope: Scope) -> None:
+    for pod in snapshot.pods:
+        untried = not (pod.spec.node_name or pod.status.conditions or pod.metadata.deletion_timestamp)
+        if (
+            untried
+            and pod.spec.scheduler_name in scope.schedulers
+            and snapshot.time - pod.created > UNANSWERED_SECONDS
+        ):
+            raise Unavailable(f"the scheduler has not tried {pod.metadata.namespace}/{pod.metadata.name}")

@@ -1,0 +1,30 @@
+"""The repacker's Prometheus series."""
+
+from enum import StrEnum
+
+from podberth_model.repack.draft import Purpose
+from podberth_scheduler.repack.evictions import Result
+from podberth_scheduler.runtime.metrics import Metrics
+
+PURPOSES = {purpose: purpose.name.lower() for purpose in Purpose if purpose}
+
+
+class Pause(StrEnum):
+    DRY_RUN = "dry_run"
+    EXTENDER = "extender"
+    BACKOFF = "backoff"
+    WINDOW = "window"
+
+
+class RepackMetrics:
+    def __init__(self, metrics: Metrics) -> None:
+        gauge, counter = metrics.gauge, metrics.counter
+        self.cost = gauge(
+            "hourly_cost", "The price of the nodes in use, for an hour.", when=("now", "planned")
+        )
+        self.planned = gauge("planned_moves", "Moves in the last plan.", purpose=PURPOSES.values())
+        self.blocked = gauge("blocked_pods", "Pods that may not move.")
+        self.paused = gauge("paused", "1 while nothing may be evicted, by reason.", reason=Pause)
+        self.plans = metrics.histogram("plan_duration_seconds", "Time to plan.", (0.01, 0.1, 1, 3, 10, 30))
+        self.evictions = counter("evictions", "Pods evicted.", purpose=PURPOSES.values())
+        self.moves = counter("moves", "Moves that have ended, by how.", result=Result)

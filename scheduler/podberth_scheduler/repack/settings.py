@@ -1,0 +1,83 @@
+"""The flags of `podberth repack`."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from typer import Option
+
+from podberth_scheduler.repack.window import read_windows
+from podberth_scheduler.runtime.settings import (
+    SCHEDULER_NAME,
+    ControllerSettings,
+    Kubeconfig,
+    LeaseName,
+    ModelFlag,
+    Prices,
+    SpotAsOnDemand,
+    check_name,
+    check_seconds,
+    checked_url,
+    duration_option,
+    flag_seconds,
+)
+
+
+def _at_once(where: str) -> Any:
+    return Option(help=f"The most moves at once {where}.", min=1, max=1000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanSettings:
+    """What decides a plan."""
+
+    kubeconfig: Kubeconfig = None
+    model: ModelFlag = None
+    prices: Prices = None
+    spot_as_on_demand: SpotAsOnDemand = False
+    scheduler_name: Annotated[
+        str, Option(help="The schedulerName of the pods that may move.", callback=check_name)
+    ] = SCHEDULER_NAME
+    move_single_replicas: Annotated[
+        bool,
+        Option("--move-single-replicas", help="Also move a workload's only pod, which stops it a while."),
+    ] = False
+    move_jobs: Annotated[
+        bool, Option("--move-jobs", help="Also move the pods of running Jobs, which start again.")
+    ] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(PlanSettings, ControllerSettings):
+    lease_name: LeaseName = "podberth-repack"
+    apply: Annotated[bool, Option("--apply", help="Make the moves. Without it nothing is written.")] = False
+    interval: Annotated[
+        float, Option(help="Seconds between plans while nothing moves.", callback=check_seconds)
+    ] = 60.0
+    patience: Annotated[
+        str, duration_option("The price of a move, as the time of a typical node. 0s acts at once.")
+    ] = "30m"
+    window: Annotated[str, Option(help="Evict only at these times, in UTC: 'Mon-Fri 22:00-06:00'.")] = ""
+    max_moves: Annotated[int, _at_once("in the cluster")] = 20
+    max_moves_per_node: Annotated[int, _at_once("from one node")] = 5
+    max_moves_per_workload: Annotated[int, _at_once("of one workload")] = 1
+    move_timeout: Annotated[str, duration_option("Stop if a replacement is not Ready by then.")] = "5m"
+    extender_url: Annotated[
+        str | None,
+        Option(help="The extender. Default: that of the scheduler's leader, or else http://127.0.0.1:8888."),
+    ] = None
+    scheduler_lease: Annotated[
+        str, Option(help="The scheduler's Lease, in --lease-namespace.", callback=check_name)
+    ] = SCHEDULER_NAME
+
+    def __post_init__(self) -> None:
+        _ = self.patience_seconds, self.timeout_seconds, read_windows(self.window)
+        if self.extender_url is not None:
+            checked_url(self.extender_url, flag="--extender-url")
+
+    @property
+    def patience_seconds(self) -> float:
+        return flag_seconds("--patience", self.patience, or_zero=True)
+
+    @property
+    def timeout_seconds(self) -> float:
+        return flag_seconds("--move-timeout", self.move_timeout)

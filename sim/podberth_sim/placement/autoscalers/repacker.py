@@ -1,0 +1,116 @@
+"""Podberth's repacker in the simulator. It runs beside the scaler that removes empty nodes."""
+
+import math
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+from podberth_model.compiled import Floats, Ints, Table, kernel, new_table, subkernel
+from podberth_model.placement.node import HOT, NOWHERE
+from podberth_model.placement.prices import hourly_prices
+from podberth_model.placement.shortlist import Workspace
+from podberth_model.repack.draft import Draft, Purpose, new_draft
+from podberth_model.repack.moves import LONGEST_URGENT_WAIT, Limits, choose_moves, wait
+from podberth_model.repack.planner import plan
+from podberth_sim.placement.autoscalers.fleet import Fleet, count_down
+from podberth_sim.placement.autoscalers.scalers import autoscale
+from podberth_sim.placement.engine import retry_waiting
+from podberth_sim.placement.episode import Episode, Scaler
+from podberth_sim.placement.learned import CompiledNetwork, Outputs, run_network
+from podberth_sim.placement.operations import put, take_off
+from podberth_sim.placement.world import WAITING, World
+
+PLAN_SECONDS = 300.0  # between plans while nothing moves. The controller's are closer, but these are many.
+
+
+class Round:
+    planned: float  # when
+    moving: bool
+
+
+class Repacker(NamedTuple):
+    draft: Draft
+    limits: Limits
+    last: Table[Round]  # one row
+    hot_since: Floats
+    pending: Ints
+
+
+def new_repacker(episode: Episode, world: World) -> Repacker:
+    draft = new_draft(world.state, world.constraints, world.constraints.allowed)
+    # It knows the prices that the placement policy knows.
+    priced = episode.nodes.copy()
+    for column in ("cpu", "memory", "gpus", "pod_slots"):
+        priced[column] = episode.changes[column][: len(priced)]
+    draft.nodes["price"], world.clock["steers_scale_in"] = hourly_prices(priced), True
+    hot_since, pending = np.full(len(priced), np.inf), np.zeros(len(episode.pods), np.int32)
+    return Repacker(draft, Limits(episode.patience), new_table(Round, 1), hot_since, pending)
+
+
+@subkernel
+def _describe(world: World, fleet: Fleet, repacker: Repacker) -> int:
+    """Tell the draft what may move and where. Return how many pods are pending."""
+    state, draft, clock, pending = world.state, repacker.draft, world.clock[0], 0
+    urgent = min(repacker.limits.patience, LONGEST_URGENT_WAIT)
+    for index in range(len(state.nodes)):
+        node, hot = draft.nodes[index], state.nodes[index].strain >= HOT
+        repacker.hot_since[index] = min(repacker.hot_since[index], clock.time) if hot else math.inf
+        node.may_empty = node.may_receive = fleet.ready[index]
+        node.stayed_hot = fleet.ready[index] and clock.time - repacker.hot_since[index] >= urgent
+    count_down(world, fleet)
+    for owner in range(len(state.owners)):
+        row = state.owners[owner].first_pod
+        alone = row != NOWHERE and state.pods[row].next_sibling == NOWHERE
+        while row != NOWHERE:
+            lifecycle, pod = world.lifecycles[row], state.pods[row]
+            replicated = (lifecycle.replica or pod.stateful) and not alone
+            draft.pods[row].movable = lifecycle.movable and (
+                replicated or fleet.status[0].scaler == Scaler.REPACK
+            )
+            draft.pods[row].ready, row = fleet.down[owner] == 0 or not lifecycle.budget, pod.next_sibling
+    for row in world.queue[: clock.queued]:
+        repacker.pending[pending] = row
+        pending += world.pods[row].phase == WAITING and clock.time - world.lifecycles[row].arrival >= urgent
+    return pending
+
+
+@subkernel
+def repack(world: World, fleet: Fleet, repacker: Repacker, work: Workspace, network: CompiledNetwork) -> None:
+    clock, last, draft = world.clock[0], repacker.last[0], repacker.draft
+    if not last.moving and clock.time - last.planned < PLAN_SECONDS:
+        return
+    pending = _describe(world, fleet, repacker)
+    plan(draft, world.state, repacker.pending[:pending], work, network)
+    wait(draft, clock.time - last.planned, repacker.limits.patience)
+    clock.discouraged, last.planned = 0, clock.time
+    for index in range(len(world.order)):
+        world.nodes[index].discouraged = draft.nodes[index].purpose != Purpose.NONE
+        clock.discouraged += world.nodes[index].discouraged
+    last.moving = choose_moves(draft, repacker.limits) > 0
+    for row in draft.chosen[: draft.progress[0].chosen]:
+        repacker.hot_since[world.state.pods[row].node] = math.inf
+        take_off(world, row)
+        put(world, row, draft.pods[row].target, 0)
+        clock.displaced += clock.scored > 0
+    if last.moving:
+        retry_waiting(world)
+
+
+@kernel
+def run_repacked(
+    world: World,
+    fleet: Fleet,
+    repacker: Repacker,
+    network: CompiledNetwork,
+    work: Workspace,
+    scores: int,
+    outputs: Outputs,
+) -> None:
+    world.clock[0].pauses = True
+    while world.clock[0].event < len(world.events):
+        run_network(world, network, work, scores, outputs, sys.maxsize)
+        before = world.clock[0].changes
+        autoscale(world, fleet)
+        if world.clock[0].changes == before:  # Pods that have just got a node must be placed first.
+            repack(world, fleet, repacker, work, network)
