@@ -4,6 +4,7 @@
 """
 
 import argparse
+import os
 from pathlib import Path
 
 from podberth_model.commands import launch
@@ -11,7 +12,13 @@ from podberth_sim.lab.controlplane import *  # noqa: F403
 from podberth_sim.lab.controlplane import __all__ as __all__
 from podberth_sim.lab.controlplane.programs import fetch_programs
 
-if __name__ == "__main__":
+
+def _fetch() -> None:
     parser = argparse.ArgumentParser(prog="python -m podberth_sim.controlplane", description=__doc__)
     parser.add_argument("folder", metavar="DIR", type=Path)
-    launch("podberth-sim", lambda: fetch_programs(parser.parse_args().folder))
+    fetch_programs(parser.parse_args().folder)
+    os._exit(0)  # On a busy machine, rattler's threads can crash Python as it shuts down.
+
+
+if __name__ == "__main__":
+    launch("podberth-sim", _fetch)
