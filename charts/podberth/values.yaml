@@ -101,7 +101,7 @@ repack:
   # false is a dry run, whose role can only read. true also sets percentageOfNodesToScore to 100.
   apply: false
   # The price of a move, as the time of a typical node. A longer one evicts less and saves less.
-  patience: 30m
+  patience: 1h
   # Evict only at these times, in UTC, such as "Mon-Fri 22:00-06:00". Default: at any time.
   window: ""
   # The most moves at once.

@@ -21,7 +21,7 @@ from podberth_sim.placement.episode import Episode, timed_episode
 from podberth_sim.placement.policies import ServingPath, parse_policy
 from podberth_sim.placement.priced import as_seen
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, PlacementOptions
-from podberth_sim.placement.scenarios.bill import Bill, RollOut
+from podberth_sim.placement.scenarios.bill import BY_PLACEMENT, BY_SCALER, Bill, RollOut
 from podberth_sim.placement.scenarios.gpu_fill import TRAINING_NODES, GpuFill
 from podberth_sim.placement.scenarios.usage import NODES, Churn, UsageScenario
 from podberth_sim.policies import UNTRAINED
@@ -167,19 +167,27 @@ def _ratio(ours: Floats, theirs: Floats) -> str:
 @app.command()
 def bill(trace: Path | None = None, seeds: int = 60, workers: Workers = None) -> None:
     """`bill`, with each cost as a share of MostAllocated's under the same scaler."""
+    _print_bills({each: f"{FREE}+{each.partition('+')[2]}" for each in BY_PLACEMENT}, trace, seeds, workers)
+
+
+@app.command()
+def scalers(trace: Path | None = None, seeds: int = 30, workers: Workers = None) -> None:
+    """`bill`, with each cost as a share of MostAllocated's under Cluster Autoscaler."""
+    policies = (*BY_SCALER, "podberth+repack:5", "podberth+repack-replicas")
+    _print_bills(dict.fromkeys(policies, BY_SCALER[0]), trace, seeds, workers)
+
+
+def _print_bills(references: dict[str, str], trace: Path | None, seeds: int, workers: Workers) -> None:
     with open_executor(workers=workers) as executor:
-        found = compare(
-            Bill(PlacementOptions(trace=trace)), list(Bill.policies), seeds=seeds, executor=executor
-        )
+        found = compare(Bill(PlacementOptions(trace=trace)), list(references), seeds=seeds, executor=executor)
     others = ["evictions_per_100_pod_days", "hot_pod_time_pct", "pending_pod_hours"]
     rows = (
         [
             f"`{policy}`",
-            _ratio(*(found.samples(p, COST) for p in (policy, f"{FREE}+{policy.partition('+')[2]}"))),
-            f"{found.estimate(policy, COST).mean:.2f}",
-            *(f"{found.estimate(policy, metric).mean:.2f}" for metric in others),
+            _ratio(found.samples(policy, COST), found.samples(reference, COST)),
+            *(f"{found.estimate(policy, metric).mean:.2f}" for metric in (COST, *others)),
         ]
-        for policy in Bill.policies
+        for policy, reference in references.items()
     )
     _print_table(["Policy", "Share", "An hour", "Evictions", "Hot pod time (%)", "Pending pod hours"], rows)
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from podberth_model.errors import InputError
 from podberth_sim.cli import app
-from podberth_sim.lab.bench import latency, soak, tables, throughput
+from podberth_sim.lab.bench import latency, repack, soak, tables, throughput
 from tests.released.surface import keys
 
 
@@ -45,3 +45,11 @@ def test_a_short_soak_leaves_no_pod_and_no_ledger_entry(lost):
 def test_more_pods_than_the_nodes_can_hold_are_refused():
     with pytest.raises(InputError, match="may not fit 10 nodes"):
         CliRunner().invoke(app, ["bench", "--nodes", "10"], catch_exceptions=False)
+
+
+def test_a_plan_is_timed_and_its_cost_lies_between_the_start_and_the_solvers():
+    plans = repack.measure(sizes=[10], clusters=1)
+    ([speed], [gap]) = plans.speeds, plans.gaps
+    assert 0 < speed.moves < speed.pods == 300
+    assert gap.optimum - 1e-6 <= gap.planned < gap.before
+    assert [table.row_count for table in tables.of_plans(plans)] == [1, 1]

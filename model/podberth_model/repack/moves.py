@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from podberth_model.compiled import kernel
+from podberth_model.compiled import jitable, kernel
 from podberth_model.placement.node import NOWHERE, add_load, add_requests
 from podberth_model.repack.draft import Draft, Purpose, permit_move, undo
 from podberth_model.repack.search import takes
 
 HOUR = 3600.0
-PATIENCE = 600.0
-LONGEST_URGENT_WAIT = 300.0  # for a hot node or a Pending pod, whatever the patience
+PATIENCE = HOUR
+_LONGEST_HOT, _LONGEST_PENDING = 1800.0, 300.0
 _FORGETTING = HOUR  # the half-life of what a node has wasted, while it is not worth emptying
 
 
@@ -19,6 +19,12 @@ class Limits(NamedTuple):
     in_cluster: int = 20
     for_node: int = 5
     for_workload: int = 1
+
+
+@jitable
+def urgent_waits(patience: float) -> tuple[float, float]:
+    """Return how long a node must stay hot, and a GPU pod Pending, before pods are moved for it."""
+    return min(patience / 2, _LONGEST_HOT), min(patience, _LONGEST_PENDING)
 
 
 @kernel

@@ -99,8 +99,10 @@ def offer(draft: Draft, row: int) -> int:
             node = draft.state.nodes[index]
             # kube-scheduler places a Pending pod by its requests alone.
             fits = first_slot(node, pod) != NOWHERE if pod.node == NOWHERE else takes(node, pod)
+            # The node would cost its GPUs' price for this pod alone, once its GPU pods have ended.
+            ties_gpus = pod.node != NOWHERE and draft.state.nodes[pod.node].gpus == 0 < node.gpus
             draft.offered[count] = index
-            count += fits and _is_open(draft, index)
+            count += fits and not ties_gpus and _is_open(draft, index)
     liked, totals = draft.offered[:count], np.zeros(count, np.int64)
     if add_preferences(constraints, row, liked, host_allowance(constraints, row), totals):
         liked = near_best(liked, totals, SPREAD_WEIGHT * AFFORDABLE)

@@ -11,7 +11,7 @@ from collections.abc import Collection
 
 from podberth_model.placement.placer import Placer
 from podberth_model.repack.draft import Purpose
-from podberth_model.repack.moves import LONGEST_URGENT_WAIT, Limits
+from podberth_model.repack.moves import Limits, urgent_waits
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError
 from podberth_scheduler.kube.planned import ExtenderStatus
 from podberth_scheduler.kube.selectors import parse_selector
@@ -53,7 +53,7 @@ class Controller:
         self._settings, self._windows = settings, read_windows(settings.window)
         at_once = settings.max_moves, settings.max_moves_per_node, settings.max_moves_per_workload
         self._limits = Limits(settings.patience_seconds, *at_once)
-        self._urgent = min(self._limits.patience, LONGEST_URGENT_WAIT)
+        self._hot_for, self._pending_for = urgent_waits(self._limits.patience)
         self._metrics, self._extender = (
             RepackMetrics(runtime.metrics),
             ExtenderClient(runtime.writer, settings),
@@ -88,10 +88,10 @@ class Controller:
 
     def _round(self) -> None:
         with self._metrics.plans.time():
-            snapshot = self._view.snapshot(pending_for=self._urgent)
+            snapshot = self._view.snapshot(pending_for=self._pending_for)
             pauses = self._pauses(snapshot)
             planning = Planning(snapshot, self._scope())
-            moves = planning.plan(self._placer, stayed_hot=self._heat.stayed_hot(snapshot, self._urgent))
+            moves = planning.plan(self._placer, stayed_hot=self._heat.stayed_hot(snapshot, self._hot_for))
         self._wasted = planning.wait(self._wasted, snapshot.time - self._planned, self._limits.patience)
         self._planned = snapshot.time
         self._report(planning, moves, pauses)
@@ -128,7 +128,7 @@ class Controller:
         return pauses
 
     def _validate(self, moves: list[Move]) -> list[Move]:
-        snapshot = self._view.snapshot(pending_for=self._urgent)
+        snapshot = self._view.snapshot(pending_for=self._pending_for)
         self._under_way = UnderWay(known=(pod.metadata.uid for pod in snapshot.pods))
         return Planning(snapshot, self._scope()).validate(moves, self._limits)
 

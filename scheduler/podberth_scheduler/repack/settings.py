@@ -55,7 +55,7 @@ class Settings(PlanSettings, ControllerSettings):
     ] = 60.0
     patience: Annotated[
         str, duration_option("The price of a move, as the time of a typical node. 0s acts at once.")
-    ] = "30m"
+    ] = "1h"
     window: Annotated[str, Option(help="Evict only at these times, in UTC: 'Mon-Fri 22:00-06:00'.")] = ""
     max_moves: Annotated[int, _at_once("in the cluster")] = 20
     max_moves_per_node: Annotated[int, _at_once("from one node")] = 5

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from podberth_model.commands import plain_console
 from podberth_model.errors import InputError
-from podberth_sim.lab.bench import latency, soak, tables, throughput
+from podberth_sim.lab.bench import latency, repack, soak, tables, throughput
 from podberth_sim.lab.bench.fleet import PODS_A_NODE
 
 SIZES = [100, 1000, 5000]
@@ -20,6 +20,7 @@ class Part(StrEnum):
     THROUGHPUT = "throughput"
     LATENCY = "latency"
     SOAK = "soak"
+    REPACK = "repack"
 
 
 def bench(
@@ -29,7 +30,9 @@ def bench(
     nodes: Annotated[
         list[int] | None,
         typer.Option(
-            help="Repeatable; latency takes the largest. Default: 100, 1000, 5000.", min=10, max=20_000
+            help="Repeatable; latency takes the largest. Default: 100, 1000 and, but for repack, 5000.",
+            min=10,
+            max=20_000,
         ),
     ] = None,
     pods: Annotated[int, typer.Option(help="throughput: pods in each run.", min=10, max=100_000)] = 1000,
@@ -43,9 +46,10 @@ def bench(
     offered: Annotated[int, typer.Option(help="latency: nodes in each call.", min=2)] = 500,
     calls: Annotated[int, typer.Option(help="latency: calls of each kind.", min=1, max=100_000)] = 1000,
     lifetimes: Annotated[int, typer.Option(help="soak: pods that come and go.", min=100)] = 200_000,
+    clusters: Annotated[int, typer.Option(help="repack: small clusters to solve.", min=0, max=1000)] = 12,
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
 ) -> None:
-    """Measure the extender's speed and memory, beside the stock scheduler and a do-nothing endpoint."""
+    """Measure the extender's speed and memory beside the stock scheduler's, or the repacker's plans."""
     chosen, sizes = parts or [Part.THROUGHPUT, Part.LATENCY], nodes or SIZES
     if sys.platform != "linux":
         raise InputError("bench reads memory from /proc, so it needs Linux")
@@ -68,6 +72,9 @@ def bench(
     if Part.SOAK in chosen:
         results["soak"] = soaked = soak.measure(lifetimes=lifetimes)
         shown += tables.of_soak(soaked)
+    if Part.REPACK in chosen:
+        results["repack"] = plans = repack.measure(sizes=nodes or SIZES[:2], clusters=clusters)
+        shown += tables.of_plans(plans)
     if as_json:
         typer.echo(msgspec.json.encode(results).decode())
     else:

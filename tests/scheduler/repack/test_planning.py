@@ -154,6 +154,7 @@ def test_a_node_that_is_protected_or_already_leaving_is_left_alone(dear, reason)
     [
         ({"cpu": 2}, {}),
         ({"pods": 2}, {}),
+        ({"gpus": 1}, {}),
         ({"unschedulable": True}, {"tolerations": [{"operator": "Exists"}]}),
         (taint("dedicated"), {}),
         ({"taints": soft_taint()}, {}),

@@ -8,7 +8,7 @@ import pytest
 from podberth_model.errors import InputError
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.placement.bound import lowest_cost
-from podberth_sim.placement.episode import Scaler
+from podberth_sim.placement.episode import REPACKERS, Scaler
 from podberth_sim.placement.policies import parse_policy
 from podberth_sim.placement.priced import priced_episode
 from podberth_sim.placement.scenarios.bill import SCALERS
@@ -28,7 +28,7 @@ def service(replicas, cores, pools=(0,), **more):
     return Service(replicas=replicas, cpu=1000 * cores, memory=cores * GIB, pools=pools, **more)
 
 
-def episode_of(pools, services, first_nodes, scaler, *, minutes=60, change=lambda _: None):
+def episode_of(pools, services, first_nodes, scaler, *, minutes=60, patience=0, change=lambda _: None):
     change(timeline := Timeline(services))
     episode = priced_episode(
         Cluster(pools=tuple(pools), services=tuple(services)),
@@ -40,11 +40,12 @@ def episode_of(pools, services, first_nodes, scaler, *, minutes=60, change=lambd
         grows=True,
         first_nodes=np.array(first_nodes),
     )
-    return replace(episode, scaler=scaler)
+    return replace(episode, scaler=scaler, patience=60.0 * patience)
 
 
 def played(*arguments, **options):
-    return parse_policy("most-allocated").play(episode_of(*arguments, **options))
+    episode = episode_of(*arguments, **options)
+    return parse_policy("podberth" if episode.scaler in REPACKERS else "most-allocated").play(episode)
 
 
 def end_of(*arguments, **options):
@@ -95,7 +96,7 @@ def test_no_scaler_evicts_a_pod_that_may_not_move(scaler):
     assert end_of([pool(2)], services, [0, 1], scaler) == (2, 0)
 
 
-@pytest.mark.parametrize("scaler", [Scaler.CLUSTER_AUTOSCALER, Scaler.KARPENTER])
+@pytest.mark.parametrize("scaler", [Scaler.CLUSTER_AUTOSCALER, Scaler.KARPENTER, *REPACKERS])
 def test_a_node_stays_if_anti_affinity_leaves_its_pods_no_other(scaler):
     assert end_of([pool(2)], [service(2, 1, apart=Rule.REQUIRED)], [0, 1], scaler) == (2, 0)
 
@@ -118,6 +119,28 @@ def test_a_budget_makes_a_drain_take_one_pod_at_a_time():
         return end_of([pool(2)], services, [0, 1, 1, 1], Scaler.CLUSTER_AUTOSCALER, minutes=13)[1]
 
     assert 0 < evicted(1) < evicted(0) == 3
+
+
+def test_the_repacker_empties_the_dearer_node_though_it_is_the_fuller():
+    cluster = [pool(1, price=0.2), pool(1)], [service(3, 2, (0, 1))], [0, 1, 1]
+    assert end_of(*cluster, Scaler.REPACK) == (0.2, 2)
+
+
+def test_the_repacker_evicts_when_waiting_has_cost_as_much_as_the_moves():
+    cluster = [pool(2)], [service(5, 1)], [0, 0, 0, 1, 1], Scaler.REPACK
+    assert [end_of(*cluster, patience=30, minutes=minutes)[1] for minutes in (50, 70)] == [0, 2]
+
+
+def test_a_scale_in_empties_the_marked_node_for_nothing():
+    cluster = [pool(1, price=0.2), pool(1)], [service(4, 1, (0, 1))], [0, 0, 0, 1]
+    options = {"patience": 600, "change": lambda times: times.scale(0, 900, 3)}
+    assert end_of(*cluster, Scaler.REPACK, **options) == (0.2, 0)
+    assert end_of(*cluster, Scaler.EMPTY, **options) == (1.2, 0)
+
+
+def test_repack_replicas_leaves_single_replicas_alone():
+    cluster = [pool(2)], [service(1, 1), service(1, 1)], [0, 1]
+    assert [end_of(*cluster, scaler) for scaler in REPACKERS] == [(1, 1), (2, 0)]
 
 
 def test_the_bound_fills_the_cheapest_room_first():
@@ -160,9 +183,18 @@ def test_hidden_prices_and_usage_still_judge_the_run():
     assert [first == second for first, second in results.values()] == [True, False]
 
 
-def test_an_unknown_scaler_is_refused():
-    with pytest.raises(InputError, match="karpenter-balanced"):
-        open_scenarios(["bill"])[0].policy("podberth+autopilot")
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [
+        ("podberth+autopilot", "karpenter-balanced"),
+        ("most-allocated+repack", "plans with a model"),
+        ("podberth+repack:soon", "patience in minutes"),
+        ("podberth+karpenter:5", "only repack takes a setting"),
+    ],
+)
+def test_a_scaler_that_cannot_run_is_refused(policy, cause):
+    with pytest.raises(InputError, match=cause):
+        open_scenarios(["bill"])[0].policy(policy)
 
 
 @pytest.mark.parametrize("hidden", [False, True])

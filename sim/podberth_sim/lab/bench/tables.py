@@ -6,6 +6,7 @@ from rich.table import Table
 
 from podberth_model.commands import figure_table
 from podberth_sim.lab.bench.latency import Size
+from podberth_sim.lab.bench.repack import Plans
 from podberth_sim.lab.bench.soak import Soak
 from podberth_sim.lab.bench.throughput import Comparison, Throughput, median
 
@@ -64,3 +65,13 @@ def of_soak(soak: Soak) -> Iterator[Table]:
     counts = (soak.owners, soak.node_names, soak.by_network, soak.ledger_entries_left, soak.pods_left)
     headings = "Owners|Node names|By the network|Ledger entries left|Pods left"
     yield _table("At the end", headings, [[f"{count:,}" for count in counts]])
+
+
+def of_plans(plans: Plans) -> Iterator[Table]:
+    speeds = ([f"{s.nodes:,}", f"{s.pods:,}", f"{s.moves:,}", f"{s.seconds:.2f}"] for s in plans.speeds)
+    yield _table("The time of a plan", "Nodes|Pods|Moves|Seconds", speeds)
+    gaps = (
+        [str(seed), *_scaled(1, gap.before, gap.planned, gap.optimum, gap.planned / gap.optimum, digits=3)]
+        for seed, gap in enumerate(plans.gaps)
+    )
+    yield _table("The hourly cost of small clusters", "Seed|Before|Planned|Optimum|Ratio", gaps)

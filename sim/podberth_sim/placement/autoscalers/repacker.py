@@ -11,7 +11,7 @@ from podberth_model.placement.node import HOT, NOWHERE
 from podberth_model.placement.prices import hourly_prices
 from podberth_model.placement.shortlist import Workspace
 from podberth_model.repack.draft import Draft, Purpose, new_draft
-from podberth_model.repack.moves import LONGEST_URGENT_WAIT, Limits, choose_moves, wait
+from podberth_model.repack.moves import Limits, choose_moves, urgent_waits, wait
 from podberth_model.repack.planner import plan
 from podberth_sim.placement.autoscalers.fleet import Fleet, count_down
 from podberth_sim.placement.autoscalers.scalers import autoscale
@@ -52,12 +52,12 @@ def new_repacker(episode: Episode, world: World) -> Repacker:
 def _describe(world: World, fleet: Fleet, repacker: Repacker) -> int:
     """Tell the draft what may move and where. Return how many pods are pending."""
     state, draft, clock, pending = world.state, repacker.draft, world.clock[0], 0
-    urgent = min(repacker.limits.patience, LONGEST_URGENT_WAIT)
+    for_heat, for_pending = urgent_waits(repacker.limits.patience)
     for index in range(len(state.nodes)):
         node, hot = draft.nodes[index], state.nodes[index].strain >= HOT
         repacker.hot_since[index] = min(repacker.hot_since[index], clock.time) if hot else math.inf
         node.may_empty = node.may_receive = fleet.ready[index]
-        node.stayed_hot = fleet.ready[index] and clock.time - repacker.hot_since[index] >= urgent
+        node.stayed_hot = fleet.ready[index] and clock.time - repacker.hot_since[index] >= for_heat
     count_down(world, fleet)
     for owner in range(len(state.owners)):
         row = state.owners[owner].first_pod
@@ -71,7 +71,9 @@ def _describe(world: World, fleet: Fleet, repacker: Repacker) -> int:
             draft.pods[row].ready, row = fleet.down[owner] == 0 or not lifecycle.budget, pod.next_sibling
     for row in world.queue[: clock.queued]:
         repacker.pending[pending] = row
-        pending += world.pods[row].phase == WAITING and clock.time - world.lifecycles[row].arrival >= urgent
+        pending += (
+            world.pods[row].phase == WAITING and clock.time - world.lifecycles[row].arrival >= for_pending
+        )
     return pending
 
 

@@ -39,6 +39,14 @@ from podberth_sim.workloads.traced import WEEK, Arrivals, Run, Trace
 
 SCALERS = {scaler.name.lower().replace("_", "-"): scaler for scaler in Scaler}
 _POLICIES = ("kube-default", "most-allocated", "square-root", "untrained", "podberth")
+BY_PLACEMENT = tuple(f"{each}+{scaler}" for scaler in ("cluster-autoscaler", "empty") for each in _POLICIES)
+BY_SCALER = (
+    *(
+        f"most-allocated+{each}"
+        for each in ("cluster-autoscaler", "karpenter", "karpenter-balanced", "descheduler")
+    ),
+    "podberth+repack",
+)
 CHECK_SECONDS = 60.0
 TRACED_NODES = 100
 MAX_DAYS = 366
@@ -124,9 +132,7 @@ class Bill(_Priced):
 
     name = "bill"
     takes = frozenset({"trace", "nodes", "prices", "machines", "no_prices", "no_usage"})
-    policies = tuple(
-        f"{placement}+{scaler}" for scaler in ("cluster-autoscaler", "empty") for placement in _POLICIES
-    )
+    policies = tuple(dict.fromkeys((*BY_SCALER, *BY_PLACEMENT)))
     seeds = 20
     training_share = 6.0
     bills = Total.PRICE, Total.GPU_PRICE

@@ -8,6 +8,7 @@ from podberth_sim.report.charts import Series, chart
 from podberth_sim.report.page import Section
 
 NODES, HOT = "nodes_in_use", "hot_pod_time_pct"
+COST, EVICTIONS = "hourly_cost", "evictions_per_100_pod_days"
 # Before this much demand every policy places nearly every pod.
 _CURVES_FROM = 70
 
@@ -18,6 +19,8 @@ def placement_charts(comparison: Comparison) -> list[Section]:
         sections.append(_allocation(comparison))
     if {NODES, HOT} <= set(comparison.metrics):
         sections.append(_frontier(comparison))
+    if {COST, EVICTIONS} <= set(comparison.metrics):
+        sections.append(_cost_against_evictions(comparison))
     return sections
 
 
@@ -53,4 +56,23 @@ def _frontier(comparison: Comparison) -> Section:
         "Nodes against hot time",
         "Down and to the left is better. A line joins the settings of one policy.",
         chart=chart(series, x_label="Nodes in use", y_label="Pod time on hot nodes (%)", log_y=log_y),
+    )
+
+
+def _cost_against_evictions(comparison: Comparison) -> Section:
+    by_scaler: dict[str, list[tuple[float, float, str]]] = {}
+    for policy in comparison.outcomes:
+        placement, plus, scaler = policy.rpartition("+")
+        name, _, patience = (scaler if plus else "empty").partition(":")
+        label = f"{patience} min" if patience else placement or policy
+        means = (comparison.estimate(policy, metric).mean for metric in (EVICTIONS, COST))
+        by_scaler.setdefault(name, []).append((next(means), next(means), label))
+    series = []
+    for name, points in by_scaler.items():
+        evictions, costs, labels = zip(*sorted(points), strict=True)
+        series.append(Series(name, evictions, costs, name == "repack", labels))
+    return Section(
+        "Cost against evictions",
+        "Down and to the left is better. A line joins the placements, or the patiences, of one scaler.",
+        chart=chart(series, x_label="Evictions in 100 pod-days", y_label="Hourly cost"),
     )
