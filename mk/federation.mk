@@ -1,7 +1,8 @@
 .PHONY: models-federation bench-federation
 
 models-federation: $(VENV) ## Train the shipped federation model again
-	$(BIN)/podberth-sim train federation --steps 300 --workers 1 --out model/podberth_model/shipped/federation
+	$(BIN)/podberth-sim train federation --steps 300 --workers 1 --out runs/federation
+	cp -r runs/federation model/podberth_model/shipped/
 
 bench-federation: $(VENV) ## Measure the figures in docs/benchmarks.md
 	$(BIN)/podberth-sim train federation --clusters 3 --steps 150 --workers 1 --out runs/federation-three

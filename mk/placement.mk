@@ -9,27 +9,28 @@ USAGE = $(SIM) evaluate usage --trace $(TRACES)/bitbrains $(addprefix --policy ,
 	$(addprefix trimaran:,20 40 50 60 70 80) $(addprefix ceiling:,30 40 50 60 70) \
 	$(addprefix load-aware:,65) balance untrained podberth)
 
-.PHONY: models models-placement bench bench-bill bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live
+.PHONY: models models-placement bench bench-bill bench-repack bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live
 
 models: models-placement models-queue models-federation ## Rebuild the shipped models, from generated workloads alone
 
-# dqn learns the risk of heat best, and es the GPUs. Each disturbs the other's part a little, so they take turns.
-HEAT = $(SIM) train usage --algorithm dqn --validation-episodes 40
-GPUS = $(SIM) train gpu-fill usage churn --keep usage --validation-episodes 48
 models-placement: $(VENV)
-	$(HEAT) --hidden 24 --steps 72 --out runs/pack-start
-	$(GPUS) --start-from runs/pack-start --steps 360 --out runs/pack-gpus
-	$(HEAT) --start-from runs/pack-gpus --hot-price 6 --steps 48 --out runs/pack-heat
-	$(GPUS) --start-from runs/pack-heat --keep churn --steps 144 --out $(SHIPPED)/pack
-	$(SIM) train usage churn --objective balance --hot-price 6 --steps 90 --validation-episodes 16 --out $(SHIPPED)/balance
+	$(SIM) train --start-from tests/released/models/pack --steps 600 --out runs/pack
+	$(SIM) train usage churn --objective balance --hot-price 6 --steps 90 --validation-episodes 16 --out runs/balance
+	cp -r runs/pack runs/balance $(SHIPPED)/
 
-bench: bench-bill bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live bench-queue bench-federation ## Rerun the figures of the benchmarks, queue and dispatch pages (needs PODBERTH_TRACES)
+bench: bench-bill bench-repack bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live bench-queue bench-federation ## Rerun the figures of the benchmarks, queue and dispatch pages (needs PODBERTH_TRACES)
 
 bench-bill: $(VENV)
 	$(FIGURES) roll-outs
 	$(FIGURES) bill
 	$(FIGURES) bill --trace $(TRACES)/bytedance-m3 --seeds 6
 	$(FIGURES) bill --trace $(TRACES)/azure-2017 --seeds 12
+
+bench-repack: setup
+	$(FIGURES) scalers
+	$(FIGURES) scalers --trace $(TRACES)/bytedance-m3 --seeds 4
+	$(FIGURES) scalers --trace $(TRACES)/azure-2017 --seeds 8
+	$(SIM) bench repack
 
 bench-gpu-fill: runs/half/manifest.json
 	$(FIGURES) lists $(TRACES) runs/half

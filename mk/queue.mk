@@ -3,10 +3,11 @@ QUEUE_MODELS := model/podberth_model/shipped/queue
 .PHONY: models-queue bench-queue
 
 models-queue: $(VENV) ## Train the shipped queue models again
-	$(BIN)/podberth-sim train batch --steps 150 --validation-episodes 400 --out $(QUEUE_MODELS)/batch
+	$(BIN)/podberth-sim train batch --steps 150 --validation-episodes 400 --out runs/batch
 	$(BIN)/podberth-sim train batch --objective completion-time --steps 60 --validation-episodes 400 \
-		--out $(QUEUE_MODELS)/batch-completion-time
-	$(BIN)/podberth-sim train gpu-queue --steps 36 --validation-episodes 12 --out $(QUEUE_MODELS)/queue
+		--out runs/batch-completion-time
+	$(BIN)/podberth-sim train gpu-queue --steps 36 --validation-episodes 12 --out runs/queue
+	cp -r runs/batch runs/batch-completion-time runs/queue $(QUEUE_MODELS)/
 
 bench-queue: $(VENV) ## Measure the figures of docs/benchmarks.md (those on ITP need PODBERTH_TRACES)
 	for rate in 0.3 0.5 0.7; do $(BIN)/podberth-sim evaluate batch --rate $$rate $(addprefix --policy ,fifo sjf \

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import Field
@@ -27,6 +28,8 @@ def launch(program: str, command: Callable[[], Any]) -> NoReturn:
     # The networks are too small to share out, and an idle OpenMP worker spins on a core that kube-scheduler
     # needs. The libraries read these as they load, so nothing may import numpy or torch before this.
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+    # With no handler, SIGTERM leaves children and folders behind, and a container's first process ignores it.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         sys.exit(command())
     except (InputError, _UsageError) as error:

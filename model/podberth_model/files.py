@@ -6,13 +6,13 @@ import os
 import tarfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from charset_normalizer import from_bytes
 
-from podberth_model.errors import InputError
+from podberth_model.errors import InputError, RunError
 
 MAX_BYTES = 256 * 2**20
 # Spreadsheets on Windows save CSV as cp1252, and PowerShell's `>` writes UTF-16.
@@ -51,10 +51,15 @@ def read_text(name: str | Path, stream: IO[bytes]) -> str:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace a file, so that a kill at any moment leaves the old or the new one whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise RunError(f"{path}: cannot be written: {error.strerror}") from error

@@ -76,6 +76,10 @@ def open_executor(*, workers: int | None = None, dask: str | None = None) -> Ite
         pool = ProcessPoolExecutor(workers or _cores(), mp_context=context, initializer=_follow_parent)
         try:
             yield pool
+        except BaseException:
+            for worker in multiprocessing.active_children():  # Their episodes may take minutes more.
+                worker.kill()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
 

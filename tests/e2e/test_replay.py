@@ -196,6 +196,14 @@ def test_with_the_charts_role_a_killed_recorder_resumes_in_its_folder(plane, api
     assert ["cut off" in warning for warning in history.warnings] == [True]
 
 
+def test_a_folder_keeps_its_size_limit_until_another_is_given(plane, tmp_path):
+    for flags in (["--max-size=3Gi"], [], ["--max-size=1Gi"]):
+        with Recorder(plane.kubeconfig, tmp_path, *flags) as recorder:
+            pass
+    limits = [line.max_bytes for line in recorder.lines() if isinstance(line, records.Header)]
+    assert limits == [3 * 2**30, 3 * 2**30, 2**30]
+
+
 def test_without_permission_the_recorder_says_what_it_needs(plane, tmp_path, refusal):
     plane.api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "nobody"}})
     kubeconfig = plane.kubeconfig_for(plane.api.token("nobody"))

@@ -77,6 +77,7 @@ class PriceList:
         prices = zip(keys, table.numbers("hourly_price").tolist(), strict=True)
         agree = [math.isclose(rows.setdefault(key, price), price) for key, price in prices]
         table.require(np.array(agree), "hourly_price", "differs from an earlier row for the same nodes")
+        table.warn_of_unread_columns()
         return cls(rows, spot_as_on_demand)
 
     def of_node(self, labels: Mapping[str, str], annotation: str | None = None) -> NodePrice:

@@ -39,6 +39,7 @@ class Header(Version, frozen=True):
     cluster: str = ""
     anonymized: bool = False
     snapshot: bool = False
+    max_bytes: int = 0  # the folder's size limit, or 0 if it was not stated
 
 
 class Room(_Struct, frozen=True):

@@ -5,6 +5,7 @@ the whole cluster, so the oldest can be deleted and a damaged one spoils no othe
 """
 
 import contextlib
+import logging
 import os
 import sys
 import zlib
@@ -17,7 +18,9 @@ import msgspec
 
 from podberth_model.errors import InputError
 from podberth_model.recording.reader import read_segment, segments
-from podberth_model.recording.records import AnyRecord, Header
+from podberth_model.recording.records import MIB, AnyRecord, Header
+
+log = logging.getLogger(__name__)
 
 # The size limit is shared by about this many segments, so keeping to it drops a small part at a time.
 SEGMENTS = 16
@@ -27,7 +30,7 @@ _ENCODER = msgspec.json.Encoder()
 
 class Writer:
     def __init__(self, folder: Path, *, max_bytes: int = sys.maxsize) -> None:
-        self.folder, self._max_bytes = folder, max_bytes
+        self.folder, self.max_bytes = folder, max_bytes
         self._file: FileIO | None = None
         self._packer = zlib.compressobj(wbits=_GZIP)
         self._opening_bytes = 0
@@ -59,13 +62,22 @@ class Writer:
                 return header
         return None
 
+    def keep_own_limit(self) -> None:
+        """Go on with the limit that the folder was recorded with, if it holds a recording."""
+        header = self.last_header()
+        if header and header.max_bytes:
+            self.max_bytes = header.max_bytes
+        elif sizes := [path.stat().st_size for path in segments(self.folder).values()]:
+            # The first release stated no limit, but filled each segment to its share of it.
+            self.max_bytes = max(self.max_bytes, SEGMENTS * max(sizes), sum(sizes))
+
     @property
     def is_open(self) -> bool:
         return self._file is not None
 
     @property
     def is_full(self) -> bool:
-        share = self._max_bytes // SEGMENTS
+        share = self.max_bytes // SEGMENTS
         return self._file is not None and self._file.tell() > max(share, 2 * self._opening_bytes)
 
     def begin_segment(self, header: Header, opening: Iterable[AnyRecord]) -> None:
@@ -109,7 +121,8 @@ class Writer:
         return len(packed)
 
     def _make_room(self, needed: int) -> None:
-        while self._older and sum(self._older.values()) + needed > self._max_bytes:
+        while self._older and sum(self._older.values()) + needed > self.max_bytes:
             oldest = next(iter(self._older))
             oldest.unlink(missing_ok=True)
             del self._older[oldest]
+            log.warning("deleted %s, to keep within --max-size of %.1f MiB", oldest, self.max_bytes / MIB)

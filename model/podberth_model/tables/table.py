@@ -4,6 +4,7 @@ import contextlib
 import csv
 import functools
 import io
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -16,6 +17,8 @@ from numpy.typing import NDArray
 from podberth_model.compiled import Floats, Longs
 from podberth_model.errors import InputError
 from podberth_model.tables.files import Text, read_texts
+
+log = logging.getLogger(__name__)
 
 HEADER_WITHIN = 20  # lines
 LARGEST = 1e13
@@ -43,11 +46,15 @@ class Table:
         names = [_plain(name) for name in header]
         self._columns = {name: place for place, name in enumerate(names) if name}
         self._repeated = {name for name in self._columns if names.count(name) > 1}
-        self._separator = separator
+        self._separator, self._unread = separator, dict(zip(names, header, strict=True))
         self._rows: list[list[str]] = []
         self._lines: list[int] = []
         width = max(self._columns.values()) + 1
+        first = 1  # A row that has a quoted line break ends on a later line.
         for line, row in self._parse(text, separator):
+            if line > first and _swallows_rows(row, separator, width):
+                self._fail(first, "opens a quote that runs over the rows after it")
+            first = line + 1
             if line <= header_line or row == header or _is_filler(row):
                 continue
             if len(row) > width and "".join(row[width:]).strip():
@@ -96,6 +103,11 @@ class Table:
         self.require(values == np.floor(values), column, "is not a whole number")
         return values.astype(np.int64)
 
+    def warn_of_unread_columns(self) -> None:
+        """In a file that the user wrote, one may be misspelt."""
+        if names := [repr(name[:40]) for plain, name in self._unread.items() if plain]:
+            log.warning("%s: these columns are ignored: %s", self.name, ", ".join(names[:20]))
+
     def require(self, sound: NDArray[np.bool_], column: str, problem: str) -> None:
         """Raise an error about the first row that is not sound."""
         if not sound.all():
@@ -130,6 +142,7 @@ class Table:
     def _cells(self, column: str) -> list[str]:
         if _plain(column) in self._repeated:
             raise InputError(f"{self.name}: the header has the column {column} twice")
+        self._unread.pop(_plain(column), None)
         place = self._columns.get(_plain(column))
         return [""] * len(self) if place is None else [row[place] for row in self._rows]
 
@@ -163,8 +176,19 @@ class Table:
         )
 
 
+def _swallows_rows(row: list[str], separator: str, width: int) -> bool:
+    later = (line for cell in row for line in cell.splitlines()[1:])
+    return any(line.count(separator) >= width - 1 or _has_number(line.split(separator)) for line in later)
+
+
+def _has_number(cells: list[str]) -> bool:
+    return any(re.fullmatch(r"\s*\d[\d.,]*\s*", cell) for cell in cells)
+
+
 def _is_filler(row: list[str]) -> bool:
-    return not row or _COMMENT.match(row[0]) is not None or not (row[0].strip() or "".join(row).strip())
+    if row and _COMMENT.match(row[0]):  # A name may begin with # too.
+        return row[0] == "#" or not _has_number(row[1:])
+    return not row or not (row[0].strip() or "".join(row).strip())
 
 
 def read_tables(path: Path, *forms: Sequence[str]) -> Iterator[Table]:

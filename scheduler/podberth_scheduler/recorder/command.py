@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 from podberth_model.errors import InputError
 from podberth_scheduler.kube.quantities import QuantityError, measured
@@ -14,6 +14,7 @@ from podberth_scheduler.runtime.settings import KUBECONFIG_HELP
 
 
 def record(
+    context: Context,
     out: Annotated[Path, Option(help="The folder to write. A recording in it is continued.")],
     duration: Annotated[
         str | None,
@@ -25,7 +26,10 @@ def record(
     ] = None,
     kubeconfig: Annotated[Path | None, Option(envvar="PODBERTH_KUBECONFIG", help=KUBECONFIG_HELP)] = None,
     anonymize: Annotated[bool, Option("--anonymize", help="Store hashes in place of names.")] = False,
-    max_size: Annotated[str, Option(help="Past this size, the oldest part is deleted.")] = "1Gi",
+    max_size: Annotated[
+        str,
+        Option(help="Past this size, the oldest part is deleted. Without it, a folder keeps its own limit."),
+    ] = "1Gi",
     usage_interval: Annotated[float, Option(help="Seconds between polls of metrics.k8s.io.")] = 60.0,
     snapshot: Annotated[
         Path | None, Option(help="Convert this output of `kubectl get nodes,pods -A -o json` instead.")
@@ -53,6 +57,8 @@ def record(
     api = ApiServer(kubeconfig)
     names = Names(cluster_secret(api), anonymize=anonymize)
     with Writer(out, max_bytes=max_bytes) as writer:
+        if (source := context.get_parameter_source("max_size")) and source.name == "DEFAULT":
+            writer.keep_own_limit()
         recorder = Recorder(api=api, writer=writer, names=names, usage_interval=usage_interval)
         if not recorder.run(seconds=seconds):
             logging.error("stopped while not recording; what was written before is kept")

@@ -45,7 +45,14 @@ class Recorder:
     def __init__(self, *, api: Api, writer: Writer, names: Names, usage_interval: float) -> None:
         self._api, self._writer, self._usage_interval = api, writer, usage_interval
         self._header = Header(
-            FORMAT, VERSION, 0, PULSE_SECONDS, usage_interval, names.digest("cluster"), names.anonymize
+            FORMAT,
+            VERSION,
+            time=0,
+            pulse=PULSE_SECONDS,
+            usage_interval=usage_interval,
+            cluster=names.digest("cluster"),
+            anonymized=names.anonymize,
+            max_bytes=writer.max_bytes,
         )
         self._refuse_to_mix()
         self._journal = journal = Journal(names)

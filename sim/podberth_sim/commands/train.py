@@ -11,7 +11,7 @@ from typer import Argument, Context, Option
 
 from podberth_model.commands import with_flags
 from podberth_model.errors import InputError
-from podberth_model.network.folder import Manifest, load_model, locate, save_model
+from podberth_model.network.folder import Manifest, load_model, locate
 from podberth_model.placement.shortlist import DEFAULT_SIZE
 from podberth_sim.catalogue import OPTIONS, SCENARIOS, open_scenarios
 from podberth_sim.executors import Dask, Workers, open_executor
@@ -20,7 +20,8 @@ from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.algorithms import new_trainer
 from podberth_sim.training.es import EsSettings
-from podberth_sim.training.run import CHECKPOINT, Budget, run_training
+from podberth_sim.training.run import Budget, run_training
+from podberth_sim.training.saving import lineage, save_run
 from podberth_sim.training.task import Request, first_weights, renewed_weights
 
 DEFAULT_SCENARIOS = ["roll-out", "bill", "gpu-fill", "usage", "churn"]
@@ -38,7 +39,10 @@ def train(
         Argument(help=f"Any of {', '.join(SCENARIOS)}. The default is {' '.join(DEFAULT_SCENARIOS)}."),
     ] = None,
     out: Annotated[
-        Path, Option(help="The model folder to write. An unfinished run in it is resumed.")
+        Path,
+        Option(
+            help="The folder to write. An unfinished run resumes, and a finished model is kept beside it."
+        ),
     ] = Path("runs/model"),
     algorithm: Annotated[
         str | None, Option(metavar="es|dqn|ppo", help="es, dqn or ppo. Default: the scenario's best.")
@@ -140,6 +144,8 @@ def train(
         )
         verdict = plan.judge(current, source, weights, out, executor) if plan.judge and current else None
 
+    earlier = lineage(current)
+    saw_trace = options["trace"] or any(stage.get("workload") == "trace" for stage in earlier)
     manifest = Manifest(
         kind=plan.schema.kind,
         features=features,
@@ -150,12 +156,13 @@ def train(
             "command": shlex.join(["podberth-sim", "train", *sys.argv[2:]]),
             "algorithm": algorithm,
             "seed": seed,
-            "workload": "trace" if options["trace"] else "generated",
+            "workload": "trace" if saw_trace else "generated",
             **plan.notes,
             "steps": record.steps,
             "episodes": record.episodes,
             "seconds": round(record.seconds),
             "settings": vars(method) | {"hidden": weights.hidden},
+            "lineage": earlier,
         },
         evaluation={
             "validation_episodes": validation_episodes,
@@ -165,8 +172,8 @@ def train(
             **(verdict.findings if verdict else {}),
         },
     )
-    save_model(out, weights, manifest)
-    (out / CHECKPOINT).unlink(missing_ok=True)
+    if kept := save_run(out, weights, manifest, record):
+        print(f"The model that was in {out} is now in {kept}.")
     if not record.best["step"]:
         print("No step beat the starting network on validation. Train for longer, or with another algorithm.")
     if verdict:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from podberth_model.errors import InputError
+from podberth_model.errors import InputError, RunError
 from podberth_model.files import write_atomically
 
 
@@ -29,9 +29,8 @@ def check_destination(path: Path) -> None:
 def write_page(path: Path, *, title: str, command: str, sections: Sequence[Section]) -> None:
     loader = jinja2.PackageLoader("podberth_sim.report", "")
     template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
+    page = template.render(title=title, command=command, sections=sections)
     try:
-        write_atomically(
-            path, template.render(title=title, command=command, sections=sections).encode(errors="replace")
-        )
-    except OSError as error:
-        raise InputError(f"--report {path}: {error.strerror}") from error
+        write_atomically(path, page.encode(errors="replace"))
+    except RunError as error:
+        raise InputError(f"--report {error}") from error

@@ -46,6 +46,8 @@ def read_nodes(path: Path, prices: PriceList | None = None) -> NodeList:
     )
     nodes = NodeList(cpu=cpu, memory=memory, gpus=gpus, card_model=_models(table, model_column))
     nodes = _priced(nodes, table, prices or PriceList())
+    if table.has(*OWN):
+        table.warn_of_unread_columns()
     if not counts.any():
         raise InputError(f"{table.name}: every count is 0")
     if len(set(nodes.card_model)) > CARD_MODELS:
@@ -80,7 +82,9 @@ def read_pod_lists(path: Path) -> list[PodList]:
 
 def pods_of(table: Table) -> PodList:
     if table.has(*OWN):
-        return _own_pods(table)
+        pods = _own_pods(table)
+        table.warn_of_unread_columns()
+        return pods
     if table.has(*ALIBABA_PODS):
         return _alibaba_pods(table)
     return _huawei_lifetimes(table) if table.has(*HUAWEI_LIFETIMES) else _huawei_events(table)

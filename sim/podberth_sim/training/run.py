@@ -93,9 +93,6 @@ def run_training(
         }
         record.curve.append(point)
         best = weights if record.best is point else best
-        write_atomically(
-            out / CURVE, json.dumps({"version": CURVE_VERSION, "points": record.curve}, indent=1).encode()
-        )
         parts = "  ".join(f"{name} {value:.2f}" for name, value in rewards.items())
         rate = record.episodes / max(record.seconds, 1e-9)
         console.print(
@@ -118,6 +115,11 @@ def run_training(
                 saved_at = record.seconds
             show(now_done)
     return best, record
+
+
+def write_curve(folder: Path, record: Record) -> None:
+    curve = {"version": CURVE_VERSION, "points": record.curve}
+    write_atomically(folder / CURVE, json.dumps(curve, indent=1).encode())
 
 
 def read_curve(folder: Path) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ import os
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from podberth_model.errors import InputError
 from podberth_model.recording.reader import read_segment, segments
@@ -56,7 +57,7 @@ def test_a_newer_version_is_refused_whatever_its_fields(tmp_path):
         read(tmp_path)
 
 
-def test_the_oldest_segments_go_to_keep_within_the_limit(tmp_path):
+def test_the_oldest_segments_go_to_keep_within_the_limit(tmp_path, caplog):
     rng = random.Random(0)
     with Writer(tmp_path, max_bytes=20_000) as writer:
         for time in range(200):
@@ -67,6 +68,24 @@ def test_the_oldest_segments_go_to_keep_within_the_limit(tmp_path):
     times = [line.time for line in read(tmp_path)[0] if isinstance(line, Gone)]
     assert times == list(range(200 - len(times), 200))
     assert len(times) > 30
+    assert len(caplog.messages) == min(segments(tmp_path)) - 1
+    assert caplog.messages[0].startswith(f"deleted {tmp_path}/segment-000001.jsonl.gz")
+
+
+@pytest.mark.parametrize("stated", [True, False], ids=["stated", "first release"])
+def test_a_folder_that_is_over_the_default_limit_keeps_its_own(tmp_path, stated):
+    rng, header = random.Random(0), replace(HEADER, max_bytes=80_000 * stated)
+    with Writer(tmp_path, max_bytes=80_000) as writer:
+        for time in range(180):
+            if writer.is_full or not writer.is_open:
+                writer.begin_segment(header, [])
+            writer.append([Gone(time, rng.randbytes(300).hex())])
+    before = read(tmp_path)[0]
+    with Writer(tmp_path, max_bytes=20_000) as writer:
+        writer.keep_own_limit()
+        writer.begin_segment(HEADER, [])
+    assert read(tmp_path)[0] == [*before, HEADER]
+    assert writer.max_bytes == pytest.approx(80_000, rel=0.1)
 
 
 def test_a_full_disk_loses_nothing_earlier_and_leaves_no_stubs(tmp_path, monkeypatch):

@@ -66,3 +66,20 @@ def test_an_ablated_model_can_be_evaluated_but_not_served(tmp_path):
     assert json.loads(judged.stdout)["results"][0]["metrics"]["allocated_pct_at_130"]["mean"] > 0
     with pytest.raises(Exception, match="kind is 'placement/no-look-ahead'"):
         load_placement(tmp_path)
+
+
+def test_a_second_run_keeps_the_first_model_and_its_whole_lineage(tmp_path):
+    (tmp_path / "pods.csv").write_text("cpu_cores,memory_gib,gpus\n4,16,1\n8,16,2\n2,8,0.5")
+    (tmp_path / "nodes.csv").write_text("cpu_cores,memory_gib,gpus,count\n32,128,4,6")
+    out, traced = tmp_path / "model", [f"--trace={tmp_path}/pods.csv", f"--nodes={tmp_path}/nodes.csv"]
+    arguments = "train", "gpu-fill", *SMALL[2:], "--steps=1", "--out", out
+    assert run_sim(*arguments, *traced, "--start-from=pack").returncode == 0
+    first, curve = load_placement(out), read_curve(out)
+    assert f"is now in {out}-old-1" in run_sim(*arguments, "--start-from", out).stdout
+    kept, training = load_placement(f"{out}-old-1"), load_placement(out).manifest.training
+    assert (kept.manifest, read_curve(kept.folder)) == (first.manifest, curve)
+    assert training["workload"] == "trace"
+    assert [(stage["digest"], stage["workload"]) for stage in training["lineage"][-2:]] == [
+        (load_placement("pack").digest, "generated"),
+        (first.digest, "trace"),
+    ]

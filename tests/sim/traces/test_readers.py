@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from podberth_model.errors import InputError
+from podberth_model.placement.price_list import PriceList
 from podberth_model.tables.table import read_table
 from podberth_sim.traces import bitbrains
 from podberth_sim.traces.lists import read_nodes, read_pod_lists, read_pods
@@ -79,6 +80,26 @@ def test_a_users_own_list_with_gaps(saved, resave):
     assert (pods.cpu_used.tolist(), pods.memory_used.tolist()) == ([250, 2000, 3000], pods.memory.tolist())
 
 
+def test_no_row_is_dropped_for_a_hash_or_a_line_break_in_its_text(saved):
+    rows = 'web,1,2\n#1234 nightly,2,2\n# a comment, with commas, too\n"two\nlines",3,2\n#1235,4,2'
+    assert read_pods(saved(f"owner,cpu_cores,memory_gib\n{rows}")).cpu.tolist() == [1000, 2000, 3000, 4000]
+
+
+@pytest.mark.parametrize(
+    ("read", "content", "ignored"),
+    [
+        (read_pods, "cpu_cores,memory_gib,gpu,arrival_seconds,duration\n4,16,1,0,300", "'gpu', 'duration'"),
+        (read_nodes, "cpu_cores,memory_gib,Cuont,\n4,16,3,", "'Cuont'"),
+        (PriceList.read, "instance_type,hourly_price,capacity\nm5,1,spot", "'capacity'"),
+        (read_pods, OWN, ""),
+        (read_pods, ALIBABA, ""),
+    ],
+)
+def test_a_column_of_ones_own_that_is_not_used_is_named(saved, caplog, read, content, ignored):
+    read(path := saved(content))
+    assert caplog.messages == [f"{path}: these columns are ignored: {ignored}"] * bool(ignored)
+
+
 def test_node_lists(saved):
     own = read_nodes(saved("cpu_cores,memory_gib,gpus,gpu_model,count\n8,32,,,2\n64,256,8,a100,1\n"))
     assert (own.cpu.tolist(), own.gpus.tolist(), own.card_model[-1]) == (
@@ -130,6 +151,9 @@ def test_a_bitbrains_vm_leaves_out_the_time_that_it_was_off(saved):
         (ALIBABA + "Total,11000,6244,1,1000,", "line 5: is a row of totals"),
         ("cpu_cores,memory_gib\n1,1\n#DIV/0!,1", "line 3, column cpu_cores: '#DIV/0!' is not a number"),
         ("cpu_cores;memory_gib\n0,5;1.024", "line 2, column memory_gib: '1.024' could be a decimal"),
+        (OWN.replace("web", '"web'), "line 2: opens a quote"),
+        ('cpu_cores,memory_gib,owner\n1,2,a\n1,2,"db\n1,2,x\n1,2,y"\n1,2,z', "line 3: opens a quote"),
+        ("cpu_cores,memory_gib\n1,1\n#2,1", "line 3, column cpu_cores: '#2' is not a number"),
         ("", "no header"),
         (b"PK\x03\x04rest", "save it as CSV"),
         (gzip.compress(ALIBABA.encode())[:-20], "damaged or cut off"),
