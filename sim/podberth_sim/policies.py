@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from podberth_model.errors import InputError
-from podberth_model.network.folder import Model, load_model, locate
+from podberth_model.network.folder import Model, load_model
 from podberth_model.network.schema import Schema
 from podberth_model.network.weights import Weights
 
@@ -28,7 +28,7 @@ def read_policy(
     """Read a baseline's name with an optional `:parameter`, a shipped model's name, or a model folder."""
     name, colon, setting = text.partition(":")
     if name not in baselines:
-        if not (folder := shipped.get(text, locate(text))).is_dir():
+        if not (folder := shipped.get(text, Path(text))).is_dir():
             known = ", ".join([*baselines, *shipped])
             raise InputError(f"policy {text}: not a model folder, nor one of {known}")
         return load_model(folder, *schemas)

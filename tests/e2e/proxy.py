@@ -42,7 +42,8 @@ class _Handler(BaseHTTPRequestHandler):
         if (fault := self.server.fault(path)) is None:
             fault = self._pass_on(path)
         else:
-            self.server.faulted.append((time.monotonic(), path))
+            # The failed pods have an informer of their own.
+            self.server.faulted.append((time.monotonic(), path + "/failed" * ("phase%3DFailed" in self.path)))
             if fault != "silent":
                 self._begin(*fault[:2])
                 self.wfile.write(fault[2])

@@ -7,16 +7,15 @@ import numpy as np
 import pytest
 
 from podberth_model.errors import ModelError
-from podberth_model.network import folder
 from podberth_model.network.folder import MANIFEST, MODULE, WEIGHTS, Manifest, save_model
 from podberth_model.network.weights import Weights
 from podberth_model.placement.features import PLACEMENT
-from tests.model.builders import load_placement
+from tests.model.builders import RELEASED_PACK, load_placement
 
 
 @pytest.fixture
 def copy(tmp_path):
-    return shutil.copytree(folder.RELEASED_PACK, tmp_path / "model")
+    return shutil.copytree(RELEASED_PACK, tmp_path / "model")
 
 
 def edit_manifest(path, **fields):
@@ -86,7 +85,7 @@ def test_a_bad_folder_gets_one_line_that_names_the_cause(copy, damage, message):
 
 def test_a_manifest_saved_with_a_byte_order_mark_opens(copy):
     (copy / MANIFEST).write_text((copy / MANIFEST).read_text(), encoding="utf-8-sig")
-    assert load_placement(copy).digest == load_placement("pack").digest
+    assert load_placement(copy).digest == load_placement(RELEASED_PACK).digest
 
 
 def test_weights_that_are_not_finite_are_refused(tmp_path):

@@ -94,6 +94,18 @@ def _unmeasured(v: View) -> float:
 
 
 @inlined
+def _assumed_load(v: View) -> float:
+    return max(v.node.work_cpu / max(v.node.cpu, 1.0), v.node.work_memory / max(v.node.memory, 1.0))
+
+
+@inlined
+def _overload(v: View) -> float:
+    """It is steep, since the harm of one more small pod must come to outweigh the price of another node."""
+    load = _assumed_load(v) if v.node.cpu_sample < 0 else max(v.heat.cpu_now, v.heat.memory_now)
+    return v.size * share(load - 1.2, 12.0) ** 2
+
+
+@inlined
 def _cards_taken(v: View) -> float:
     return share(v.gpu - v.gpu_free, v.gpu)
 
@@ -413,13 +425,7 @@ _ADDED: tuple[Feature[View], ...] = (
     Feature(
         "excess_unmeasured",
         "more pods than an unmeasured node has room for",
-        lambda v: (
-            _unmeasured(v)
-            * excess(
-                max(v.node.work_cpu / max(v.node.cpu, 1.0), v.node.work_memory / max(v.node.memory, 1.0)),
-                0.95,
-            )
-        ),
+        lambda v: _unmeasured(v) * excess(_assumed_load(v), 0.95),
     ),
     Feature(
         "unrequested",
@@ -431,6 +437,7 @@ _ADDED: tuple[Feature[View], ...] = (
             )
         ),
     ),
+    Feature("overload", "a load far past the size of the node", lambda v: _overload(v)),
 )
 # These measure a node against the cluster's largest, which misleads on mixed pools. New models omit them.
 RETIRED = frozenset(

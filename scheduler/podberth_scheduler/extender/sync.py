@@ -56,6 +56,7 @@ class CacheSync:
         with cache.lock:
             cache.expire()
             summary, unmeasured = cache.cluster.summary(), len(cache.nodes.keys() - usage.measured_nodes)
+            refusing = len(cache.refusals.until.keys() & cache.nodes.keys())
         for name, meaning, value in (
             ("ready", "1 when the cache is synced.", self.synced),
             ("nodes", "Nodes in the cache.", summary.nodes),
@@ -65,7 +66,7 @@ class CacheSync:
             ("hourly_cost", "The price of the nodes in use, for an hour.", summary.hourly_cost),
             ("nodes_with_estimated_price", "Nodes with no price given.", summary.estimated_prices),
             ("nodes_with_bad_price", "Nodes whose price annotation is ignored.", len(cache.badly_priced)),
-            ("refusing_nodes", "Nodes whose kubelet lately failed a new pod.", len(cache.refusals.until)),
+            ("refusing_nodes", "Nodes whose kubelet lately failed a new pod.", refusing),
             ("hot_nodes", "Nodes above 80% CPU or 90% memory use.", summary.hot_nodes),
             ("stranded_gpus", "Idle GPUs on nodes where no recent GPU pod fits.", summary.stranded_gpus),
             ("nodes_without_usage", "Nodes judged by requests, for lack of a fresh sample.", unmeasured),

@@ -11,7 +11,7 @@ from podberth_scheduler.repack.blockers import Scope
 from podberth_scheduler.repack.planning import Move, Planning
 from podberth_scheduler.repack.view import RepackView
 
-_GPUS = {"split-1": 2, "split-2": 2, "hot": 0, "cool": 0, "empty": 0}  # By node.
+_GPUS = {"split-1": 2, "split-2": 2, "hot": 0, "cool": 0, "light": 0, "empty": 0}  # By node.
 
 
 def _pod(name: str, node: str, gpus: int) -> Pod:
@@ -37,7 +37,7 @@ def warm_up(placer: Placer) -> list[Move]:
         view.put_node(
             msgspec.convert({"metadata": {"name": name, "uid": name}, "status": {"allocatable": room}}, Node)
         )
-    for number, node in enumerate(("hot", "hot", "cool", "split-1", "split-2", "")):
+    for number, node in enumerate(("hot", "hot", "cool", "light", "split-1", "split-2", "")):
         view.put_pod(_pod(str(number), node, _GPUS.get(node, 4) // 2))
     cluster, use = view.cluster, np.array([[3600.0, 0], [1800, 0], [1800, 0]])
     cluster.record_samples(

@@ -86,7 +86,7 @@ def _gap(seed: int) -> Gap:
     services = [each for each in cluster.services if each.cpu and not each.gpus]
     room = np.array([(each.cpu, each.memory, each.pod_slots) for each in machines], float)
     requests, free = np.array([(each.cpu, each.memory, 1) for each in services]), room.copy()
-    placed, pods = np.zeros(len(services)), []
+    placed, pods = np.zeros(len(services)), list[Object]()
     for number, service in enumerate(services):
         for _ in range(service.replicas):
             left = ((free - requests[number]) / room).min(axis=1)

@@ -59,6 +59,10 @@ class Replay(StandInServer):
 
     def _answer(self, target: str) -> tuple[int, bytes | Iterator[bytes]]:
         path, query = urlsplit(target).path, parse_qs(urlsplit(target).query)
+        if query.get("fieldSelector") == [
+            "status.phase=Failed"
+        ]:  # Its watch must not take the others' events.
+            path += "/failed"
         if "watch" in query:
             self.watches[path] += 1
             return 200, self._events(path)

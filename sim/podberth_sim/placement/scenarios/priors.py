@@ -46,6 +46,7 @@ ALWAYS = {
     "excess_memory": -800.0,
     "excess_unmeasured": -400.0,
     "unrequested": -100.0,
+    "overload": -16_000.0,
 }
 # Where one refusal ends the episode, all that matters is room for the next large VM.
 KEEPING_ROOM = {
@@ -73,4 +74,5 @@ SCALES = {
     "sized_": 64.0,
     "excess_": 400.0,
     "unrequested": 200.0,
+    "overload": 4000.0,
 }
