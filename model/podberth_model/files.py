@@ -10,11 +10,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from podberth_model.errors import InputError, RunError
 
 MAX_BYTES = 256 * 2**20
+_PIECE = 2**14
 # Spreadsheets on Windows save CSV as cp1252, and PowerShell's `>` writes UTF-16.
 _ENCODINGS = [f"utf_{form}" for form in ("8", "16", "16_le", "16_be", "32", "32_le", "32_be")] + [
     "cp1252",
@@ -34,19 +35,32 @@ def opened(path: Path) -> Iterator[io.BufferedReader]:
         raise InputError(f"{path}: {error.strerror or error}") from error
 
 
+def _detected(content: bytes) -> CharsetMatch:
+    # Only the first characters are judged: rows of numbers and names look like noise in any encoding.
+    found = from_bytes(
+        content, steps=1, chunk_size=16, threshold=99, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    return found[0]
+
+
+def _cleaned(name: str | Path, text: str) -> str:
+    if "\0" in text:
+        raise InputError(f"{name}: not a text file")
+    return text.replace("\ufeff", "").rstrip("\x1a")
+
+
 def read_text(name: str | Path, stream: IO[bytes]) -> str:
     content = stream.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise InputError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB, unpacked")
-    # Only the first characters are judged: rows of numbers and names look like noise in any encoding.
-    text = str(
-        from_bytes(
-            content, steps=1, chunk_size=16, threshold=99, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-        ).best()
-    )
-    if "\0" in text:
-        raise InputError(f"{name}: not a text file")
-    return text.replace("\ufeff", "").rstrip("\x1a")
+    return _cleaned(name, str(_detected(content)))
+
+
+def stream_text(name: str | Path, stream: io.BufferedReader) -> Iterator[str]:
+    """Yield the text in pieces, which end with a line unless that is very long."""
+    text = io.TextIOWrapper(stream, _detected(stream.peek(_PIECE)).encoding, errors="replace")
+    while piece := text.read(_PIECE) + text.readline(_PIECE):
+        yield _cleaned(name, piece)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,7 +1,10 @@
 """Turns the output of `kubectl get nodes,pods -A` into a recording of one moment."""
 
 import secrets
+import sys
+import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +17,13 @@ from podberth_model.recording.records import FORMAT, VERSION, Header
 from podberth_model.recording.writer import Writer
 from podberth_scheduler.kube.objects import Node, Object, Pod, Service
 from podberth_scheduler.kube.quantities import QuantityError
-from podberth_scheduler.recorder.documents import read_documents
+from podberth_scheduler.recorder.documents import HOW
+from podberth_scheduler.recorder.dumps import snapshot_objects
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.recorder.names import Names
 
-_HOW = "make one with `kubectl get nodes,pods -A -o json`"
-_SUFFIXES = (".json", ".yaml", ".yml", ".gz")
+_STRUCTS: dict[str, type[Object]] = {"namespace": Object, "service": Service, "node": Node, "pod": Pod}
+_PROGRESS_SECONDS = 10.0
 # The API server would refuse any other word. In an edited file, one would quietly change the result.
 _KEYWORDS = {
     "phase": {"Pending", "Running", "Succeeded", "Failed", "Unknown"},
@@ -44,55 +48,53 @@ def convert_snapshot(snapshot: Path, out: Path, *, anonymize: bool) -> None:
 
 
 def read_snapshot(snapshot: Path, names: Names) -> Journal:
-    """Read a file, or a folder of them. An object that cannot be read is an error, never left out."""
-    files = [snapshot]
-    if snapshot.is_dir():
-        files = sorted(file for file in snapshot.glob("[!.]*") if file.suffix.lower() in _SUFFIXES)
-        if not files:
-            raise InputError(f"{snapshot}: holds neither a recording nor a snapshot")
-    items = [(file, *item) for file in files for item in _items(file, read_documents(file), "")]
+    """An object that cannot be read is an error, never left out."""
+    found: dict[str, list[tuple[str, Object]]] = {kind: [] for kind in _STRUCTS}
+    for place, kind, item in _items(snapshot):
+        with _blaming(place):
+            found[kind].append((place, _convert(item, _STRUCTS[kind])))
     journal = Journal(names)
     # In this order, because each pod is read against all the others.
-    readers: dict[str, tuple[type[Object], Callable[[Any], None]]] = {
-        "namespace": (Object, journal.namespaces.put),
-        "service": (Service, journal.services.put),
-        "node": (Node, journal.put_node),
-        "pod": (Pod, journal.put_pod),
+    readers: dict[str, Callable[[Any], None]] = {
+        "namespace": journal.namespaces.put,
+        "service": journal.services.put,
+        "node": journal.put_node,
+        "pod": journal.put_pod,
     }
-    for wanted, (struct, put) in readers.items():
-        for number, (file, kind, item) in enumerate(items, 1):
-            try:
-                if kind == wanted:
-                    put(_convert(item, struct))
-            except (msgspec.ValidationError, QuantityError) as error:
-                metadata = item.get("metadata")
-                name = metadata.get("name") if isinstance(metadata, dict) else None
-                raise InputError(f"{file}: item {number}, {kind} {name!r:.80}: {error}") from error
-    for what, found in (("nodes", journal.nodes), ("unfinished pods", journal.pods)):
-        if not found:
-            raise InputError(f"{snapshot}: a snapshot with no {what}; {_HOW}")
+    for kind, put in readers.items():
+        for place, made in found[kind]:
+            with _blaming(place):
+                put(made)
+    for what, held in (("nodes", journal.nodes), ("unfinished pods", journal.pods)):
+        if not held:
+            raise InputError(f"{snapshot}: a snapshot with no {what}; {HOW}")
     return journal
 
 
-def _items(
-    file: Path, documents: list[Any], kind: str, depth: int = 0
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield each object with its kind. The items of a NodeList or a PodList do not state their own."""
-    for document in documents:
-        if isinstance(document, list) and depth < 2:
-            yield from _items(file, document, kind, depth + 1)
-        elif isinstance(document, dict):
-            own = str(document.get("kind") or kind).strip().lower()
-            if isinstance(document.get("items"), list) and depth < 2:
-                yield from _items(file, document["items"], own.removesuffix("list"), depth + 1)
-            elif own not in ("pod", "node") and _is_pod_or_node(document):
-                raise InputError(f"{file}: a pod or a node has the kind {document.get('kind')!r:.80}")
-            elif own:
-                yield own, document
-            else:
-                raise InputError(f"{file}: not a snapshot, for an object has no kind; {_HOW}")
-        elif document is not None:
-            raise InputError(f"{file}: neither a recording nor a snapshot; {_HOW}")
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (msgspec.ValidationError, QuantityError) as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def _items(snapshot: Path) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Yield the objects that matter, each with its place for a message and its kind."""
+    shown = time.monotonic()
+    for number, (file, kind, item) in enumerate(snapshot_objects(snapshot), 1):
+        if time.monotonic() - shown > _PROGRESS_SECONDS:
+            print(f"Reading the snapshot: {number:,} objects", file=sys.stderr)
+            shown = time.monotonic()
+        if kind not in ("pod", "node") and _is_pod_or_node(item):
+            raise InputError(f"{file}: a pod or a node has the kind {item.get('kind')!r:.80}")
+        if not kind:
+            raise InputError(f"{file}: not a snapshot, for an object has no kind; {HOW}")
+        # Other API groups have a Node and a Service of their own.
+        if kind in _STRUCTS and "/" not in str(item.get("apiVersion")):
+            metadata = item.get("metadata")
+            name = metadata.get("name") if isinstance(metadata, dict) else None
+            yield f"{file}: item {number}, {kind} {name!r:.80}", kind, item
 
 
 def _is_pod_or_node(item: dict[str, Any]) -> bool:

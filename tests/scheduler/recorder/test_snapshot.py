@@ -1,5 +1,7 @@
 import gzip
 import json
+import shutil
+import tracemalloc
 
 import pytest
 import yaml
@@ -7,6 +9,9 @@ from msgspec.structs import replace
 
 from podberth_model.recording import records
 from podberth_model.recording.reader import read_segment
+from podberth_scheduler.recorder import documents
+from podberth_scheduler.recorder.names import Names
+from podberth_scheduler.recorder.snapshot import read_snapshot
 from podberth_scheduler.runtime.durations import parse_duration
 from podberth_sim.controlplane import node, pod
 from tests.scheduler.command import refusal, run
@@ -26,14 +31,22 @@ def bare(items):
 
 
 JSON, YAML = json.dumps(listed(NODES + PODS), indent=4), yaml.safe_dump(listed(NODES + PODS))
+NODE_LIST, POD_LIST = listed(bare(NODES), "NodeList"), listed(bare(PODS), "PodList")
+LOGS = "{}".join(f"==== {mark} logs for container c of pod default/p ====\n" for mark in ("START", "END"))
+MERGED = YAML.replace("- apiVersion: v1\n  kind: Pod", "- <<: *pod").replace(
+    "items:", "shared: &pod {apiVersion: &v v1, kind: Pod, other: *v}\nitems:"
+)
 
 
 @pytest.fixture
 def convert(run, tmp_path_factory):
-    def convert(content):
+    def convert(content, packed=False):
         folder = tmp_path_factory.mktemp("snapshot")
-        (folder / "in.json").write_bytes(content.encode() if isinstance(content, str) else content)
-        assert run("record", "--snapshot", folder, "--out", folder / "out") == (0, "", "")
+        for name, text in (content if isinstance(content, dict) else {"in.json": content}).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        source = shutil.make_archive(folder, "gztar", folder) if packed else folder
+        assert run("record", "--snapshot", source, "--out", folder / "out") == (0, "", "")
         (segment,) = (folder / "out").glob("segment-*")
         return [replace(line, time=0) for line in read_segment(segment, pytest.fail)]
 
@@ -59,6 +72,12 @@ def test_a_snapshot_becomes_a_recording_of_one_moment(convert):
         pytest.param(
             json.dumps([listed(bare(NODES), "NodeList"), listed(bare(PODS), "PodList")]), id="raw API"
         ),
+        pytest.param(yaml.safe_dump(NODE_LIST) + yaml.safe_dump(POD_LIST), id="raw API, yaml appended"),
+        pytest.param(MERGED, id="yaml anchors"),
+        pytest.param(
+            json.dumps(NODE_LIST) + LOGS.format('{"cut off\n' * 9000 + "no line end") + json.dumps(POD_LIST),
+            id="cluster-info dump",
+        ),
         pytest.param(JSON.replace("\n", "\r\n").encode("utf-16"), id="PowerShell"),
         pytest.param(YAML.encode("utf-8-sig"), id="BOM"),
         pytest.param(gzip.compress(JSON.encode()), id="gzip"),
@@ -68,6 +87,65 @@ def test_other_ways_to_save_it_read_the_same(convert, content):
     assert convert(content) == convert(JSON)
 
 
+OTHER_NODE = {"apiVersion": "config.openshift.io/v1", "kind": "Node", "metadata": {"name": "cluster"}}
+DUMPS = {
+    "cluster-info dump": {
+        "nodes.json": json.dumps(NODE_LIST),
+        "default/pods.json": json.dumps(POD_LIST),
+        "default/services.json": '{"kind": "ServiceList", "items": null}',
+        "default/p/logs.txt": "{",
+    },
+    "support bundle": {
+        "analysis.json": '[{"name": "check"}]',
+        "cluster-resources/nodes.json": json.dumps(bare(NODES)),
+        "cluster-resources/pods/default.json": json.dumps(POD_LIST),
+        "cluster-resources/pods/default-errors.json": '["forbidden"]',
+        "cluster-resources/pods/logs/default/p/c.log": "{",
+    },
+    "must-gather": {
+        **{f"image/cluster-scoped-resources/core/nodes/{n}.yaml": yaml.dump(i) for n, i in enumerate(NODES)},
+        "image/cluster-scoped-resources/config.openshift.io/nodes.yaml": yaml.dump(listed([OTHER_NODE])),
+        "image/namespaces/default/core/pods.yaml": yaml.dump(POD_LIST),
+        "image/namespaces/default/pods/p/p.yaml": yaml.dump(PODS[0]),
+        "image/host_service_logs/nodes/a_logs_kubelet.gz": gzip.compress(b"{"),
+    },
+}
+
+
+@pytest.mark.parametrize("packed", [False, True], ids=["folder", "archive"])
+@pytest.mark.parametrize("dump", DUMPS)
+def test_a_dump_reads_like_kubectl_get(convert, dump, packed):
+    assert convert(DUMPS[dump], packed) == convert(JSON)
+
+
+@pytest.mark.parametrize("write", [json.dumps, yaml.safe_dump])
+def test_a_large_snapshot_is_never_held_whole(tmp_path, monkeypatch, write):
+    pods = [pod(f"p{number}", nodeName="a") | {"padding": "x" * 50_000} for number in range(200)]
+    (tmp_path / "in").write_text(write(listed(NODES + pods)))
+    monkeypatch.setattr(documents, "MAX_OBJECT", 2**20)
+    tracemalloc.start()
+    try:
+        assert len(read_snapshot(tmp_path / "in", Names("", anonymize=False)).pods) == 200
+        assert tracemalloc.get_traced_memory()[1] < (tmp_path / "in").stat().st_size / 3
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("limit", "cause"), [("MAX_FILE", "larger than"), ("MAX_OBJECT", "an object is over")]
+)
+def test_a_snapshot_past_a_limit_is_refused(refusal, tmp_path, monkeypatch, limit, cause):
+    (tmp_path / "in").write_text(JSON)
+    monkeypatch.setattr(documents, limit, 100)
+    assert cause in refusal("record", "--snapshot", tmp_path / "in", "--out", tmp_path / "out")
+
+
+@pytest.mark.parametrize("text", [JSON, YAML], ids=["json", "yaml"])
+def test_a_cut_off_archive_gets_one_line(refusal, tmp_path, text):
+    (tmp_path / "in").write_bytes(gzip.compress((text + "\n" * 100_000).encode())[:-10])
+    assert "damaged or cut off" in refusal("record", "--snapshot", tmp_path / "in", "--out", tmp_path / "out")
+
+
 LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 10}]\n" for n in range(1, 10))
 
 
@@ -75,6 +153,10 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 10}]\n" for n
     ("content", "cause"),
     [
         (JSON[:-40], "cut off"),
+        ('{"env": hunter2}', "line 1: not valid JSON"),
+        ("kind: *nothing", "has no anchor"),
+        ("? [a, b]\n: c", "not valid YAML"),
+        ("kind: Pod\nspec:\n  ? {a: b}\n  : c", "not valid YAML"),
         ("kind: Pod\nenv: [hunter2\n", "line 3: not valid YAML"),
         ("NAME STATUS\na Ready\n", "neither a recording nor a snapshot"),
         ("", "no nodes"),
