@@ -40,7 +40,8 @@ class Estimate:
 
     def text(self, *, signed: bool = False) -> str:
         digits = 0 if max(abs(self.mean), self.ci95) >= 1000 else 2
-        return f"{self.mean:{'+' if signed else ''},.{digits}f} ± {self.ci95:,.{digits}f}"
+        mean = f"{self.mean:{'+' if signed else ''},.{digits}f}"
+        return f"{mean} ± {self.ci95:,.{digits}f}" if self.ci95 else mean
 
 
 @dataclass(frozen=True)

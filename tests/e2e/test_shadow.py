@@ -115,6 +115,8 @@ def test_explain_finds_the_leader_and_forwards_to_it_for_those_whom_rbac_allows(
 
         assert f"Bound     {bound}" in run("explain", "web", *as_admin)[1]
         assert kubelet.paths == ["/portForward/ops/podberth-abc"]
+        assert "is a workload; name one of its pods" in refusal("explain", "deployment.apps/web", *as_admin)
+        assert "If the extender was down" in run("explain", "absent", *as_admin)[2]
         status, _, line = run("explain", "ops/web", *as_admin)
         assert (status, "no decision for ops/web" in line) == (1, True)
 

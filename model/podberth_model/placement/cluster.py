@@ -95,6 +95,7 @@ class Outlook(NamedTuple):
     price: float
     listed: float
     refusing: float
+    in_use: float
 
 
 class Summary(NamedTuple):
@@ -166,6 +167,7 @@ def _outlook(state: State, row: int, rows: Ints, out: Floats) -> None:
             price_of(node, state.demand[0].estimate_scale),
             1.0 * node.listed,
             1.0 * node.refusing,
+            1.0 * (node.work_pods > 0),
         )
         for column in range(len(figures)):
             out[line, column] = figures[column]

@@ -28,6 +28,7 @@ def extender_app(
         webhooks.settle()
         if (found := decisions.find(namespace, name)) is None:
             held = f"the log holds {len(decisions):,} of at most {decisions.size:,} pods"
+            held += f", since this extender started at {decisions.began:%Y-%m-%d %H:%M:%S} UTC"
             return JSONResponse({"Error": f"no decision for {namespace}/{name}; {held}"}, 404)
         return Response(msgspec.json.encode(explanation(found)), media_type="application/json")
 

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from podberth_model.compiled import Floats, Singles
@@ -48,7 +49,7 @@ class DecisionLog:
     """The last decision for each of the latest pods. Old ones go; it never grows past its size."""
 
     def __init__(self, size: int) -> None:
-        self.size = size
+        self.size, self.began = size, datetime.now(UTC)
         self._decisions: OrderedDict[tuple[str, str], Decision] = OrderedDict()
 
     def __len__(self) -> int:

@@ -26,6 +26,7 @@ def table_sections(comparison: Comparison) -> list[Section]:
     sections = [Section(comparison.scenario, seeds, header, means, highlight=reference)]
     if differences:
         paired = "Taken seed by seed. Where an interval excludes zero, the difference is unlikely to be luck."
+        paired = paired if comparison.seeds > 1 else "One seed cannot tell a difference from luck."
         sections.append(Section(f"Each policy minus {reference}", paired, header, differences))
     return sections
 

@@ -1,11 +1,11 @@
 import io
+import re
 
 import msgspec
 import numpy as np
 import pytest
 from rich.console import Console
 
-from podberth_model.placement.features import PLACEMENT
 from podberth_scheduler.extender.explain.schema import Explanation
 from podberth_scheduler.extender.explain.table import render
 from podberth_scheduler.extender.settings import Mode
@@ -48,9 +48,24 @@ def test_the_reasons_are_the_features_that_the_network_acted_on():
     [reason] = rig.explain("p")["reasons"]
     assert (reason["feature"], reason["lead"]) == ("cpu_packed", pytest.approx(0.25))
     assert (
-        f"Why full and not empty:\n- {PLACEMENT.features['cpu_packed'].meaning}: 0.25 → 0.56 here"
-        in shown(rig, "p")
-    )
+        "Why full and not empty:\n- room: full would have 75% of its CPU and 4% of its memory requested; "
+        "empty would have 25% of its CPU and 0% of its memory requested"
+    ) in shown(rig, "p")
+
+
+@pytest.mark.parametrize(
+    ("feature", "text"),
+    [
+        ("in_use", r"money: full costs about [\d.]+ an hour and is in use already; empty .* is not in use"),
+        ("risk", r"heat: empty would use 25% of its CPU .*; full would use 138% of its CPU"),
+    ],
+)
+def test_a_reason_is_in_money_or_in_the_tables_own_percentages(feature, text):
+    rig = cluster()
+    rig.placer.network = lambda rows: -rows[:, rig.placer.features.index(feature)]
+    rig.filter(pod("p", cpu=2))
+    [reason] = rig.explain("p")["reasons"]
+    assert re.match(text, reason["text"])
 
 
 def test_a_bound_node_that_was_not_shortlisted_is_shown_too():
@@ -80,7 +95,10 @@ def test_the_log_keeps_only_the_latest_pods_and_the_last_attempt_of_each():
     for name, offer in (("x", ["full"]), ("y", ["full"]), ("x", ["empty"]), ("z", ["full"])):
         rig.filter(pod(name), offer)
     assert rig.explain("x")["choice"] == "empty"
-    assert rig.explain("y") == {"Error": "no decision for default/y; the log holds 2 of at most 2 pods"}
+    started = f"since this extender started at {rig.cache.decisions.began:%Y-%m-%d %H:%M:%S} UTC"
+    assert rig.explain("y") == {
+        "Error": f"no decision for default/y; the log holds 2 of at most 2 pods, {started}"
+    }
 
 
 def test_a_later_pod_of_the_same_name_does_not_change_an_explanation():

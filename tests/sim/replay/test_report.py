@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -103,7 +104,7 @@ def test_names_stay_text(tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert "<script>[b]?[2J" in printed
     assert "<script" not in page
-    assert page.count("&lt;script&gt;[b]?[2J") == 2
+    assert re.sub(r' title="[^"]*"', "", page).count("&lt;script&gt;[b]?[2J") == 2
     assert page.count("<svg") >= 2
 
 
@@ -130,3 +131,9 @@ def sums(*, in_use=80, kept=70, hot=1, waiting=0):
 )
 def test_the_verdict_is_plain(model, words):
     assert words in verdict(sums(), sums(**model))
+
+
+def test_one_seed_shows_no_interval(tmp_path):
+    printed = evaluate(RECORDING, f"--report={tmp_path / 'page.html'}").stdout
+    assert "One seed" in printed
+    assert "±" not in printed + (tmp_path / "page.html").read_text()

@@ -1,5 +1,6 @@
 """`podberth explain`."""
 
+import re
 from typing import Annotated
 
 import msgspec
@@ -18,6 +19,14 @@ from podberth_scheduler.runtime.settings import (
     check_name,
     checked_url,
     is_name,
+)
+
+_WORKLOAD = re.compile(
+    r"((deployment|replicaset|statefulset|daemonset|job|cronjob)s?|deploy|rs|sts|ds)(\..*)?"
+)
+_WHY_NOT_LOGGED = (
+    "If the extender was down or too slow, kube-scheduler placed the pod without it. "
+    "Or another scheduler or an earlier leader placed it, or it fits no node."
 )
 
 
@@ -70,8 +79,9 @@ def explain(
                 name=name,
             )
     except fetch.NotLogged as error:
-        why = "Another scheduler or an earlier leader may have placed it, or it fits no node."
-        typer.echo(f"podberth: {error}. {why}", err=True)
+        if _WORKLOAD.fullmatch(home):  # A namespace may have such a name too.
+            raise InputError(f"{pod} is a workload; name one of its pods, from `kubectl get pods`") from error
+        typer.echo(f"podberth: {error}. {_WHY_NOT_LOGGED}", err=True)
         raise typer.Exit(1) from error
     if as_json:
         typer.echo(msgspec.json.format(msgspec.json.encode(found)).decode())

@@ -1,22 +1,15 @@
 """Turns a logged decision into its explanation. The work is done on request, so a pod never pays for it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
-import numpy as np
-
-from podberth_model.compiled import Singles
 from podberth_model.placement.cluster import Outlook, Resources
-from podberth_model.placement.decide import TIE
-from podberth_model.placement.features import PLACEMENT
 from podberth_scheduler.extender.decisions import Candidates, Decision
 from podberth_scheduler.extender.explain import schema
-from podberth_scheduler.extender.explain.schema import Amounts, Candidate, Reason, Use
+from podberth_scheduler.extender.explain.reasons import reasons
+from podberth_scheduler.extender.explain.schema import Amounts, Candidate, Use
 from podberth_scheduler.extender.metrics import Outcome
-
-_REASONS = 3
-_MINOR = 0.1  # A feature that gives less than this share of what the main one gives is not mentioned.
 
 
 def explanation(decision: Decision) -> schema.Explanation:
@@ -27,9 +20,11 @@ def explanation(decision: Decision) -> schema.Explanation:
     }
     rivals = [name for name in (decision.bound, *features) if name in features and name != decision.choice]
     network = decision.placer.network if decision.outcome is Outcome.NETWORK else None
-    reasons = []
-    if network and decision.choice and rivals:
-        reasons = _reasons(network, decision.placer.features, features[decision.choice], features[rivals[0]])
+    candidates = {each.node: each for group in groups for each in _candidates(group, decision)}
+    why = []
+    if network and (choice := decision.choice) and rivals:
+        compared = candidates[choice], candidates[rivals[0]]
+        why = reasons(network, decision.placer.features, compared, (features[choice], features[rivals[0]]))
     return schema.Explanation(
         version=schema.VERSION,
         namespace=decision.namespace,
@@ -47,8 +42,8 @@ def explanation(decision: Decision) -> schema.Explanation:
         bound=decision.bound,
         agreement=decision.agreement,
         compared_with=rivals[0] if rivals else None,
-        reasons=reasons,
-        candidates=[candidate for group in groups for candidate in _candidates(group, decision)],
+        reasons=why,
+        candidates=list(candidates.values()),
     )
 
 
@@ -79,32 +74,5 @@ def _candidates(group: Candidates, decision: Decision) -> Iterator[Candidate]:
             hourly_price=float(f"{node.price:.4g}"),
             price_estimated=not node.listed,
             refusing=bool(node.refusing),
+            in_use=bool(node.in_use),
         )
-
-
-def _reasons(
-    network: Callable[[Singles], Singles], names: Sequence[str], first: Singles, rival: Singles
-) -> list[Reason]:
-    """The features whose change does most for the first choice, beside the rival."""
-    leads = _parts_of_gain(network, first) - _parts_of_gain(network, rival)
-    reasons: dict[str, Reason] = {}  # By meaning, which two features may share.
-    for index in np.argsort(-leads).tolist():
-        if leads[index] > max(TIE, _MINOR * leads.max()):
-            name, meaning, _ = PLACEMENT.features[names[index]]
-            text = f"{meaning}: {_change(first[:, index])} here, against {_change(rival[:, index])}"
-            reasons.setdefault(meaning, Reason(name, 0.0, text)).lead += float(leads[index])
-    return sorted(reasons.values(), key=lambda reason: -reason.lead)[:_REASONS]
-
-
-def _parts_of_gain(network: Callable[[Singles], Singles], pair: Singles) -> Singles:
-    """For each feature, how much of the gain is lost when that feature alone stays as it was."""
-    before, after = pair
-    undone = np.where(np.eye(len(after), dtype=bool), before, after)
-    values = np.asarray(network(np.vstack([after, undone])), np.float32)
-    parts: Singles = values[0] - values[1:]
-    return parts
-
-
-def _change(pair: Singles) -> str:
-    before, after = (f"{value:.2g}" if value >= 0.0001 else "0" for value in pair.tolist())
-    return f"stays {before}" if before == after else f"{before} → {after}"

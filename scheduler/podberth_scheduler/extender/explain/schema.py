@@ -33,11 +33,12 @@ class Candidate(Struct):
     hourly_price: float | None = None
     price_estimated: bool = False
     refusing: bool = False  # Its kubelet had lately failed a new pod.
+    in_use: bool = False
 
 
 class Reason(Struct):
-    feature: str
-    lead: float  # How much of the first choice's lead in gain comes from this feature.
+    feature: str  # Of those on the reason's subject, the one that gives most.
+    lead: float  # How much of the first choice's lead in gain comes from the subject.
     text: str
 
 
