@@ -14,7 +14,8 @@ USAGE = $(SIM) evaluate usage --trace $(TRACES)/bitbrains $(addprefix --policy ,
 models: models-placement models-queue models-federation ## Rebuild the shipped models, from generated workloads alone
 
 models-placement: $(VENV)
-	$(SIM) train --start-from tests/released/models/pack --steps 600 --out runs/pack
+	$(SIM) train --start-from tests/released/models/pack --steps 600 --out runs/pack-1
+	$(SIM) train --start-from runs/pack-1 --hot-price 3.5 --seed 1 --steps 240 --out runs/pack
 	$(SIM) train usage churn --objective balance --hot-price 6 --steps 90 --validation-episodes 16 --out runs/balance
 	cp -r runs/pack runs/balance $(SHIPPED)/
 
@@ -23,7 +24,7 @@ bench: bench-bill bench-repack bench-gpu-fill bench-usage bench-vm-fill bench-ab
 bench-bill: $(VENV)
 	$(FIGURES) roll-outs
 	$(FIGURES) bill
-	$(FIGURES) bill --trace $(TRACES)/bytedance-m3 --seeds 6
+	$(FIGURES) bill --trace $(TRACES)/bytedance-m3 --seeds 4
 	$(FIGURES) bill --trace $(TRACES)/azure-2017 --seeds 12
 
 bench-repack: setup

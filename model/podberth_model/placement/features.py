@@ -102,7 +102,7 @@ def _assumed_load(v: View) -> float:
 def _overload(v: View) -> float:
     """It is steep, since the harm of one more small pod must come to outweigh the price of another node."""
     load = _assumed_load(v) if v.node.cpu_sample < 0 else max(v.heat.cpu_now, v.heat.memory_now)
-    return v.size * share(load - 1.2, 12.0) ** 2
+    return v.size * share(load - 1.2, 7.5) ** 2
 
 
 @inlined
