@@ -52,7 +52,8 @@ def open_scenarios(names: list[str], *, training: bool = False, **options: Any) 
             raise InputError(f"{_flag(option)} must be a number")
     if training and "serving_path" in given:
         raise InputError("--serving-path does not apply to training")
-    for option, needed in (("percentage_of_nodes", "serving_path"), ("part", "trace"), ("prices", "nodes")):
+    priced = "trace" if set(kinds) <= {RecordedBill, Replay} else "nodes"  # A recording names its own types.
+    for option, needed in (("percentage_of_nodes", "serving_path"), ("part", "trace"), ("prices", priced)):
         if option in given and needed not in given:
             raise InputError(f"{_flag(option)} needs {_flag(needed)}")
     if "trace" in given and len(names) > 1:

@@ -2,6 +2,7 @@
 
 import typer
 
+from podberth_sim.commands.assess import assess
 from podberth_sim.commands.bench import bench
 from podberth_sim.commands.demo import demo
 from podberth_sim.commands.evaluate import evaluate
@@ -10,6 +11,7 @@ from podberth_sim.commands.train import train
 app = typer.Typer(
     help="Simulate, train and compare placement policies.", add_completion=False, no_args_is_help=True
 )
+app.command()(assess)
 app.command()(train)
 app.command()(evaluate)
 app.command()(demo)

@@ -81,7 +81,10 @@ metadata:
     {{- include "podberth.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods, services, namespaces]
+    resources: [nodes, pods, services, namespaces, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
     verbs: [list, watch]
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]

@@ -36,11 +36,17 @@ _VIRTUAL = {
     ("liqo.io/type", "virtual-node"),
 }
 _SLICES = "nvidia.com/gpu.replicas"
+PRICE_LABELS = (INSTANCE_TYPE, REGION, _SLICES, *_CAPACITY_LABELS, *_SPOT_IF_TRUE, *dict(_VIRTUAL))
 
 
 def capacity_type(text: str) -> str | None:
     """Return the type that the text spells, "" for blank text, or None."""
     return _CAPACITY_TYPES.get(re.sub(r"[\W_]", "", text).casefold())
+
+
+def capacity_type_of(labels: Mapping[str, str]) -> str:
+    stated = (capacity_type(labels.get(key, "")) for key in _CAPACITY_LABELS)
+    return SPOT if "true" in map(labels.get, _SPOT_IF_TRUE) else next(filter(None, stated), ON_DEMAND)
 
 
 def read_capacity_types(table: Table) -> list[str]:
@@ -82,8 +88,7 @@ class PriceList:
 
     def of_node(self, labels: Mapping[str, str], annotation: str | None = None) -> NodePrice:
         """An annotation that is no price is passed over."""
-        stated = (capacity_type(labels.get(key, "")) for key in _CAPACITY_LABELS)
-        capacity = SPOT if "true" in map(labels.get, _SPOT_IF_TRUE) else next(filter(None, stated), ON_DEMAND)
+        capacity = capacity_type_of(labels)
         if capacity == SPOT and self.spot_as_on_demand:
             capacity = ON_DEMAND
         hourly = read_price(annotation)

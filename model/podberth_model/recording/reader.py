@@ -53,9 +53,9 @@ def _header(path: Path, line: bytes) -> Header:
     found = msgspec.json.decode(line, type=Version)
     if found.format != FORMAT:
         raise InputError(f"{path}: not a Podberth recording")
-    if found.version != VERSION:
+    if not 1 <= found.version <= VERSION:
         raise InputError(
-            f"{path}: has format version {found.version}, and this Podberth reads version {VERSION}"
+            f"{path}: has format version {found.version}, and this Podberth reads versions 1 to {VERSION}"
             + ("; upgrade Podberth" if found.version > VERSION else "")
         )
     return msgspec.json.decode(line, type=Header)

@@ -62,6 +62,14 @@ class Writer:
                 return header
         return None
 
+    def refuse_to_mix(self, header: Header) -> None:
+        last, folder = self.last_header(), self.folder
+        if last and last.cluster != header.cluster:
+            raise InputError(f"{folder}: holds a recording of another cluster; choose another --out")
+        if last and last.anonymized != header.anonymized:
+            way = "with" if last.anonymized else "without"
+            raise InputError(f"{folder}: was recorded {way} --anonymize; go on so, or choose another --out")
+
     def keep_own_limit(self) -> None:
         """Go on with the limit that the folder was recorded with, if it holds a recording."""
         header = self.last_header()

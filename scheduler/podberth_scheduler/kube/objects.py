@@ -191,8 +191,12 @@ class EmptyDir(Struct, frozen=True):
     medium: str = ""
 
 
+class ClaimSource(Struct, frozen=True):
+    claim_name: str = ""
+
+
 class Volume(Struct, frozen=True):
-    persistent_volume_claim: Struct | None = None
+    persistent_volume_claim: ClaimSource | None = None
     ephemeral: Struct | None = None
     name: str = ""
     host_path: Struct | None = None
@@ -316,6 +320,20 @@ class Budget(Object, frozen=True):
 
     spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus = BudgetStatus()
+
+
+class VolumeAffinity(Struct, frozen=True):
+    required: NodeTerms | None = None
+
+
+class PersistentVolumeSpec(Struct, frozen=True):
+    claim_ref: Metadata | None = None
+    node_affinity: VolumeAffinity | None = None
+
+
+class PersistentVolume(Object, frozen=True):
+    spec: PersistentVolumeSpec = PersistentVolumeSpec()
+    status: PodStatus = PodStatus()  # for its phase
 
 
 class PriorityClass(Object, frozen=True):

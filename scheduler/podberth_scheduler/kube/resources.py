@@ -5,7 +5,15 @@ from typing import Generic, TypeVar
 
 from podberth_scheduler.kube import dra
 from podberth_scheduler.kube.jobs import BATCH, Job
-from podberth_scheduler.kube.objects import Budget, Node, Object, Pod, PriorityClass, Service
+from podberth_scheduler.kube.objects import (
+    Budget,
+    Node,
+    Object,
+    PersistentVolume,
+    Pod,
+    PriorityClass,
+    Service,
+)
 
 T = TypeVar("T", bound=Object)
 _FAILED = "status.phase=Failed"
@@ -43,6 +51,7 @@ NAMESPACES = Resource("namespaces", Object)
 JOBS = Resource("jobs", Job, BATCH)
 PRIORITY_CLASSES = Resource("priorityclasses", PriorityClass, "/apis/scheduling.k8s.io/v1")
 BUDGETS = Resource("poddisruptionbudgets", Budget, "/apis/policy/v1")
+VOLUMES = Resource("persistentvolumes", PersistentVolume, may_be_absent=True)
 _DRA = "/apis/resource.k8s.io/v1"
 DEVICE_CLASSES = Resource("deviceclasses", dra.DeviceClass, _DRA, may_be_absent=True)
 RESOURCE_SLICES = Resource("resourceslices", dra.ResourceSlice, _DRA, may_be_absent=True)

@@ -2,17 +2,24 @@
 
 import logging
 import math
+import secrets
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Exit, Option
 
+from podberth_model.commands import with_flags
 from podberth_model.errors import InputError
+from podberth_model.recording.sources import PrometheusOptions
 from podberth_scheduler.kube.quantities import QuantityError, measured
 from podberth_scheduler.runtime.durations import parse_duration
 from podberth_scheduler.runtime.settings import KUBECONFIG_HELP
 
+MOST_SECONDS = 365 * 86_400
 
+
+@with_flags(fields(PrometheusOptions))
 def record(
     context: Context,
     out: Annotated[Path, Option(help="The folder to write. A recording in it is continued.")],
@@ -34,32 +41,61 @@ def record(
     snapshot: Annotated[
         Path | None, Option(help="Convert this output of `kubectl get nodes,pods -A -o json` instead.")
     ] = None,
+    prices: Annotated[
+        Path | None,
+        Option(help="A price CSV, whose prices are then stored. --anonymize hides instance types."),
+    ] = None,
+    from_prometheus: Annotated[
+        str | None, Option(metavar="URL", help="Import the history that this Prometheus has instead.")
+    ] = None,
+    **flags: Any,
 ) -> None:
-    """Save the cluster's history, for `podberth-sim evaluate replay`. It only reads."""
+    """Save the cluster's history, for `podberth-sim assess` and `evaluate replay`. It only reads."""
     seconds, max_bytes = math.inf if duration is None else parse_duration(duration), _size(max_size)
     if not seconds:
         raise InputError(f"--for {duration}: not a length of time such as 90s, 1h30m or 7d")
     if not 0 < usage_interval <= 3600:
         raise InputError("--usage-interval must be above 0 and up to 3600 seconds")
-    if snapshot and duration:
-        raise InputError("--for does not apply to --snapshot")
+    options = PrometheusOptions(**flags)
+    if not 0 < (since := parse_duration(options.since)) <= MOST_SECONDS:
+        raise InputError(f"--since {options.since}: not a length of time such as 12h or 7d, up to 365d")
+    given = {"--snapshot": snapshot, "--from-prometheus": from_prometheus, "--for": duration}
+    if len(sources := [flag for flag, value in given.items() if value]) > 1:
+        raise InputError(f"{sources[1]} does not apply to {sources[0]}")
+    if options.given() and not from_prometheus:
+        raise InputError(f"{next(iter(options.given()))} needs --from-prometheus")
     # These take a second to import, which `podberth --help` need not wait for.
+    from podberth_model.placement.price_list import PriceList
+
+    price_list = PriceList.read(prices)
     if snapshot:
         from podberth_scheduler.recorder.snapshot import convert_snapshot
 
-        convert_snapshot(snapshot, out, anonymize=anonymize)
+        convert_snapshot(snapshot, out, anonymize=anonymize, prices=price_list)
         return
     from podberth_model.recording.writer import Writer
     from podberth_scheduler.kube.api import ApiServer
     from podberth_scheduler.recorder.live import Recorder, cluster_secret
     from podberth_scheduler.recorder.names import Names
+    from podberth_scheduler.recorder.prometheus.client import Prometheus
+    from podberth_scheduler.recorder.prometheus.importer import Importer
 
-    api = ApiServer(kubeconfig)
-    names = Names(cluster_secret(api), anonymize=anonymize)
+    prometheus = Prometheus(from_prometheus, options) if from_prometheus else None
+    # An import reads a cluster only when told to: the default one may be another.
+    api = ApiServer(kubeconfig) if kubeconfig or not prometheus else None
+    # A URL is easily guessed, so it cannot be the key that hides names.
+    of_import = secrets.token_hex() if anonymize else repr(prometheus)
+    names = Names(cluster_secret(api) if api else of_import, anonymize=anonymize)
     with Writer(out, max_bytes=max_bytes) as writer:
         if (source := context.get_parameter_source("max_size")) and source.name == "DEFAULT":
             writer.keep_own_limit()
-        recorder = Recorder(api=api, writer=writer, names=names, usage_interval=usage_interval)
+        if prometheus:
+            Importer(prometheus, writer, api=api, names=names, prices=price_list).run(since)
+            return
+        assert api
+        recorder = Recorder(
+            api=api, writer=writer, names=names, prices=price_list, usage_interval=usage_interval
+        )
         if not recorder.run(seconds=seconds):
             logging.error("stopped while not recording; what was written before is kept")
             raise Exit(1)

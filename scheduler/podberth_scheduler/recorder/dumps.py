@@ -12,7 +12,11 @@ from podberth_scheduler.kube.objects import Json
 from podberth_scheduler.recorder.documents import read_objects
 
 _SUFFIXES = (".json", ".yaml", ".yml", ".gz")
-_KINDS = {"nodes": "node", "pods": "pod", "services": "service", "namespaces": "namespace"}
+_KINDS = {
+    **{f"{kind}s": kind for kind in ("node", "pod", "service", "namespace")},
+    **dict.fromkeys(("persistentvolumes", "pvs"), "persistentvolume"),
+    **dict.fromkeys(("poddisruptionbudgets", "pod-disruption-budgets"), "poddisruptionbudget"),
+}
 
 
 def _kind_held(path: PurePath) -> str:

@@ -10,22 +10,32 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from podberth_model.placement import cluster
+from podberth_model.placement.price_list import INSTANCE_TYPE, REGION, PriceList, capacity_type_of
 from podberth_model.recording import records
-from podberth_model.recording.records import HOST, MIB, MOST, AnyRecord
+from podberth_model.recording.blockers import Blocker
+from podberth_model.recording.records import GENERAL_SCHEDULERS, HOST, MIB, MOST, VOLUMES, AnyRecord
 from podberth_scheduler.kube.eligibility import SOFT, Eligibility, NodeInfo, untolerated
-from podberth_scheduler.kube.objects import HOSTNAME, Pod, Taint
+from podberth_scheduler.kube.objects import HOSTNAME, Budget, Node, PersistentVolume, Pod, Taint
 from podberth_scheduler.kube.requests import amounts, pod_requests
-from podberth_scheduler.kube.selectors import SelectorIndex
+from podberth_scheduler.kube.selectors import SelectorIndex, selector_of
 from podberth_scheduler.kube.store import Store
 from podberth_scheduler.kube.usage import Sample
 from podberth_scheduler.recorder.names import Names
+from podberth_scheduler.recorder.volumes import Volumes, both, zones_in
+from podberth_scheduler.state.eviction import REPLACING, blocker_of, protected
 from podberth_scheduler.state.pod_index import PodFacts, PodIndex, Term
-from podberth_scheduler.state.rules import PodRule, pod_rules, unmodelled
-from podberth_scheduler.state.shapes import card_of, pod_shape, pod_slots, resources_of
+from podberth_scheduler.state.rules import PodRule, pod_rules, shunning_rules, unmodelled
+from podberth_scheduler.state.shapes import card_of, node_price, pod_shape, pod_slots, resources_of
 from podberth_scheduler.state.view import ClusterView
 
 # A pod first seen on a node, this soon after its creation, named the node itself.
 _JUST_CREATED = 30.0
+NODE_POOL_LABELS = (
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+)
 _Key = TypeVar("_Key")
 
 
@@ -38,8 +48,15 @@ class _KnownPod:
 
 
 class Journal(ClusterView):
-    def __init__(self, names: Names, *, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, names: Names, prices: PriceList | None = None, *, clock: Callable[[], float] = time.time
+    ) -> None:
         super().__init__()
+        self._prices, self._protected = prices or PriceList(), set[str]()
+        self.volumes = volumes = Volumes()
+        self.volume_store = Store[PersistentVolume](self.lock, volumes.claims, volumes.put, volumes.drop)
+        self._budgets: dict[str, records.Budget] = {}  # By UID.
+        self.budget_store = Store[Budget](self.lock, self._budgets, self.put_budget, self.drop_budget)
         self.pods: dict[str, _KnownPod] = {}  # Pending ones too, so it stands in for `bound`.
         self.pod_store = Store(self.lock, self.pods, self.put_pod, self.drop_pod)
         self._names, self._clock = names, clock
@@ -71,10 +88,32 @@ class Journal(ClusterView):
             lines.append(replace(pod.record, time=now))
             if pod.node:
                 lines.append(records.Bound(now, pod.record.number, self._names(pod.node)))
-        return [*lines, records.Synced(now)]
+        return [*lines, *(replace(each, time=now) for each in self._budgets.values()), records.Synced(now)]
+
+    def put_node(self, node: Node) -> None:
+        name = node.metadata.name
+        changed = (name in self._protected) != bool(protected(node.annotations))
+        self._protected ^= {name} if changed else set()
+        super().put_node(node)
+        if changed:
+            self._new.append(self._node_record(self.nodes[name], self.now()))
+
+    def put_budget(self, budget: Budget) -> None:
+        meta, allowed = budget.metadata, min(max(budget.status.disruptions_allowed, 0), MOST)
+        group = self._group(Term(0, "", selector_of(budget.spec.selector), (meta.namespace,), None))
+        record = records.Budget(0, self._names(f"{meta.namespace}/{meta.name}"), group, allowed)
+        if record != self._budgets.get(meta.uid):
+            self._budgets[meta.uid] = record
+            self._new.append(replace(record, time=self.now()))
+
+    def drop_budget(self, uid: str) -> None:
+        if budget := self._budgets.pop(uid, None):
+            self._new.append(records.Budget(self.now(), budget.name))
 
     def node_changed(self, name: str, old: NodeInfo | None, new: NodeInfo | None) -> None:
         self._soft_taints = self._soft_taints - _soft(old) + _soft(new)
+        if new is None:
+            self._protected.discard(name)
         now = self.now()
         self._new.append(self._node_record(new, now) if new else records.Gone(now, self._names(name)))
 
@@ -85,10 +124,13 @@ class Journal(ClusterView):
             return
         shape = pod_shape(pod, pod_requests(pod))
         known, requests = self.pods.get(uid), self._room(shape.requests)
+        blocker = blocker_of(pod)
+        if shape.daemon and blocker is not Blocker.DO_NOT_DISRUPT:  # Nothing else lets it keep its node.
+            blocker = Blocker.NONE
         if known is None:
-            known = self._add(pod, shape)
-        elif known.record.requests != requests:
-            known.record = replace(known.record, time=self.now(), requests=requests)
+            known = self._add(pod, shape, blocker)
+        elif (known.record.requests, known.record.blocker) != (requests, blocker):
+            known.record = replace(known.record, time=self.now(), requests=requests, blocker=blocker)
             self._new.append(known.record)
         if node and not known.node:
             known.node = node
@@ -112,13 +154,19 @@ class Journal(ClusterView):
         if of_nodes or of_pods:
             self._new.append(records.Usage(self.now(), *_columns(of_nodes), *_columns(of_pods)))
 
-    def _add(self, pod: Pod, shape: cluster.Pod) -> _KnownPod:
+    def _add(self, pod: Pod, shape: cluster.Pod, blocker: Blocker) -> _KnownPod:
         metadata, requests, now = pod.metadata, pod_requests(pod), self.now()
         limits = [amounts(c.resources.limits) for c in pod.spec.containers or () if c.resources]
         named_its_node = self._following and bool(pod.spec.node_name) and now - pod.created < _JUST_CREATED
         pinned, need, facts = shape.daemon or named_its_node, Eligibility.of(pod), PodFacts.of(pod, "")
-        rules = tuple(self._rule(rule) for rule in pod_rules(pod, self.services))
+        rules = tuple(self._rule(rule) for rule in (*pod_rules(pod, self.services), *shunning_rules(pod)))
         discouraged = bool(untolerated(self._soft_taints, need.tolerations, SOFT))
+        left_out = () if pinned else unmodelled(pod, requests, discouraged=discouraged)
+        zones, owner, scheduler = None, pod.controller, pod.spec.scheduler_name
+        if (mountable := self.volumes.terms_of(pod)) is not None:
+            need = need._replace(terms=both(need.terms, mountable))
+            zones = tuple(map(self._names, sorted(zones_in(mountable))))
+            left_out = tuple(kind for kind in left_out if kind != VOLUMES)
         record = records.Pod(
             now,
             number=next(self._numbers),
@@ -132,7 +180,12 @@ class Journal(ClusterView):
             pool="" if pinned else self._pool(need),
             groups=tuple(self._groups_of(facts)),
             rules=rules,
-            unmodelled=() if pinned else unmodelled(pod, requests, discouraged=discouraged),
+            unmodelled=left_out,
+            controller=owner.kind if owner and owner.kind in REPLACING else "",
+            revision=self._names.digest(shape.revision) if shape.revision else "",
+            scheduler=scheduler if scheduler in GENERAL_SCHEDULERS else self._names(scheduler),
+            blocker=blocker,
+            volume_zones=zones,
         )
         known = _KnownPod(record, (metadata.namespace, metadata.name), pod.created)
         self.pods[metadata.uid] = self._by_number[record.number] = known
@@ -147,7 +200,7 @@ class Journal(ClusterView):
         )
 
     def _node_record(self, node: NodeInfo, now: float) -> records.Node:
-        names = self._names
+        names, labels, price = self._names, node.labels, node_price(node, self._prices)
         return records.Node(
             now,
             name=names(node.name),
@@ -156,6 +209,14 @@ class Journal(ClusterView):
             card_model=names(card_of(node).model),
             domains={names(key): names(node.labels[key]) for key in sorted(self._keys & node.labels.keys())},
             pools=tuple(pool for need, pool in self._pools.items() if need.admits(node)),
+            instance_type=names(labels.get(INSTANCE_TYPE, "")),
+            capacity_type=capacity_type_of(labels),
+            region=names(labels.get(REGION, "")),
+            node_pool=names(next(filter(None, map(labels.get, NODE_POOL_LABELS)), "")),
+            price=price.hourly,
+            virtual=price.virtual,
+            slices=price.slices,
+            protected=node.name in self._protected,
         )
 
     def _pool(self, need: Eligibility) -> str:
@@ -191,6 +252,7 @@ class Journal(ClusterView):
         """Drop the pools and groups that no pod asks for any more, so that memory stays bounded."""
         pools = {pod.record.pool for pod in self.pods.values()}
         groups = {rule.group for pod in self.pods.values() for rule in pod.record.rules}
+        groups |= {budget.group for budget in self._budgets.values()}
         self._pools = {need: pool for need, pool in self._pools.items() if pool in pools}
         for term in [term for term, group in self._groups.items() if group not in groups]:
             self._selectors.remove(term, term.selector)

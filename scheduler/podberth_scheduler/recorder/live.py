@@ -1,17 +1,19 @@
 """Follows a cluster, and writes what happens to disk every second."""
 
 import logging
+import threading
 import time
 from dataclasses import replace
 
 import msgspec
 
 from podberth_model.errors import InputError
+from podberth_model.placement.price_list import PriceList
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, MIB, VERSION, Header, Pulse
 from podberth_model.recording.writer import Writer
 from podberth_scheduler.kube.api import FORBIDDEN, Api, ApiError, listed
-from podberth_scheduler.kube.resources import NAMESPACES, NODES, PODS, SERVICES
+from podberth_scheduler.kube.resources import BUDGETS, NAMESPACES, NODES, PODS, SERVICES, VOLUMES
 from podberth_scheduler.kube.usage import Sample, read_usage
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.recorder.names import Names
@@ -42,7 +44,9 @@ def cluster_secret(api: Api) -> str:
 
 
 class Recorder:
-    def __init__(self, *, api: Api, writer: Writer, names: Names, usage_interval: float) -> None:
+    def __init__(
+        self, *, api: Api, writer: Writer, names: Names, prices: PriceList, usage_interval: float
+    ) -> None:
         self._api, self._writer, self._usage_interval = api, writer, usage_interval
         self._header = Header(
             FORMAT,
@@ -54,14 +58,18 @@ class Recorder:
             anonymized=names.anonymize,
             max_bytes=writer.max_bytes,
         )
-        self._refuse_to_mix()
-        self._journal = journal = Journal(names)
+        writer.refuse_to_mix(self._header)
+        self._journal = journal = Journal(names, prices)
         self._written = self._reported = 0.0
+        self._polled = threading.Event()
         self._complaints: dict[str, str] = {}
         self._runtime = Runtime(Metrics("podberth_record"))
         self._informers = informers = Informers(self._runtime, api)
         informers.add(NAMESPACES, journal.namespace_store)
         informers.add(SERVICES, journal.service_store)
+        # A role that was made for the first release forbids these two.
+        informers.add(VOLUMES, journal.volume_store, first=True)
+        informers.add(replace(BUDGETS, may_be_absent=True), journal.budget_store)
         informers.add(NODES, journal.node_store)
         informers.add(PODS, journal.pod_store)
 
@@ -75,18 +83,13 @@ class Recorder:
             deadline = time.time() + seconds
             self._save()
             runtime.repeat("usage", self._poll, every=self._usage_interval)
-            while (left := deadline - time.time()) > 0 and not runtime.stop.wait(min(WRITE_SECONDS, left)):
+            # However short the time, it waits for the first usage.
+            while (left := deadline - time.time()) > 0 or not self._polled.is_set():
+                if runtime.stop.wait(min(WRITE_SECONDS, max(left, 0.05))):
+                    break
                 self._save()
         self._save(last=True)
         return self._writer.is_open
-
-    def _refuse_to_mix(self) -> None:
-        last, folder = self._writer.last_header(), self._writer.folder
-        if last and last.cluster != self._header.cluster:
-            raise InputError(f"{folder}: holds a recording of another cluster; choose another --out")
-        if last and last.anonymized != self._header.anonymized:
-            way = "with" if last.anonymized else "without"
-            raise InputError(f"{folder}: was recorded {way} --anonymize; go on so, or choose another --out")
 
     def _save(self, *, last: bool = False) -> None:
         writer, journal = self._writer, self._journal
@@ -129,6 +132,7 @@ class Recorder:
         self._complain("usage", failure)
         with self._journal.lock:
             self._journal.put_usage(**fresh)
+        self._polled.set()
 
     def _complain(self, subject: str, message: str) -> None:
         """Log a trouble when it starts and when it ends. An empty message means all is well."""

@@ -12,17 +12,25 @@ import msgspec
 from msgspec.structs import replace
 
 from podberth_model.errors import InputError
+from podberth_model.placement.price_list import PriceList
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, VERSION, Header
 from podberth_model.recording.writer import Writer
-from podberth_scheduler.kube.objects import Node, Object, Pod, Service
+from podberth_scheduler.kube.objects import Budget, Node, Object, PersistentVolume, Pod, Service
 from podberth_scheduler.kube.quantities import QuantityError
 from podberth_scheduler.recorder.documents import HOW
 from podberth_scheduler.recorder.dumps import snapshot_objects
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.recorder.names import Names
 
-_STRUCTS: dict[str, type[Object]] = {"namespace": Object, "service": Service, "node": Node, "pod": Pod}
+_STRUCTS: dict[str, type[Object]] = {
+    "namespace": Object,
+    "service": Service,
+    "persistentvolume": PersistentVolume,
+    "poddisruptionbudget": Budget,
+    "node": Node,
+    "pod": Pod,
+}
 _PROGRESS_SECONDS = 10.0
 # The API server would refuse any other word. In an edited file, one would quietly change the result.
 _KEYWORDS = {
@@ -34,8 +42,9 @@ _KEYWORDS = {
 }
 
 
-def convert_snapshot(snapshot: Path, out: Path, *, anonymize: bool) -> None:
-    journal = read_snapshot(snapshot, Names(secrets.token_hex() if anonymize else "", anonymize=anonymize))
+def convert_snapshot(snapshot: Path, out: Path, *, anonymize: bool, prices: PriceList | None = None) -> None:
+    names = Names(secrets.token_hex() if anonymize else "", anonymize=anonymize)
+    journal = read_snapshot(snapshot, names, prices)
     if segments(out):
         raise InputError(f"{out}: already holds a recording; choose another --out")
     with Writer(out) as writer:
@@ -47,17 +56,19 @@ def convert_snapshot(snapshot: Path, out: Path, *, anonymize: bool) -> None:
             raise InputError(f"{out}: cannot record here: {error.strerror}") from error
 
 
-def read_snapshot(snapshot: Path, names: Names) -> Journal:
+def read_snapshot(snapshot: Path, names: Names, prices: PriceList | None = None) -> Journal:
     """An object that cannot be read is an error, never left out."""
     found: dict[str, list[tuple[str, Object]]] = {kind: [] for kind in _STRUCTS}
     for place, kind, item in _items(snapshot):
         with _blaming(place):
             found[kind].append((place, _convert(item, _STRUCTS[kind])))
-    journal = Journal(names)
+    journal = Journal(names, prices)
     # In this order, because each pod is read against all the others.
     readers: dict[str, Callable[[Any], None]] = {
         "namespace": journal.namespaces.put,
         "service": journal.services.put,
+        "persistentvolume": journal.volumes.put,
+        "poddisruptionbudget": journal.put_budget,
         "node": journal.put_node,
         "pod": journal.put_pod,
     }
@@ -91,7 +102,7 @@ def _items(snapshot: Path) -> Iterator[tuple[str, str, dict[str, Any]]]:
         if not kind:
             raise InputError(f"{file}: not a snapshot, for an object has no kind; {HOW}")
         # Other API groups have a Node and a Service of their own.
-        if kind in _STRUCTS and "/" not in str(item.get("apiVersion")):
+        if kind in _STRUCTS and "/" not in str(item.get("apiVersion")).removeprefix("policy/"):
             metadata = item.get("metadata")
             name = metadata.get("name") if isinstance(metadata, dict) else None
             yield f"{file}: item {number}, {kind} {name!r:.80}", kind, item
@@ -118,7 +129,8 @@ def _check_keywords(value: object, field: str = "") -> None:
 def _convert(item: dict[str, Any], struct: type[Object]) -> Object:
     made = msgspec.convert(item, struct, strict=False)
     metadata = made.metadata
-    _check_keywords(made)
+    if not isinstance(made, PersistentVolume):  # Its phases are other words.
+        _check_keywords(made)
     if not metadata.name:
         raise msgspec.ValidationError("it has no metadata.name")
     if isinstance(made, Pod) and not made.spec.containers:

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from podberth_model.recording.blockers import NO_CONTROLLER, spent_budget, why_not_evicted
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.kube.objects import Budget, Node, Pod, Volume
 from podberth_scheduler.kube.selectors import Selector, SelectorIndex, matches, selector_of
 from podberth_scheduler.repack.view import Snapshot
+from podberth_scheduler.state.eviction import blocker_of
 from podberth_scheduler.state.rules import unmodelled
 
 SETTLING_SECONDS = 600.0  # A pod that is not Ready by this age is taken to be broken, and not starting.
-_REPLACING = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
 _LEAVING = {
     "ToBeDeletedByClusterAutoscaler": "Cluster Autoscaler is draining it",
     "DeletionCandidateOfClusterAutoscaler": "Cluster Autoscaler is about to remove it",
@@ -35,31 +36,11 @@ class Scope:
     just_moved: Collection[str] = ()  # Workloads whose budgets may not show their replacements yet.
 
 
-def _says(value: str | None, word: str) -> bool:
-    return (value or "").strip().lower() == word
-
-
-def forbids_disruption(item: Pod | Node) -> bool:
-    return item.annotations.do_not_disrupt is not None and not _says(item.annotations.do_not_disrupt, "false")
-
-
 def leaving(node: NodeInfo, whole: Node) -> str | None:
     """Return why no pod should move from the node or to it."""
     if whole.metadata.deletion_timestamp:
         return "it is being deleted"
     return next((_LEAVING[taint.key] for taint in node.taints if taint.key in _LEAVING), None)
-
-
-def protected(node: Node) -> str | None:
-    if forbids_disruption(node):
-        return "it has karpenter.sh/do-not-disrupt"
-    return "it has scale-down-disabled" if _says(node.annotations.scale_down_disabled, "true") else None
-
-
-def _is_local(volume: Volume) -> bool:
-    return volume.host_path is not None or (
-        volume.empty_dir is not None and volume.empty_dir.medium != "Memory"
-    )
 
 
 def _is_attached(volume: Volume) -> bool:
@@ -121,8 +102,8 @@ class Blockers:
         """Return why the pod may not move, as the rest of a sentence about it."""
         owner, scope, budgets = pod.controller, self._scope, self.budgets(pod)
         if owner is None:
-            return "has no controller to replace it"
-        if reason := self.out_of_scope(pod) or self._by_autoscaler_rules(pod, owner.kind, budgets):
+            return NO_CONTROLLER
+        if reason := self.out_of_scope(pod) or why_not_evicted(blocker_of(pod), len(budgets)):
             return reason
         if owner.kind == "Job" and not scope.jobs:
             return "belongs to a running Job (see --move-jobs)"
@@ -132,23 +113,5 @@ class Blockers:
             return "belongs to a workload with a pod that is not Ready"
         recovering = owner.uid in self._changing or workload in scope.just_moved
         if budgets and budgets[0].status.disruptions_allowed < 1 and not recovering:
-            return f"is under the budget {budgets[0].metadata.name}, which allows no disruption"
+            return spent_budget(budgets[0].metadata.name)
         return scope.held.get(workload)
-
-    def _by_autoscaler_rules(self, pod: Pod, kind: str, budgets: list[Budget]) -> str | None:
-        notes = pod.annotations
-        if forbids_disruption(pod):
-            return "has karpenter.sh/do-not-disrupt"
-        if len(budgets) > 1:
-            return "is under several budgets, so the API server refuses to evict it"
-        if _says(notes.safe_to_evict, "true"):
-            return None
-        if notes.safe_to_evict is not None:
-            return "is marked as not safe to evict"
-        if kind not in _REPLACING:
-            return f"belongs to a {kind}, which may not replace it"
-        if pod.metadata.namespace == "kube-system" and not budgets:
-            return "is in kube-system and has no budget"
-        safe = (notes.safe_volumes or "").split(",")
-        local = any(_is_local(volume) and volume.name not in safe for volume in pod.spec.volumes or ())
-        return "has local storage" if local else None

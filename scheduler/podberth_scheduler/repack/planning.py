@@ -9,14 +9,16 @@ import numpy as np
 from podberth_model.placement.node import NOWHERE
 from podberth_model.placement.placer import Placer
 from podberth_model.placement.prices import hourly_prices
+from podberth_model.recording.blockers import Blocker
 from podberth_model.repack.draft import Purpose, copy_cluster, new_draft
 from podberth_model.repack.moves import Limits, choose_moves, wait
 from podberth_model.repack.planner import plan
 from podberth_scheduler.kube.objects import Pod
-from podberth_scheduler.repack.blockers import Blockers, Scope, forbids_disruption, leaving, protected
+from podberth_scheduler.repack.blockers import Blockers, Scope, leaving
 from podberth_scheduler.repack.constraints import constraints_of
 from podberth_scheduler.repack.marks import is_tainted
 from podberth_scheduler.repack.view import Snapshot
+from podberth_scheduler.state.eviction import blocker_of, protected
 from podberth_scheduler.state.room import Needs, Room
 
 
@@ -65,7 +67,7 @@ class Planning:
         for row, node in snapshot.nodes.items():
             whole = snapshot.node_objects[node.name]
             closed = "it is virtual" if snapshot.state.nodes["virtual"][row] else leaving(node, whole)
-            if reason := closed or protected(whole):
+            if reason := closed or protected(whole.annotations):
                 self.kept[row] = reason
             draft.nodes["may_receive"][row], draft.nodes["may_empty"][row] = not closed, row not in self.kept
             draft.nodes["purpose"][row] = Purpose.EMPTY * is_tainted(whole)
@@ -78,7 +80,7 @@ class Planning:
             elif bound.facts.terminating:
                 continue
             elif bound.shape.daemon:
-                if forbids_disruption(pod):
+                if blocker_of(pod) is Blocker.DO_NOT_DISRUPT:
                     self.kept[homes[row]] = f"{bound.name} has karpenter.sh/do-not-disrupt"
             elif reason := self._blockers.of(pod, bound.shape.owner):
                 self.blocked[row] = reason

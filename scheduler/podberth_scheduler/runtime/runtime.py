@@ -89,6 +89,10 @@ class Runtime:
         return True
 
 
+def _has_tried(informer: Informer[Any]) -> bool:
+    return informer.listed.is_set() or bool(informer.failed)
+
+
 class Informers:
     """The informers of one cluster."""
 
@@ -96,10 +100,15 @@ class Informers:
         self._runtime, self._api, self._cluster = runtime, api, cluster
         self.required: list[Informer[Any]] = []
         self.optional: list[Informer[Any]] = []
+        self._first: list[Informer[Any]] = []
 
-    def add(self, resource: Resource[T], store: Store[T], *, optional: bool = False) -> Informer[T]:
+    def add(
+        self, resource: Resource[T], store: Store[T], *, optional: bool = False, first: bool = False
+    ) -> Informer[T]:
+        """With `first`, those that are added later wait for its list, or for its failure."""
         informer = Informer(self._api, resource, store, self._runtime.counters)
         (self.optional if optional or resource.may_be_absent else self.required).append(informer)
+        self._first += [informer] * first
         return informer
 
     @property
@@ -116,4 +125,6 @@ class Informers:
             runtime.spawn(f"{self._cluster} {informer.name}".strip(), partial(informer.run, runtime.stop))
             if informer in self.required and not runtime.wait_until(informer.listed.is_set):
                 return False
-        return runtime.wait_until(lambda: all(each.listed.is_set() or each.failed for each in self.optional))
+            if informer in self._first and not runtime.wait_until(partial(_has_tried, informer)):
+                return False
+        return runtime.wait_until(lambda: all(map(_has_tried, self.optional)))

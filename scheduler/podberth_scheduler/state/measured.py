@@ -8,7 +8,7 @@ import numpy as np
 from podberth_model.placement.cluster import Cluster
 from podberth_model.placement.price_list import PRICE_ANNOTATION, PriceList, read_price
 from podberth_scheduler.kube.eligibility import NodeInfo
-from podberth_scheduler.state.shapes import Card, card_of, pod_slots, resources_of
+from podberth_scheduler.state.shapes import Card, card_of, node_price, pod_slots, resources_of
 from podberth_scheduler.state.view import BoundPod, ClusterView
 
 log = logging.getLogger(__name__)
@@ -37,9 +37,7 @@ class MeasuredView(ClusterView):
                 log.warning(
                     "node %s: ignoring %s: %.40r is no price", name, PRICE_ANNOTATION, new.hourly_price
                 )
-        price = self._prices.of_node(new.labels, new.hourly_price)
-        if any(taint.key.startswith("virtual-kubelet.io/") for taint in new.taints):
-            price = price._replace(virtual=True)
+        price = node_price(new, self._prices)
         room, model = resources_of(new.allocatable), card_of(new).model
         self.cluster.set_node(name, allocatable=room, pod_slots=pod_slots(new), card_model=model, price=price)
 

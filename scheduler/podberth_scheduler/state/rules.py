@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from podberth_model.recording.records import Demand
+from podberth_model.recording.records import VOLUMES, Demand
 from podberth_scheduler.kube.objects import Pod
 from podberth_scheduler.kube.requests import Amounts
 from podberth_scheduler.state.namespaces import Services
-from podberth_scheduler.state.pod_index import Term
+from podberth_scheduler.state.pod_index import Term, affinity_terms
 from podberth_scheduler.state.spreading import PREFERRED, spreading_of
 
 
@@ -30,12 +30,19 @@ def pod_rules(pod: Pod, services: Services) -> Iterator[PodRule]:
             yield PodRule(demand, counted, constraint.topology_key, skew)
 
 
+def shunning_rules(pod: Pod) -> Iterator[PodRule]:
+    """Its preferred anti-affinity, without the weights."""
+    for term in affinity_terms(pod, placed=False):
+        if term.weight < 0:
+            yield PodRule(Demand.SHUN, term._replace(weight=0, topology_key=""), term.topology_key)
+
+
 def unmodelled(pod: Pod, requests: Amounts, *, discouraged: bool) -> tuple[str, ...]:
     """Name the pod's constraints that `pod_rules` and its eligibility leave out."""
     spec, affinity = pod.spec, pod.spec.affinity
     kinds = (affinity.node_affinity, affinity.pod_affinity, affinity.pod_anti_affinity) if affinity else ()
     found = {
-        "persistent volumes": any(v.persistent_volume_claim or v.ephemeral for v in spec.volumes or ()),
+        VOLUMES: any(v.persistent_volume_claim or v.ephemeral for v in spec.volumes or ()),
         "host ports": any(port.host_port for c in spec.containers or () for port in c.ports or ()),
         "required pod affinity": affinity and affinity.pod_affinity and affinity.pod_affinity.required,
         "preferred affinity": any(kind and kind.preferred for kind in kinds),

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from podberth_model.placement import cluster
+from podberth_model.placement.price_list import PriceList
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.kube.objects import Pod
 from podberth_scheduler.kube.requests import GPU_ENDINGS, Amounts, devices, whole
@@ -39,6 +40,12 @@ def card_of(node: NodeInfo) -> Card:
     )
 
 
+def node_price(node: NodeInfo, prices: PriceList) -> cluster.NodePrice:
+    price = prices.of_node(node.labels, node.hourly_price)
+    tainted = any(taint.key.startswith("virtual-kubelet.io/") for taint in node.taints)
+    return price._replace(virtual=price.virtual or tainted)
+
+
 def pod_slots(node: NodeInfo) -> int:
     return whole(node.allocatable.get("pods", 0))
 
@@ -50,7 +57,7 @@ def pod_shape(pod: Pod, requests: Amounts, cards: frozenset[Card] = frozenset())
     stateful = owner is not None and owner.kind == "StatefulSet"
     revision = zlib.crc32(owner.name.encode()) + 1 if owner and owner.kind == "ReplicaSet" else 0
     card_models = _card_models(pod, _gpu_resources(requests), cards)
-    return _shared_shape(tuple(requests.items()), _workload(pod), daemon, card_models, stateful, revision)
+    return _shared_shape(tuple(requests.items()), workload_of(pod), daemon, card_models, stateful, revision)
 
 
 @lru_cache(maxsize=16_384)
@@ -78,7 +85,7 @@ def resources_of(held: Amounts) -> cluster.Resources:
     )
 
 
-def _workload(pod: Pod) -> str:
+def workload_of(pod: Pod) -> str:
     """Names the pods that run the same thing, across a Deployment's roll-outs and a CronJob's runs."""
     owner = pod.controller
     if owner is None or owner.kind == "Node":

@@ -128,7 +128,7 @@ def _bills(
                 with errors.status("Simulating the same cluster"):
                     simulated.append({})
                     for name in Scheduler:
-                        found = running_cluster(open_history(recording / name), cluster.node_prices())
+                        found = running_cluster(open_history(recording / name, PriceList.read(prices)))
                         simulated[-1][name] = predicted_cost(found, BASELINES.get(name, model), shown)
     if simulate:
         out.print(report.predicted([results.outcomes for results in runs], simulated))

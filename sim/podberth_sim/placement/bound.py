@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import linprog
 
+from podberth_model.compiled import Floats
 from podberth_model.placement.node import CARD
 from podberth_sim.placement.episode import Episode
 
@@ -23,10 +24,14 @@ def lowest_cost(episode: Episode) -> float:
         ]
     )
     requests = np.stack([pods["cpu"], pods["memory"], pods["gpu"], np.ones(len(pods))])
-    unit, prices = np.maximum(room.max(axis=1), 1), np.asarray(episode.node_prices)[rows]
-    costs = []
+    prices, costs = np.asarray(episode.node_prices)[rows], []
     for time in np.linspace(episode.scored_from, episode.end, _MOMENTS):
-        wanted = np.minimum(requests @ ((times["arrival"] <= time) & (time < times["end"])), room @ most)
-        bounds = np.stack([0 * most, most], axis=1)
-        costs.append(linprog(prices, -room / unit[:, None], -wanted / unit * (1 - 1e-9), bounds=bounds).fun)
+        wanted = requests @ ((times["arrival"] <= time) & (time < times["end"]))
+        costs.append(cheapest(prices, room, wanted, np.stack([0 * most, most], axis=1)))
     return float(np.mean(costs))
+
+
+def cheapest(prices: Floats, room: Floats, wanted: Floats, counts: Floats) -> float:
+    """`room` is by resource and kind of node. `counts` has the fewest and the most nodes of each kind."""
+    unit, wanted = np.maximum(room.max(axis=1), 1), np.minimum(wanted, room @ counts[:, 1])
+    return float(linprog(prices, -room / unit[:, None], -wanted / unit * (1 - 1e-9), bounds=counts).fun)

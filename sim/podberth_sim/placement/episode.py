@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from podberth_model.compiled import Floats, Ints, Singles, Table, new_table
+from podberth_model.compiled import Flags, Floats, Ints, Singles, Table, new_table
 from podberth_model.placement.constraints import Lists, Profiles
 from podberth_model.placement.node import ANY_CARD, CARD, EXTENDED, NOWHERE, Node, PodRow
 from podberth_model.placement.state import new_nodes, new_pods, open_nodes
@@ -125,6 +125,7 @@ class Episode:
     usage_until: float = np.inf  # policies see no usage after this, though heat is still judged
     node_sizes: Floats | float = 1.0
     node_prices: Floats | float = 0.0
+    protected: Flags | bool = False  # by node: the scale-down rule keeps it
     node_pools: Ints | None = None  # each node's row in `pools`, where that never changes
     scaler: Scaler | None = None
     patience: float = PATIENCE  # the repacker's

@@ -1,7 +1,6 @@
 """A recording or snapshot as a priced cluster, for the scenarios with roll-outs and autoscalers."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,14 +8,14 @@ import numpy as np
 
 from podberth_model.compiled import Floats, Ints
 from podberth_model.errors import InputError
-from podberth_model.placement.cluster import NodePrice
-from podberth_model.placement.constraints import APART, EVEN, HOST_KEY, SPREAD
+from podberth_model.placement.constraints import APART, EVEN, HOST_KEY, SHUN, SPREAD
 from podberth_model.placement.node import CARD, NOWHERE, UNSET_CPU, UNSET_MEMORY
+from podberth_model.placement.price_list import PriceList
 from podberth_model.placement.spreading import ZONE_SKEW
 from podberth_model.recording.reader import segments
 from podberth_sim.placement.scenarios.base import PlacementOptions
 from podberth_sim.placement.scenarios.bill import Bill, RollOut
-from podberth_sim.replay.history import History
+from podberth_sim.replay.history import History, controller_of
 from podberth_sim.replay.opening import open_history
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.m3 import find_m3
@@ -36,8 +35,8 @@ class RecordedBill(Bill):
             return super().open(trace)
         if self.options.nodes or self.options.machines:
             raise InputError(f"{trace}: has its own nodes, so --nodes and --machines do not apply")
-        history = open_history(trace)
-        return running_cluster(history) if history.snapshot else _Recorded(_run_of(history, {}))
+        history = open_history(trace, PriceList.read(self.options.prices))
+        return running_cluster(history) if history.snapshot else _Recorded(_run_of(history))
 
 
 @dataclass(frozen=True)
@@ -48,24 +47,23 @@ class _Recorded:
         return self.run
 
 
-def running_cluster(history: History, prices: Mapping[str, NodePrice] | None = None) -> RunningCluster:
-    """Return the cluster as the recording starts. `prices` are by node; the others are estimated."""
-    run = _run_of(history, prices or {})
+def running_cluster(history: History) -> RunningCluster:
+    """Return the cluster as the recording starts."""
+    run = _run_of(history)
     return RunningCluster(run.cluster, run.first_nodes, measured=run.series is not None)
 
 
-def _pools(history: History, prices: Mapping[str, NodePrice]) -> tuple[list[Pool], Ints, list[set[int]]]:
+def _pools(history: History) -> tuple[list[Pool], Ints, list[set[int]]]:
     """Return pools of like nodes, each recorded node's place among them, and the selections each is in."""
     there = history.changes[history.changes["pod_slots"] > 0]
     first = there[np.unique(there["node"], return_index=True)[1]]
-    known = [prices.get(history.node_names[node], NodePrice()) for node in first["node"]]
     nodes = NodeList(
         cpu=first["cpu"],
         memory=first["memory"],
         gpus=first["gpus"],
         card_model=first["card_model"].astype(str),
-        price=np.array([each.hourly for each in known], float),
-        spot=np.array([each.spot for each in known]),
+        price=history.node_prices[first["node"]],
+        spot=history.nodes["spot"][first["node"]],
     )
     zones = history.domains[0] if len(history.domains) else np.zeros(len(history.node_names), np.int32)
     columns = zip(priced_nodes(nodes), first["pod_slots"], zones[first["node"]], first["pools"], strict=True)
@@ -79,7 +77,7 @@ def _pools(history: History, prices: Mapping[str, NodePrice]) -> tuple[list[Pool
     return pools, places, [set(selections) for _, selections in dict.fromkeys(tagged)]
 
 
-def _mean_use(history: History) -> Floats:
+def mean_use(history: History) -> Floats:
     """Return what each pod used on average. One that was never sampled uses what it requests."""
     requests = np.stack([history.pods["cpu"], history.pods["memory"]], axis=1)
     sums, counts = np.zeros_like(requests), np.zeros((len(requests), 1))
@@ -94,10 +92,13 @@ def _service(history: History, row: int, selections: list[set[int]]) -> Service:
     pod, life = history.pods[row : row + 1], history.lifecycles[row : row + 1]
     rules = history.profiles.rules.row(life["profile"][0]).reshape(-1, 4).tolist()
     zoned = {(kind, skew) for kind, _, key, skew in rules if key != HOST_KEY}
-    owner = history.owners[life["workload"][0]]
-    # An anonymized recording hides an owner's kind, but only the pods of Deployments and the like are spread.
-    spread = any(kind in (SPREAD, EVEN) for kind, *_ in rules) and "/Job/" not in owner
-    controller = Controller.DEPLOYMENT if spread or "/ReplicaSet/" in owner else Controller.JOB
+    owner, on_hosts = (
+        controller_of(history.pod_records[row]),
+        {rule[0] for rule in rules if rule[2] == HOST_KEY},
+    )
+    # Version 1 hashes an owner's kind too, but only the pods of Deployments and the like are spread.
+    spread = any(kind in (SPREAD, EVEN) for kind, *_ in rules) and owner != "Job"
+    controller = Controller.DEPLOYMENT if spread or owner == "ReplicaSet" else Controller.JOB
     own_spreading = (
         Rule.PREFERRED if any(k == SPREAD and skew != ZONE_SKEW for k, skew in zoned) else Rule.NONE
     )
@@ -109,15 +110,15 @@ def _service(history: History, row: int, selections: list[set[int]]) -> Service:
         gpus=int(pod["gpu"][0]) // CARD,
         pools=tuple(number for number, each in enumerate(selections) if life["pool"][0] in each),
         over_zones=Rule.REQUIRED if any(kind == EVEN for kind, _ in zoned) else own_spreading,
-        apart=Rule.REQUIRED if any(rule[0] == APART and rule[2] == HOST_KEY for rule in rules) else Rule.NONE,
+        apart=Rule.REQUIRED if APART in on_hosts else Rule.PREFERRED if SHUN in on_hosts else Rule.NONE,
         movable=bool(life["movable"][0]),
     )
 
 
-def _run_of(history: History, prices: Mapping[str, NodePrice]) -> Run:
+def _run_of(history: History) -> Run:
     """Pods keep their own times. All nodes that were ever there are there at the start."""
-    pools, places, selections = _pools(history, prices)
-    pods, lives, use = history.pods, history.lifecycles, _mean_use(history)
+    pools, places, selections = _pools(history)
+    pods, lives, use = history.pods, history.lifecycles, mean_use(history)
     lived, early = lives["end"] > lives["arrival"], lives["bound"] <= 0
     alike: defaultdict[tuple[float, ...], list[int]] = defaultdict(list)
     keys = np.array([lives["workload"], lives["pool"], pods["cpu"], pods["memory"], pods["gpu"]]).T.tolist()

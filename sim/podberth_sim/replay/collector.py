@@ -10,6 +10,7 @@ from podberth_model.compiled import Ints, Singles
 from podberth_model.errors import InputError
 from podberth_model.placement.node import NOWHERE
 from podberth_model.recording import records
+from podberth_model.recording.blockers import Blocker
 from podberth_model.recording.records import MIB, AnyRecord, Header, Room
 from podberth_sim.replay.history import Poll, thinned
 
@@ -30,6 +31,7 @@ class CollectedPod:
     end: float = math.inf
     node: int = NOWHERE
     groups: tuple[str, ...] = ()
+    blocker: Blocker = Blocker.NONE  # the latest
 
 
 @dataclass(slots=True)
@@ -51,6 +53,8 @@ class Collector:
         self.changes: list[CollectedChange] = []
         self.pods: list[CollectedPod] = []
         self.polls: list[Poll] = []
+        self.budgets: dict[str, records.Budget] = {}  # By name, each when it allowed the most.
+        self._listed_budgets: set[str] = set()
         self._header = Header("", 0, 0, 0)
         self._present: dict[int, CollectedChange] = {}
         self._running: dict[str, int] = {}  # by UID
@@ -86,7 +90,12 @@ class Collector:
                 for row in map(self._numbers.get, line.pods):
                     if row is not None:
                         self._join(self.pods[row], (line.id,))
+            case records.Budget():
+                self._put_budget(line)
             case records.Synced():
+                self.budgets = {
+                    name: each for name, each in self.budgets.items() if name in self._listed_budgets
+                }
                 for row in sorted(set(self._running.values()) - set(self._numbers.values())):
                     self._end_pod(row)
                 for row in sorted(self._present.keys() - self._listed_nodes):
@@ -96,7 +105,15 @@ class Collector:
         if self.first and (header.cluster, header.anonymized) != (self.first.cluster, self.first.anonymized):
             raise InputError(f"{self.name}: holds segments of different recordings")
         self.first, self._header = self.first or header, header
-        self._numbers, self._listed_nodes = {}, set()
+        self._numbers, self._listed_nodes, self._listed_budgets = {}, set(), set()
+        self.warnings += [note for note in header.notes if note not in self.warnings]
+
+    def _put_budget(self, budget: records.Budget) -> None:
+        """During a roll-out any budget allows nothing, and that is no lasting obstacle."""
+        old = self.budgets.get(budget.name)
+        if old is None or old.group != budget.group or old.allowed < budget.allowed:
+            self.budgets[budget.name] = budget
+        self._listed_budgets.add(budget.name)
 
     def _advance(self, time: float) -> None:
         assert self.first
@@ -129,6 +146,7 @@ class Collector:
             self.pods.append(CollectedPod(record, record.requests, self.now))
         pod, self._numbers[record.number] = self.pods[row], row
         self._join(pod, record.groups)
+        pod.blocker = record.blocker
         if pod.requests != record.requests:
             pod.requests = _larger(pod.requests, record.requests)
 

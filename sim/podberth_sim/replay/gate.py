@@ -104,7 +104,8 @@ class Gate:
         )
 
     def _means(self, runs: list[Played]) -> dict[str, float]:
-        rows = [figures(run, None) | {"loss": float(loss(run.total, self.hot_price))} for run in runs]
+        price = self.recording.history.mean_price
+        rows = [figures(run, price) | {"loss": float(loss(run.total, self.hot_price))} for run in runs]
         return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
 
 

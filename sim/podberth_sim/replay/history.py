@@ -1,19 +1,19 @@
 """A recording as arrays. Times are seconds since its start."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.compiled import Floats, Ints, Singles, Table
+from podberth_model.compiled import Flags, Floats, Ints, Singles, Table
 from podberth_model.placement.constraints import Lists, Profiles
-from podberth_model.placement.node import PodRow
+from podberth_model.placement.node import Node, PodRow
+from podberth_model.recording import records
 from podberth_sim.placement.episode import Lifecycle, NodeChange
 
-# Nodes are priced by size, and this is how a GPU counts.
-CORES_PER_GPU = 24
+CORES_PER_GPU = 24  # in a node's size
 _FIRST_POLL_SECONDS = 30.0
 
 
@@ -31,6 +31,11 @@ class Poll(NamedTuple):
         return len(self.nodes) + len(self.pods)
 
 
+def controller_of(pod: records.Pod) -> str:
+    """Version 1 has the kind only in the owner's name, and not at all if that is hashed."""
+    return pod.controller or pod.owner.partition("/")[2].partition("/")[0]
+
+
 def thinned(polls: list[Poll], stride: int) -> list[Poll]:
     """Keep one poll in `stride`, and both edges of every gap."""
     return [
@@ -46,17 +51,24 @@ class History:
     started: float  # Unix time
     seconds: float
     snapshot: bool
+    imported: bool  # from Prometheus
     gaps: Floats  # start and end of each time that the recorder missed
     warnings: list[str]
 
     node_names: list[str]
-    node_sizes: Floats  # the mean is 1
+    node_records: list[records.Node]  # each one's last
+    nodes: Table[Node]  # as they are before they appear: with what is known of their prices, and no room
+    node_prices: Floats  # listed or estimated
+    protected: Flags  # by node: no autoscaler removes it
     changes: Table[NodeChange]  # in order of time
     pools: Lists  # by change; pool 0 is any node
     domains: Ints  # topology key other than the host, node; 0 where the node lacks the key
 
     pods: Table[PodRow]
     lifecycles: Table[Lifecycle]
+    pod_records: list[records.Pod]
+    fixed: list[str]  # by pod: why it cannot be moved from its node; empty if it can
+    budgets: int
     owners: list[str]  # by workload; empty for a pod with none
     profiles: Profiles
     limit_ratio: float
@@ -65,6 +77,23 @@ class History:
     unmodelled_pods: int
     unmodelled_kinds: Counter[str]
     unmodelled_owners: Counter[str]
+
+    @property
+    def mean_price(self) -> float:
+        return float(self.node_prices.sum() / max(np.count_nonzero(self.node_prices), 1))
+
+    @property
+    def node_sizes(self) -> Floats:
+        """Each node's price, as a share of the mean."""
+        return self.node_prices / (self.mean_price or 1.0)
+
+    def priced_by_size(self, mean_price: float) -> "History":
+        nodes = self.node_records
+        sizes = np.array([n.room.cpu / 1000 + CORES_PER_GPU * n.room.gpus / max(n.slices, 1) for n in nodes])
+        sizes *= self.node_prices > 0
+        return replace(
+            self, node_prices=mean_price * sizes * np.count_nonzero(sizes) / max(sizes.sum(), 1e-9)
+        )
 
     @property
     def placeable(self) -> int:

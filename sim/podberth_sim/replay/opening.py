@@ -2,10 +2,11 @@
 
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from podberth_model.errors import InputError
+from podberth_model.errors import InputError, RunError
+from podberth_model.placement.price_list import PriceList
 from podberth_model.recording.reader import read_segment, segments
 from podberth_model.recording.records import AnyRecord, Header
 from podberth_sim.lab.controlplane.extender import PODBERTH
@@ -15,42 +16,46 @@ from podberth_sim.replay.history import History
 from podberth_sim.replay.tables import history_of
 
 
-def open_history(trace: Path) -> History:
-    if segments(trace):
-        return _read(str(trace), trace)
+def open_history(trace: Path, prices: PriceList | None = None, schedulers: Collection[str] = ()) -> History:
+    seen = _read(str(trace), trace) if segments(trace) else recorded(str(trace), [f"--snapshot={trace}"])
+    return history_of(seen, prices or PriceList(), schedulers)
+
+
+def recorded(name: str, flags: Iterable[str]) -> Collector:
+    """Run `podberth record` with these flags, and read what it wrote."""
     with tempfile.TemporaryDirectory(prefix="podberth-") as folder:
-        command = [*PODBERTH, "record", f"--snapshot={trace}", f"--out={folder}"]
+        command = [*PODBERTH, "record", *flags, f"--out={folder}"]
         # Descriptors stay open for `--trace <(kubectl ...)`.
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, close_fds=False) as converter:
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, close_fds=False) as recorder:
             try:
-                complaint = "".join(filter(_is_no_progress, converter.stderr or ()))
+                lines = list(filter(_is_no_progress, recorder.stderr or ()))
             except BaseException:
-                converter.kill()
+                recorder.kill()
                 raise
-        if converter.returncode == 2:
-            raise InputError(complaint.strip().removeprefix("podberth: "))
-        if converter.returncode:
-            raise RuntimeError(f"converting {trace} ended with status {converter.returncode}:\n{complaint}")
-        return _read(str(trace), Path(folder))
+        if recorder.returncode == 2:
+            raise InputError(lines[-1].strip().removeprefix("podberth: "))
+        if recorder.returncode:
+            raise RunError(f"reading {name} ended with status {recorder.returncode}:\n{''.join(lines)}")
+        return _read(name, Path(folder))
 
 
 def _is_no_progress(line: str) -> bool:
     """Progress is shown as it comes."""
-    if progress := line.startswith("Reading the snapshot: "):
+    if progress := line.startswith("Reading "):
         console.print(line.strip())
     return not progress
 
 
-def _read(name: str, recording: Path) -> History:
+def _read(name: str, recording: Path) -> Collector:
     seen, files = Collector(name), segments(recording).values()
     for file in counting(files, "Reading the recording", len(files)):
         for line in read_segment(file, seen.warnings.append):
             seen.add(line)
-    return history_of(seen)
+    return seen
 
 
 def history_from(name: str, lines: Iterable[Header | AnyRecord]) -> History:
     seen = Collector(name)
     for line in lines:
         seen.add(line)
-    return history_of(seen)
+    return history_of(seen, PriceList(), ())

@@ -1,13 +1,16 @@
 """Plays a recording's episode with a policy, and turns the totals into figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from podberth_model.compiled import Floats, Ints
+from podberth_model.placement.node import NOWHERE
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.policies import Policy
 from podberth_sim.placement.scenarios.usage import REFUSAL_PRICE
 from podberth_sim.placement.world import ADAPTIVE, Total, percent
 from podberth_sim.replay.scale_down import ScaleDown
+
+MOST_ROUNDS = 4  # of pinning the pods that found no node. After them, every pod is pinned.
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,18 @@ def play(episode: Episode, policy: Policy, *, seed: int = 0, checked: bool = Tru
     )
 
 
+def play_snapshot(episode: Episode, policy: Policy, *, seed: int) -> Played:
+    """A running pod that the policy leaves Pending is no saving. It is pinned, and all is tried again."""
+    lifecycles, rounds = episode.lifecycles.copy(), 0
+    while True:
+        played = play(replace(episode, lifecycles=lifecycles), policy, seed=seed)
+        running = lifecycles["node"] != NOWHERE
+        if not (lost := running & (played.final_nodes == NOWHERE) & ~lifecycles["pinned"]).any():
+            return played
+        rounds += 1
+        lifecycles["pinned"] |= lost if rounds < MOST_ROUNDS else running
+
+
 def loss(totals: Floats, hot_price: float, *, hot: Total = Total.HOT_PODS) -> Floats:
     """Return what training lowers and the gate compares, in percent of the cluster."""
     return (
@@ -41,6 +56,7 @@ def loss(totals: Floats, hot_price: float, *, hot: Total = Total.HOT_PODS) -> Fl
 
 
 def figures(played: Played, node_price: float | None) -> dict[str, float]:
+    """`node_price` is the mean of the nodes' prices."""
     total = played.total
     hours, seconds = total / 3600, max(total[Total.SECONDS], 1e-9)
     metrics = {

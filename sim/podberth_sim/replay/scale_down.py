@@ -17,12 +17,15 @@ class ScaleDown:
 
     def __init__(self, episode: Episode) -> None:
         self._trial = new_trial(episode)
+        self._removable = ~np.asarray(episode.protected)
         self._since = np.full(len(episode.nodes), -np.inf)  # The start of a recording keeps no node.
 
     def __call__(self, world: World) -> None:
         now, rate = world.clock["time"][0], world.clock["rate"][0]
         present = world.state.nodes["pod_slots"] > 0
-        find_unneeded(world.state, world.constraints, self._trial, present, self._since, now)
+        find_unneeded(
+            world.state, world.constraints, self._trial, present & self._removable, self._since, now
+        )
         kept = present & (now - self._since < UNNEEDED_SECONDS - 1e-3)
         rate[Total.KEPT], rate[Total.KEPT_SIZE] = kept.sum(), world.nodes["size"] @ kept
         rate[Total.STRANDED_GPUS] = stranded_gpus(world.state)

@@ -8,17 +8,18 @@ from typer import Option
 
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL
+from podberth_model.placement.price_list import PriceList
 from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.placement.episode import Episode, Kind
 from podberth_sim.placement.policies import Network, Policy, parse_policy
-from podberth_sim.placement.scenarios.base import Goal, PlacementScenario, PlacementTask
+from podberth_sim.placement.scenarios.base import Goal, PlacementScenario, PlacementTask, Prices
 from podberth_sim.placement.scenarios.usage import NODES, UsageScenario
 from podberth_sim.progress import console
 from podberth_sim.replay import summary
 from podberth_sim.replay.example import recording_of
 from podberth_sim.replay.gate import Gate, shortage
 from podberth_sim.replay.opening import history_from, open_history
-from podberth_sim.replay.play import figures, play
+from podberth_sim.replay.play import figures, play, play_snapshot
 from podberth_sim.replay.shared import SharedHistory
 from podberth_sim.replay.task import ReplayTask
 from podberth_sim.report.page import Section
@@ -29,6 +30,10 @@ from podberth_sim.training.task import Plan, Request
 from podberth_sim.workloads.usage import service_workload
 
 RECORDED = "recorded"
+SchedulerNames = Annotated[
+    list[str] | None,
+    Option(help="A scheduler of yours that Podberth would replace. Other schedulers' pods are pinned."),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +41,14 @@ class ReplayOptions(Options):
     node_price: Annotated[
         float | None, Option(min=0, max=1e9, help="replay: what an hour of a node of average size costs.")
     ] = None
+    prices: Prices = None
+    scheduler_name: SchedulerNames = None
 
 
 class Replay(Scenario):
     name = "replay"
     options_class = ReplayOptions
-    takes = frozenset({"trace", "part", "node_price"})
+    takes = frozenset({"trace", "part", "node_price", "prices", "scheduler_name"})
     policies = (RECORDED, *UsageScenario.policies)
     seeds = 3
     shipped_model = DEFAULT_MODEL
@@ -51,8 +58,12 @@ class Replay(Scenario):
         super().__init__(options)
         if training and (options.part or options.node_price):
             raise InputError("--part and --node-price do not apply to training on a recording")
+        if options.prices and options.node_price:
+            raise InputError("give --prices or --node-price, but not both")
         if options.trace:
-            history = open_history(options.trace)
+            history = open_history(
+                options.trace, PriceList.read(options.prices), options.scheduler_name or ()
+            )
         else:
             console.print("With no --trace, this replays a generated recording.")
             workload = service_workload(generator(Purpose.EVALUATION), NODES)
@@ -63,7 +74,9 @@ class Replay(Scenario):
             raise InputError(
                 f"{options.trace}: a snapshot has no earlier and later part; use `podberth record`"
             )
-        self.recording = SharedHistory(history)
+        self.recording = SharedHistory(
+            history.priced_by_size(options.node_price) if options.node_price else history
+        )
         self._recorded: list[Outcome] = []
 
     def policy(self, text: str) -> Policy:
@@ -74,12 +87,14 @@ class Replay(Scenario):
 
     def run(self, policy: Policy, seed: int) -> Outcome:
         """Seeds only order the nodes and break ties."""
-        played = play(self._episode(), policy, seed=seed)
-        return Outcome(figures(played, self.options.node_price), details={"played": played})
+        history = self.recording.history
+        played = (play_snapshot if history.snapshot else play)(self._episode(), policy, seed=seed)
+        return Outcome(figures(played, history.mean_price), details={"played": played})
 
     def summary(self, comparison: Comparison) -> list[Section]:
         history, today, outcomes = self.recording.history, self._today(comparison), comparison.outcomes
-        sections = [summary.caveats(history, today[0].details["played"], outcomes)]
+        prices = "Nodes are priced by their size." if self.options.node_price else summary.priced_by(history)
+        sections = [summary.caveats(history, today[0].details["played"], outcomes, prices)]
         if comparison.reference in comparison.models:
             sections.insert(0, summary.answer(history, today, outcomes, comparison.reference))
         return sections

@@ -19,13 +19,13 @@ from podberth_sim.report.page import Section
 # Less than this percentage is no saving worth a second scheduler.
 WORTHWHILE = 1.0
 _LABELS = {
+    "cost": "Cost of nodes in use",
+    "cost_scaled_down": "Cost under the scale-down rule",
     "node_hours": "Node-hours in use",
     "node_hours_scaled_down": "Node-hours under the scale-down rule",
     "hot_pod_time_pct": "Pod time on hot nodes (%)",
     "stranded_gpus": "Stranded GPUs (mean)",
     "pending_pod_hours": "Pod-hours pending",
-    "cost": "Cost of nodes in use",
-    "cost_scaled_down": "Cost under the scale-down rule",
 }
 _NO_HELP = "Podberth would not have helped here:"
 _RULE = (
@@ -58,13 +58,14 @@ def verdict(today: Floats, model: Floats) -> str:
     better = " and ".join(name for name, change in changes.items() if change <= -0.1)
     gain = float(loss(today, DEFAULT_HOT_PRICE) - loss(model, DEFAULT_HOT_PRICE))
     if in_use < WORTHWHILE:
-        nodes = "saves no nodes" if in_use > -WORTHWHILE else f"uses {-in_use:.0f}% more node capacity"
+        cost = "saves nothing" if in_use > -WORTHWHILE else f"costs {-in_use:.0f}% more"
         if better and not worse and gain >= WORTHWHILE:
-            return f"Podberth {nodes} here, but would have cut {better}."
-        return f"{_NO_HELP} it {nodes}{f', and adds {worse}' if worse else ''}."
-    if worse and gain < WORTHWHILE:
-        return f"{_NO_HELP} it uses {in_use:.0f}% less node capacity, but adds too much {worse}."
-    text = f"Podberth would have used {in_use:.0f}% less node capacity"
+            return f"Podberth {cost} here, but would have cut {better}."
+        return f"{_NO_HELP} it {cost}{f', and adds {worse}' if worse else ''}."
+    # Pods that wait take no node, and that is no saving.
+    if worse and (gain < WORTHWHILE or "pending" in worse):
+        return f"{_NO_HELP} its nodes in use cost {in_use:.0f}% less, but it adds too much {worse}."
+    text = f"With Podberth, the nodes in use would have cost {in_use:.0f}% less"
     text += f"{f', with less {better}' if better else ''}{f', but with more {worse}' if worse else ''}. "
     if kept < WORTHWHILE:
         return text + "An autoscaler that drains underused nodes would save as much without it."
@@ -73,11 +74,17 @@ def verdict(today: Floats, model: Floats) -> str:
 
 def answer(history: History, today: list[Outcome], outcomes: dict[str, list[Outcome]], model: str) -> Section:
     text = verdict(_totals(today), _totals(outcomes[model]))
-    losses = {name: float(loss(_totals(each), DEFAULT_HOT_PRICE)) for name, each in outcomes.items()}
-    if (best := min(losses, key=losses.__getitem__)) != "recorded" and losses[best] < losses[model] - 0.1:
-        text += f" Counting nodes, heat and waiting together, {best} did better than {model}."
+    means = {
+        name: {metric: np.mean([run.metrics[metric] for run in runs]) for metric in runs[0].metrics}
+        for name, runs in outcomes.items()
+    }
+    ours, harms = means[model], means[model].keys() & {"hot_pod_time_pct", "pending_pod_hours"}
+    rivals = {name: each["cost"] for name, each in means.items() if all(each[h] <= ours[h] for h in harms)}
+    best = min(rivals, key=rivals.__getitem__)
+    if best != "recorded" and rivals[best] < (1 - WORTHWHILE / 100) * ours["cost"]:
+        text += f" {best} cost less than {model}, with no more hot time or waiting."
     if history.snapshot:
-        text += " This is a snapshot: all its pods are placed afresh, and the figures are for one hour."
+        text += " This is a snapshot: pods that can move are placed afresh, and the figures are for an hour."
     rows = []
     for metric, label in _LABELS.items():
         if metric in today[0].metrics:
@@ -90,6 +97,21 @@ def answer(history: History, today: list[Outcome], outcomes: dict[str, list[Outc
     return Section("Against today", text, ["", "recorded", model, "change"], rows)
 
 
+def _pinned(history: History) -> Counter[str]:
+    rows = np.flatnonzero(history.lifecycles["pinned"] & ~history.pods["daemon"])
+    return Counter(history.fixed[row] for row in rows)
+
+
+def priced_by(history: History) -> str:
+    paid = history.node_prices > 0
+    estimated = np.count_nonzero(paid & ~history.nodes["listed"])
+    if not estimated:
+        return "Every node has a price of yours."
+    if estimated == np.count_nonzero(paid):
+        return "No node has a price of yours, so all are estimated from cores, memory and GPUs; see --prices."
+    return f"The prices of {estimated:,} nodes are estimated, on the scale of yours."
+
+
 def facts(history: History, today: Played) -> dict[str, Any]:
     total = today.total
     return {
@@ -97,6 +119,7 @@ def facts(history: History, today: Played) -> dict[str, Any]:
         "node_hours_present": float(total[Total.PRESENT] / 3600),
         "pods": history.placeable,
         "unmodelled_pods_pct": 100 * history.unmodelled_pods / max(history.placeable, 1),
+        "pinned": dict(_pinned(history).most_common()),
         "unmodelled": dict(history.unmodelled_kinds.most_common()),
         "usage_coverage_pct": float(percent(total, Total.METERED, Total.SECONDS)),
         "usage_gaps": history.usage_gaps(),
@@ -105,7 +128,7 @@ def facts(history: History, today: Played) -> dict[str, Any]:
     }
 
 
-def caveats(history: History, today: Played, outcomes: dict[str, list[Outcome]]) -> Section:
+def caveats(history: History, today: Played, outcomes: dict[str, list[Outcome]], prices: str) -> Section:
     found, total = facts(history, today), today.total
     source = "A snapshot" if history.snapshot else f"{found['hours']:,.3g} hours of a recording"
     mean_nodes = total[Total.PRESENT] / max(total[Total.SECONDS], 1e-9)
@@ -117,7 +140,11 @@ def caveats(history: History, today: Played, outcomes: dict[str, list[Outcome]])
     text.append(f"{found['unmodelled_pods_pct']:.1f}% of the pods have constraints that are not modelled")
     if history.unmodelled_pods:
         text[-1] += f" ({_most(history.unmodelled_kinds)}), most of all in {_most(history.unmodelled_owners)}"
-    text[-1] += "."
+    text[-1] += f". {prices}"
+    if pinned := _pinned(history):
+        text.append(
+            f"{pinned.total():,} pods stay where they really ran under every policy ({_most(pinned)})."
+        )
     if total[Total.JUDGED_PODS] > 0:
         sampled = percent(total, Total.SAMPLED_PODS, Total.JUDGED_PODS)
         text.append(

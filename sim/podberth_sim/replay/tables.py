@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -11,18 +11,23 @@ from numpy.typing import NDArray
 
 from podberth_model.compiled import Ints, Table, new_table
 from podberth_model.errors import InputError
-from podberth_model.placement.constraints import APART, EVEN, SPREAD, Lists, Profiles
-from podberth_model.placement.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, NOWHERE, PodRow
-from podberth_model.placement.state import new_pods
+from podberth_model.placement.constraints import APART, EVEN, SHUN, SPREAD, Lists, Profiles
+from podberth_model.placement.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, NOWHERE, Node, PodRow
+from podberth_model.placement.price_list import SPOT, PriceList
+from podberth_model.placement.prices import hourly_prices
+from podberth_model.placement.state import new_nodes, new_pods
+from podberth_model.recording import records
+from podberth_model.recording.blockers import Blocker
 from podberth_model.recording.records import HOST, Demand
 from podberth_sim.placement.episode import Lifecycle, NodeChange
 from podberth_sim.replay.collector import CollectedPod, Collector
-from podberth_sim.replay.history import CORES_PER_GPU, History
+from podberth_sim.replay.history import History, controller_of
+from podberth_sim.replay.pinning import why_blocked, why_pinned, why_unchecked
 
 SNAPSHOT_SECONDS = 3600.0
 MAX_SECONDS = 366 * 86_400
 MAX_CELLS = 2**28  # in the table of which pool has which node
-_DEMANDS = {Demand.APART: APART, Demand.EVEN: EVEN, Demand.SPREAD: SPREAD}
+_DEMANDS = {Demand.APART: APART, Demand.EVEN: EVEN, Demand.SPREAD: SPREAD, Demand.SHUN: SHUN}
 _Key = TypeVar("_Key", bound=Hashable)
 
 
@@ -30,7 +35,8 @@ def _numbered(keys: Iterable[_Key]) -> dict[_Key, int]:
     return {key: number for number, key in enumerate(dict.fromkeys(keys))}
 
 
-def history_of(seen: Collector) -> History:
+def history_of(seen: Collector, prices: PriceList, schedulers: Collection[str]) -> History:
+    """`schedulers` are those that Podberth would replace, besides the usual ones."""
     header = seen.first
     if header is None or not seen.changes or not seen.pods:
         cause = f" ({seen.warnings[0]})" if seen.warnings else ""
@@ -47,13 +53,27 @@ def history_of(seen: Collector) -> History:
     changes = _changes(seen, kinds)
     members = [[0, *{pools.get(pool, 0) for pool in c.pools}] if c.record else [] for c in seen.changes]
     lifecycles = _lifecycles(pods, pools)
+    pinned, blocked = why_pinned(seen, schedulers), why_blocked(seen)
+    unchecked = [why_unchecked(_unmodelled(pod, kinds)) for pod in pods]
+    fixed = [next(filter(None, reasons), "") for reasons in zip(pinned, blocked, unchecked, strict=True)]
+    lifecycles["movable"] = [not (first or second) for first, second in zip(pinned, blocked, strict=True)]
+    # In a history pods are placed as they arrive, but a snapshot's would have to be moved.
+    lifecycles["pinned"] = [bool(reason) for reason in (fixed if header.snapshot else pinned)]
     lifecycles["profile"], profiles = _profiles(pods, keys)
     table = _pod_table(pods, kinds)
     table["owner"] = _owner_rows(lifecycles)
     table["card_models"] = _card_models(changes, members, len(pools))[lifecycles["pool"]]
     table["card_models"][table["gpu"] == 0] = ANY_CARD
-    sizes = np.zeros(len(seen.node_rows))
-    np.maximum.at(sizes, changes["node"], changes["cpu"] / 1000 + CORES_PER_GPU * changes["gpus"] + 1e-6)
+    last = {change.node: change.record for change in seen.changes if change.record}
+    described = [
+        last.get(row, records.Node(0, name, records.Room(), 0)) for name, row in seen.node_rows.items()
+    ]
+    nodes, protected = _priced(described, prices), np.array([each.protected for each in described])
+    node_prices = hourly_prices(nodes)
+    for column in ("cpu", "memory", "gpus", "pod_slots"):
+        nodes[column] = 0
+    guards = (pod for pod in pods if pod.record.daemon and pod.blocker is Blocker.DO_NOT_DISRUPT)
+    protected[[pod.node for pod in guards if pod.node != NOWHERE]] = True
     left_out = [(pod, why) for pod in pods if (why := _unmodelled(pod, kinds))]
     limits = sum(max(pod.record.cpu_limit, pod.requests.cpu) for pod in pods)
     return History(
@@ -61,15 +81,22 @@ def history_of(seen: Collector) -> History:
         started=header.time,
         seconds=SNAPSHOT_SECONDS if header.snapshot else max(seen.now, 1e-3),
         snapshot=header.snapshot,
+        imported=header.imported,
         gaps=np.array(seen.gaps).reshape(-1, 2),
         warnings=seen.warnings,
         node_names=list(seen.node_rows),
-        node_sizes=sizes / sizes[sizes > 0].mean(),
+        node_records=described,
+        nodes=nodes,
+        node_prices=node_prices,
+        protected=protected,
         changes=changes,
         pools=Lists.of(members),
         domains=_domains(seen, keys),
         pods=table,
         lifecycles=lifecycles,
+        pod_records=[pod.record for pod in pods],
+        fixed=fixed,
+        budgets=sum(bool(each.group) for each in seen.budgets.values()),
         owners=[pods[row].record.owner for row in np.unique(lifecycles["workload"], return_index=True)[1]],
         profiles=profiles,
         limit_ratio=max(limits / max(table["cpu"].sum(), 1), 1.0),
@@ -78,6 +105,21 @@ def history_of(seen: Collector) -> History:
         unmodelled_kinds=Counter(kind for _, why in left_out for kind in why),
         unmodelled_owners=Counter(pod.record.owner or pod.record.name for pod, _ in left_out),
     )
+
+
+def _priced(described: list[records.Node], prices: PriceList) -> Table[Node]:
+    nodes = new_nodes(len(described))
+    listed = [
+        prices.find(each.instance_type, each.capacity_type, each.region) if each.price is None else each.price
+        for each in described
+    ]
+    nodes["listed"], nodes["price"] = [each is not None for each in listed], [each or 0.0 for each in listed]
+    nodes["spot"] = [each.capacity_type == SPOT for each in described]
+    for column in ("cpu", "memory", "gpus"):
+        nodes[column] = [getattr(each.room, column) for each in described]
+    for column in ("pod_slots", "virtual", "slices"):
+        nodes[column] = [getattr(each, column) for each in described]
+    return nodes
 
 
 def _drop_strays(seen: Collector) -> None:
@@ -150,7 +192,9 @@ def _pod_table(pods: list[CollectedPod], kinds: dict[str, int]) -> Table[PodRow]
     table["memory"] = [pod.requests.memory for pod in pods]
     table["gpu"] = [pod.requests.gpus * CARD for pod in pods]
     table["daemon"] = [pod.record.daemon for pod in pods]
-    table["stateful"] = ["/StatefulSet/" in pod.record.owner for pod in pods]
+    table["stateful"] = [controller_of(pod.record) == "StatefulSet" for pod in pods]
+    revisions = _numbered(["", *(pod.record.revision for pod in pods)])
+    table["revision"] = [revisions[pod.record.revision] for pod in pods]
     if kinds:
         table["extended"] = [_extended(pod.requests.extended, kinds) for pod in pods]
         table["wants_extended"] = table["extended"].any(axis=1)
@@ -161,8 +205,6 @@ def _lifecycles(pods: list[CollectedPod], pools: dict[str, int]) -> Table[Lifecy
     lifecycles = new_table(Lifecycle, len(pods))
     for name in ("arrival", "bound", "end", "node"):
         lifecycles[name] = [getattr(pod, name) for pod in pods]
-    lifecycles["pinned"] = [pod.record.pinned or pod.record.daemon for pod in pods]
-    lifecycles["movable"] = [bool(pod.record.owner) for pod in pods] & ~lifecycles["pinned"]
     lifecycles["pool"] = [pools[pod.record.pool] for pod in pods]
     workloads: dict[str | int, int] = {}
     lifecycles["workload"] = [
@@ -189,7 +231,8 @@ def _owner_rows(lifecycles: Table[Lifecycle]) -> Ints:
 
 def _profiles(pods: list[CollectedPod], keys: dict[str, int]) -> tuple[list[int], Profiles]:
     """Return each pod's profile, and each profile's rules and groups."""
-    profiles = _numbered((pod.record.rules, pod.groups) for pod in pods)
+    kinds = [(pod.record.rules, tuple(sorted(pod.groups))) for pod in pods]
+    profiles = _numbered(kinds)
     numbers: dict[object, int] = {**_numbered(rule.group for rules, _ in profiles for rule in rules)}
     # Anti-affinity works both ways: a group's pods must also keep away from the pods that shun them.
     shunning: defaultdict[str, dict[str, int]] = defaultdict(dict)
@@ -202,6 +245,4 @@ def _profiles(pods: list[CollectedPod], keys: dict[str, int]) -> tuple[list[int]
         all_rules.append([min(number, 2**20 * 1000) for rule in own for number in rule])
         shuns = {shunning[rule.group][rule.key] for rule in rules if rule.demand is Demand.APART}
         all_groups.append([*(numbers[group] for group in groups if group in numbers), *sorted(shuns)])
-    return [profiles[pod.record.rules, pod.groups] for pod in pods], Profiles(
-        Lists.of(all_rules), Lists.of(all_groups)
-    )
+    return [profiles[kind] for kind in kinds], Profiles(Lists.of(all_rules), Lists.of(all_groups))

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from podberth_model.compiled import Floats, Ints, Singles, Table
 from podberth_model.placement.node import NOWHERE, UNSET_CPU, UNSET_MEMORY, PodRow
-from podberth_model.placement.state import new_nodes
 from podberth_sim.placement.episode import (
     WAIT,
     Episode,
@@ -70,7 +69,7 @@ def episode_of(history: History, window: Window) -> Episode:
     np.maximum.at(largest, changes["node"], np.stack([changes["cpu"], changes["gpus"]], axis=1))
     lifecycles["size"] = cluster_shares(pods, cpu=largest[:, 0].sum(), gpus=largest[:, 1].sum())
     return Episode(
-        nodes=new_nodes(len(largest)),
+        nodes=history.nodes[on],
         pods=pods,
         lifecycles=lifecycles,
         events=_events(history, window, changes["time"], lifecycles, np.array([poll.time for poll in polls])),
@@ -79,6 +78,8 @@ def episode_of(history: History, window: Window) -> Episode:
         end=end,
         usage=RecordedUsage(node_samples, pod_samples, _first_use(pods, pod_samples), history.limit_ratio),
         node_sizes=history.node_sizes[on],
+        node_prices=history.node_prices[on],
+        protected=history.protected[on],
         changes=changes,
         pools=history.pools,
         domains=history.domains[:, on],

@@ -1,13 +1,21 @@
 """Fills the page's template. All text is escaped; only the charts, drawn here, are trusted."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 
 from podberth_model.errors import InputError, RunError
 from podberth_model.files import write_atomically
+
+
+class NodeBox(NamedTuple):
+    title: str
+    fill: float
+    in_use: bool
+    hot: bool
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,8 @@ class Section:
     rows: Sequence[Sequence[str]] = ()
     highlight: str = ""  # the first cell of the row to stress
     chart: str = ""  # SVG
+    boxes: Mapping[str, Sequence[NodeBox]] = field(default_factory=dict)  # rows of nodes, by caption
+    words: int = 1  # the first columns, which hold words and not figures
 
 
 def check_destination(path: Path) -> None:

@@ -38,5 +38,8 @@ def print_sections(sections: Iterable[Section]) -> None:
         console.print(section.text)
         if section.rows:
             stress = ["bold" if row[0] == section.highlight else "" for row in section.rows]
-            console.print(figure_table(section.header, section.rows, row_styles=stress))
+            table = figure_table(section.header, section.rows, row_styles=stress)
+            for column in table.columns[: section.words]:
+                column.justify = "left"
+            console.print(table)
         console.print()

@@ -4,7 +4,7 @@ import msgspec
 
 from podberth_model.recording.records import FORMAT, VERSION, Header, Pulse
 from podberth_model.recording.writer import Writer
-from podberth_scheduler.kube.objects import Node, Object, Pod, Service
+from podberth_scheduler.kube.objects import Budget, Node, Object, PersistentVolume, Pod, Service
 from podberth_scheduler.kube.usage import Sample
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.recorder.names import Names
@@ -21,6 +21,38 @@ def apart_from(labels, key=HOSTNAME, **more):
 def spread_over(key, labels, when="DoNotSchedule"):
     selector = {"matchLabels": labels}
     return [{"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": when, "labelSelector": selector}]
+
+
+def budget(name, labels, allowed, namespace="default"):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"selector": {"matchLabels": labels}},
+        "status": {"disruptionsAllowed": allowed},
+    }
+
+
+def volume(claim, zone, namespace="default", phase="Bound"):
+    term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
+    return {
+        "apiVersion": "v1",
+        "kind": "PersistentVolume",
+        "metadata": {"name": f"volume-of-{claim}"},
+        "spec": {
+            "claimRef": {"namespace": namespace, "name": claim},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+        },
+        "status": {"phase": phase},
+    }
+
+
+def claiming(name):
+    return [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
+
+
+def annotated(item, annotations):
+    return item | {"metadata": item["metadata"] | {"annotations": annotations}}
 
 
 class Tape:
@@ -43,6 +75,8 @@ class Tape:
             "Node": (Node, journal.put_node),
             "Pod": (Pod, journal.put_pod),
             "Service": (Service, journal.services.put),
+            "PodDisruptionBudget": (Budget, journal.put_budget),
+            "PersistentVolume": (PersistentVolume, journal.volumes.put),
             "Namespace": (Object, journal.namespaces.put),
         }
         for item in items:
@@ -62,6 +96,7 @@ class Tape:
         for name in names:
             self.journal.drop_pod(name)
             self.journal.drop_node(name)
+            self.journal.drop_budget(name)
         return self._keep()
 
     def poll(self, nodes, pods):

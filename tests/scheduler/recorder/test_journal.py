@@ -3,7 +3,16 @@ import pytest
 
 from podberth_model.recording import records
 from podberth_sim.controlplane import node, owned_by, pod
-from tests.scheduler.recorder.tape import ZONE, Tape, apart_from, spread_over
+from tests.scheduler.recorder.tape import (
+    ZONE,
+    Tape,
+    annotated,
+    apart_from,
+    budget,
+    claiming,
+    spread_over,
+    volume,
+)
 
 
 def of(tape, kind):
@@ -19,6 +28,8 @@ def revealing(**options):
         extended={"private.example/device": 1},
         nodeSelector={"private-pool": "private-kind"},
         topologySpreadConstraints=spread_over("private-pool", {"private-label": "private-value"}),
+        scheduler="private-scheduler",
+        volumes=claiming("private-claim"),
     )
     item["metadata"]["annotations"] = {"note": "hunter2"}
     item["spec"]["containers"][0] |= {
@@ -27,14 +38,22 @@ def revealing(**options):
         "env": [{"name": "A", "value": "hunter2"}],
     }
     labels = {"private-pool": "private-kind", "nvidia.com/gpu.product": "private-card"}
-    tape = Tape(node("private-node", gpus=1, labels=labels, zone="private-zone"), **options)
+    keys = ("node.kubernetes.io/instance-type", "topology.kubernetes.io/region", "karpenter.sh/nodepool")
+    tape = Tape(
+        node(
+            "private-node", gpus=1, labels=labels | dict.fromkeys(keys, "private-type"), zone="private-zone"
+        ),
+        budget("private-budget", {"private-label": "private-value"}, 1, "private-space"),
+        volume("private-claim", "private-zone", "private-space"),
+        **options,
+    )
     tape.run(item, "private-node").poll({"private-node": 1}, {}).begin_segment()
     return msgspec.json.encode(tape.drop("private-pod", "private-node").lines).decode()
 
 
 def test_no_command_environment_or_annotation_is_kept():
     text = revealing()
-    assert "private-pod" in text
+    assert all(f"private-{name}" in text for name in ("pod", "scheduler", "type", "budget", "zone"))
     assert "hunter2" not in text
 
 
@@ -96,3 +115,20 @@ TERM = {"topologyKey": ZONE, "labelSelector": {}}
 )
 def test_constraints_that_a_replay_leaves_out_are_named(spec, kinds):
     assert of(Tape(node("a"), pod("p", **spec)), records.Pod)[0].unmodelled == kinds
+
+
+@pytest.mark.parametrize(
+    ("phase", "nodes", "zones"), [("Bound", ("b",), ("z2",)), ("Released", ("a", "b"), None)]
+)
+def test_a_pods_volume_limits_its_pool(phase, nodes, zones):
+    tape = Tape(node("a", zone="z1"), node("b", zone="z2"), volume("data", "z2", phase=phase))
+    (record,) = of(tape.put(pod("p", volumes=claiming("data"))), records.Pod)
+    assert (of(tape, records.Pool)[0].nodes, record.volume_zones) == (nodes, zones)
+    assert bool(record.unmodelled) == (zones is None)
+
+
+def test_an_annotation_that_comes_later_is_recorded():
+    tape, note = Tape(machine := node("a"), item := pod("p")), {"karpenter.sh/do-not-disrupt": "true"}
+    tape.put(annotated(machine, note), annotated(item, note), machine)
+    assert [line.protected for line in of(tape, records.Node)] == [False, True, False]
+    assert [line.blocker for line in of(tape, records.Pod)] == ["", "do-not-disrupt"]

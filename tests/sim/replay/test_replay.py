@@ -206,7 +206,9 @@ def test_time_that_the_recorder_missed_does_not_count_and_its_changes_come_at_th
 
 def test_money_follows_the_size_of_the_nodes():
     tape = Tape(node("small", cpu=4), node("large", cpu=12), job("p", nodeName="large")).wait(HOUR)
-    assert figures(played(tape, "recorded")[1], 2.0)["cost"] == pytest.approx(3)
+    history = history_from("tape", tape.lines).priced_by_size(2.0)
+    result = play(episode_of(history, Window(end=history.seconds)), Policy())
+    assert figures(result, history.mean_price)["cost"] == pytest.approx(3)
 
 
 def test_a_long_recordings_polls_are_thinned_and_its_gaps_kept(monkeypatch):

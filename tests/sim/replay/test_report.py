@@ -67,15 +67,17 @@ def test_a_cut_off_recording_opens_with_a_warning(tmp_path):
 
 
 def test_a_newer_recording_is_refused(tmp_path):
-    text = gzip.decompress((RECORDING / FIRST).read_bytes()).replace(b'"version":1', b'"version":2')
+    text = gzip.decompress((RECORDING / FIRST).read_bytes()).replace(b'"version":1', b'"version":3')
     (tmp_path / FIRST).write_bytes(gzip.compress(text))
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="format version 3"):
         evaluate(tmp_path)
 
 
 def test_a_snapshots_pods_are_placed_afresh(tmp_path):
     items = [node(f"n{number}") for number in range(4)]
-    items += [pod(f"p{n}", cpu=2, memory="8Gi", nodeName=f"n{n}") for n in range(4)]
+    items += [
+        pod(f"p{n}", cpu=2, memory="8Gi", nodeName=f"n{n}", owner=owned_by("Job", "j")) for n in range(4)
+    ]
     items += [pod("agent", nodeName="n0", cpu=0, memory=0, owner=owned_by("DaemonSet", "agent"))]
     items += [
         pod("done", nodeName="n0", cpu=8) | {"status": {"phase": "Succeeded"}},
@@ -119,13 +121,14 @@ def sums(*, in_use=80, kept=70, hot=1, waiting=0):
 @pytest.mark.parametrize(
     ("model", "words"),
     [
-        ({}, "would not have helped here: it saves no nodes."),
-        ({"in_use": 88}, "would not have helped here: it uses 10% more"),
-        ({"in_use": 72, "hot": 9}, "would not have helped here: it uses 10% less node capacity, but adds"),
+        ({}, "would not have helped here: it saves nothing."),
+        ({"in_use": 88}, "would not have helped here: it costs 10% more"),
+        ({"in_use": 72, "hot": 9}, "would not have helped here: its nodes in use cost 10% less, but it adds"),
         ({"in_use": 72, "waiting": 9}, "too much pending time"),
-        ({"hot": 0}, "saves no nodes here, but would have cut hot time"),
+        ({"in_use": 1, "waiting": 1}, "would not have helped"),
+        ({"hot": 0}, "saves nothing here, but would have cut hot time"),
         ({"in_use": 72}, "would save as much without it"),
-        ({"in_use": 60, "kept": 56, "hot": 1.2}, "25% less node capacity, but with more hot time"),
+        ({"in_use": 60, "kept": 56, "hot": 1.2}, "cost 25% less, but with more hot time"),
         ({"in_use": 60, "kept": 56}, "the saving is 20%"),
     ],
 )

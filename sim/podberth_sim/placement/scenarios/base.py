@@ -40,6 +40,7 @@ SERVING = frozenset({"serving_path", "percentage_of_nodes"})
 # Placement's rewards are noisy, and larger steps wander more than they climb.
 SEARCH = EsSettings(first_rate=0.14, last_rate=0.02)
 NO_SHORTLIST = 100_000
+Prices = Annotated[Path | None, Option(help="A price CSV for the instance types in --nodes or a recording.")]
 
 
 class Goal(StrEnum):
@@ -68,7 +69,7 @@ class PlacementOptions(Options):
     expand_to: Annotated[
         int | None, Option(min=1, max=MAX_NODES, help="vm-fill: add machines, up to this many.")
     ] = None
-    prices: Annotated[Path | None, Option(help="A price CSV for the instance types in --nodes.")] = None
+    prices: Prices = None
     no_prices: Annotated[
         bool, Option("--no-prices", help="bill, roll-out: policies must estimate prices.")
     ] = False

@@ -146,6 +146,8 @@ class Bill(_Priced):
 
     def open(self, trace: Path) -> Trace:
         options = self.options
+        if options.prices and not options.nodes:
+            raise InputError("--prices needs --nodes, unless the trace is a recording or a snapshot")
         if file := find_m3(trace):
             if options.nodes or options.machines:
                 raise InputError(f"{trace}: has its own nodes, so --nodes and --machines do not apply")

@@ -1,0 +1,1 @@
+"""Makes a recording from the series of kube-state-metrics and cAdvisor."""

@@ -1,0 +1,1 @@
+"""From a cluster as it is to a verdict in money."""

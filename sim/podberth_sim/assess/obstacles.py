@@ -1,0 +1,154 @@
+"""What stands in the way of a lower bill under any scheduler, with its hourly cost and its owner."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from podberth_model.compiled import Floats
+from podberth_model.placement.node import CARD
+from podberth_model.placement.prices import CORE_PRICE, GIB_PRICE, GPU_PRICE
+from podberth_sim.assess.forecast import REPACKED, Forecast
+from podberth_sim.assess.present import CPU, GPU, MEMORY, SLOTS, Present
+from podberth_sim.workloads.lists import GIB
+
+OVERSTATED = 2.0  # times the highest use
+DEAR = 1.2  # times the price of the cheapest room
+_ESTIMATES = np.array([CORE_PRICE / 1000, GIB_PRICE / GIB, GPU_PRICE / CARD])
+
+
+class Kind(StrEnum):
+    PINNED = "pinned"
+    BUDGET = "budget"
+    REQUESTS = "requests"
+    SELECTOR = "selector"
+    IDLE_GPUS = "idle_gpus"
+    EMPTY_NODES = "empty_nodes"
+
+
+class Obstacle(NamedTuple):
+    kind: Kind
+    owner: str
+    what: str
+    cost: float
+
+
+def _merged(costs: Iterable[tuple[Kind, str, str, float]]) -> list[Obstacle]:
+    sums: defaultdict[tuple[Kind, str, str], float] = defaultdict(float)
+    for kind, owner, what, cost in costs:
+        sums[kind, owner, what] += cost
+    return [Obstacle(*key, cost) for key, cost in sums.items()]
+
+
+def _unit_prices(present: Present) -> Floats:
+    """By node and resource. A node's price is shared out as the estimate of a price would be."""
+    worth = _ESTIMATES / np.array([[1, 1, max(node.slices, 1)] for node in present.nodes])
+    estimates = np.maximum((worth * present.room[:, :SLOTS]).sum(axis=1), 1e-12)
+    prices: Floats = worth * (present.prices / estimates)[:, None]
+    return prices
+
+
+def _pinned(forecast: Forecast) -> Iterator[tuple[Kind, str, str, float]]:
+    """The owners that hold a node share the price of the room that is left there after repacking."""
+    present, placement = forecast.present, forecast.typical(REPACKED).placement
+    spare, holders = present.prices * (1 - present.fill(placement)), defaultdict(set)
+    daemons, unplaced = present.pods["daemon"].tolist(), forecast.unplaced.tolist()
+    for pod, node in zip(placement.pods.tolist(), placement.nodes.tolist(), strict=True):
+        reason = present.staying[pod] or "would not find a node again" * unplaced[pod]
+        if reason and not daemons[pod]:
+            holders[node].add((present.owners[pod], reason))
+    for node, held in holders.items():
+        for owner, reason in held:
+            yield (
+                Kind.BUDGET if "budget" in reason else Kind.PINNED,
+                owner,
+                f"A pod {reason}",
+                spare[node] / len(held),
+            )
+
+
+def _requests(present: Present) -> Iterator[tuple[Kind, str, str, float]]:
+    if present.use is None:
+        return
+    units = _unit_prices(present)[present.today.nodes]
+    for resource, name, unit in ((CPU, "cores", 1000), (MEMORY, "GiB", GIB)):
+        asked, peak = present.requests[:, resource], present.use.peak[:, resource]
+        for pod in np.flatnonzero(asked > OVERSTATED * peak).tolist():
+            what = f"A pod requests {asked[pod] / unit:.3g} {name}, and none used over {peak[pod] / unit:.3g}"
+            yield Kind.REQUESTS, present.owners[pod], what, (asked[pod] - peak[pod]) * units[pod, resource]
+
+
+def _selectors(present: Present) -> Iterator[tuple[Kind, str, str, float]]:
+    """Compare the cheapest room that a pod may use with the cheapest that the least choosy pods may."""
+    pools, units = present.lifecycles["pool"], _unit_prices(present)[:, :GPU]
+    rows = np.flatnonzero(~present.pods["daemon"] & (present.pods["gpu"] == 0) & (pools > 0))
+    nodes = defaultdict(list)
+    for node in np.flatnonzero(present.prices > 0).tolist():
+        for pool in present.history.pools.row(present.changes["pools"][node]).tolist():
+            nodes[pool].append(node)
+    least = {pool: units[nodes[pool]].min(axis=0) for pool in set(pools[rows].tolist()) if nodes[pool]}
+    if not least:
+        return
+    cheapest = np.maximum(least[max(least, key=lambda pool: len(nodes[pool]))], 1e-30)
+    for pod, pool in zip(rows.tolist(), pools[rows].tolist(), strict=True):
+        if pool in least and (times := least[pool][CPU] / cheapest[CPU]) >= DEAR:
+            what = f"A pod's selectors allow only room that is {times:.1f} times as dear"
+            yield (
+                Kind.SELECTOR,
+                present.owners[pod],
+                what,
+                present.requests[pod, :GPU] @ (least[pool] - cheapest),
+            )
+
+
+def _idle(present: Present) -> Iterator[Obstacle]:
+    today, in_use, pools = present.today, present.in_use(present.today), node_pools(present)
+    idle = np.maximum(present.room[:, GPU] - present.summed(today, present.requests)[:, GPU], 0) * in_use
+    holders: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    for pod in np.flatnonzero((idle[today.nodes] > 0) & ~present.pods["daemon"]).tolist():
+        holders[today.nodes[pod]][present.owners[pod]] += 1 + present.pods["gpu"][pod]
+    for row, owners in holders.items():
+        node = present.nodes[row]
+        what = f"{idle[row] / CARD:.0f} of {node.room.gpus} GPUs are idle on {node.name}"
+        yield Obstacle(
+            Kind.IDLE_GPUS,
+            owners.most_common(1)[0][0],
+            what,
+            present.prices[row] * idle[row] / present.room[row, GPU],
+        )
+    empty = np.flatnonzero(~in_use & (present.prices > 0)).tolist()
+    counts = Counter(pools[row] for row in empty)
+    yield from _merged(
+        (Kind.EMPTY_NODES, pools[row], f"Empty nodes: {counts[pools[row]]:,}", present.prices[row])
+        for row in empty
+    )
+
+
+def node_pools(present: Present) -> list[str]:
+    """Name each node's pool by its node group and type, or else by its size."""
+
+    def name(row: int) -> str:
+        node = present.nodes[row]
+        size = (
+            f"{node.room.cpu / 1000:.0f} cores, {node.room.memory / GIB:.0f} GiB"
+            + f", {node.room.gpus} GPUs" * bool(node.room.gpus)
+        )
+        kind = (
+            "virtual"
+            if node.virtual
+            else (node.instance_type or size) + " spot" * (node.capacity_type == "spot")
+        )
+        return f"{node.node_pool}: {kind}" if node.node_pool else kind
+
+    return [name(row) for row in range(len(present.nodes))]
+
+
+def obstacles_of(forecast: Forecast) -> list[Obstacle]:
+    """The dearest come first. Their costs overlap, and so do not add up."""
+    present = forecast.present
+    found = [*_merged([*_pinned(forecast), *_requests(present), *_selectors(present)]), *_idle(present)]
+    return sorted(
+        (each._replace(cost=float(each.cost)) for each in found), key=lambda each: (-each.cost, each)
+    )

@@ -1,0 +1,133 @@
+"""Clusters in which a saving would be false, for `assess` and for `evaluate replay`."""
+
+import pytest
+
+from podberth_sim.assess.forecast import FREE, REPACKED, TODAY
+from podberth_sim.assess.obstacles import obstacles_of
+from podberth_sim.assess.verdict import bills_of, is_worthwhile
+from podberth_sim.controlplane import node
+from podberth_sim.placement.policies import Policy, parse_policy
+from podberth_sim.replay.opening import history_from
+from podberth_sim.replay.play import figures, play_snapshot
+from podberth_sim.replay.window import Window, episode_of
+from tests.scheduler.recorder.tape import Tape, annotated, apart_from, budget, claiming
+from tests.sim.assess.snapshots import forecast_of, four_nodes, priced, replica, snapshot_history, two_apps
+
+AUTOSCALER = "cluster-autoscaler.kubernetes.io"
+SCRATCH = [{"name": "scratch", "emptyDir": {}}]
+
+
+def replayed(history, policy):
+    episode = episode_of(history, Window(end=history.seconds, afresh=True))
+    return figures(play_snapshot(episode, policy, seed=0), history.mean_price)
+
+
+def noting(annotations, items):
+    return [annotated(item, annotations) for item in items]
+
+
+@pytest.mark.parametrize(
+    ("items", "reason"),
+    [
+        (two_apps(volumes=SCRATCH), "has local storage"),
+        (two_apps(owner=None), "has no controller"),
+        (two_apps(kind="Rollout"), "custom controller"),
+        (two_apps(namespace="kube-system"), "kube-system and has no budget"),
+        (noting({"karpenter.sh/do-not-disrupt": "true"}, two_apps()), "do-not-disrupt"),
+        (noting({f"{AUTOSCALER}/safe-to-evict": "false"}, two_apps()), "not safe to evict"),
+        ([budget("strict", {}, 0), *two_apps()], "budget default/strict, which allows no"),
+        ([budget("one", {}, 1), budget("two", {}, 1), *two_apps()], "several budgets"),
+        (two_apps(scheduler="volcano"), "scheduler volcano"),
+        (two_apps(extended={"nvidia.com/gpumem": 3000}), "more nvidia.com/gpumem than its node has"),
+        (two_apps(nodeSelector={"pool": "gone"}), "now rule out"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_pod_that_cannot_move_is_pinned_and_reported(items, reason):
+    history = snapshot_history(*four_nodes(), *items)
+    found = forecast_of(history)
+    assert [bill.cost for bill in bills_of(found).values()] == [4] * 4
+    assert found.bound == pytest.approx(4)
+    assert sum(each.cost for each in obstacles_of(found) if reason in each.what) == pytest.approx(4 * 7 / 8)
+    for policy in (Policy(), parse_policy("podberth")):
+        metrics = replayed(history, policy)
+        assert (metrics["cost"], metrics["node_hours_scaled_down"], metrics["pending_pod_hours"]) == (4, 4, 0)
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        two_apps(),
+        noting({f"{AUTOSCALER}/safe-to-evict": "true"}, two_apps(volumes=SCRATCH)),
+        [budget("lenient", {}, 1, "kube-system"), *two_apps(namespace="kube-system")],
+    ],
+)
+def test_pods_that_can_move_are_a_saving(items):
+    history = snapshot_history(*four_nodes(), *items)
+    bills = bills_of(forecast_of(history))
+    assert (bills[TODAY].cost, bills[REPACKED].cost) == (4, 1)
+    assert replayed(history, Policy())["node_hours_scaled_down"] < 4
+
+
+def test_a_volume_of_an_unknown_zone_keeps_its_pod():
+    history = snapshot_history(*four_nodes(), *two_apps(volumes=claiming("data")))
+    assert bills_of(forecast_of(history))[REPACKED].cost == replayed(history, parse_policy(FREE))["cost"] == 4
+
+
+def test_a_node_that_no_autoscaler_removes_is_still_paid_for():
+    nodes = [
+        annotated(node(f"n{number}"), {f"{AUTOSCALER}/scale-down-disabled": "true"}) for number in range(4)
+    ]
+    history = snapshot_history(*nodes, *two_apps())
+    assert not is_worthwhile(bills_of(forecast_of(history)))
+    assert replayed(history, parse_policy(FREE))["node_hours_scaled_down"] == 4
+
+
+def test_pods_that_would_find_no_node_again_stay_where_they_are():
+    # Their rule came after they were placed, and there are too few nodes for it.
+    pods = [
+        replica("shy", number, f"n{number % 4}", affinity=apart_from({"app": "shy"})) for number in range(6)
+    ]
+    history = snapshot_history(*four_nodes(), *pods)
+    found = forecast_of(history)
+    assert found.unplaced.all()
+    assert all(len(run.placement.pods) == 6 for runs in found.runs.values() for run in runs)
+    assert replayed(history, parse_policy(FREE))["pending_pod_hours"] == 0
+
+
+def test_a_budget_that_allowed_nothing_only_for_a_while_is_no_obstacle():
+    tape = Tape(*four_nodes(), budget("web", {}, 1), *two_apps()).wait(60).put(budget("web", {}, 0))
+    assert not any(history_from("tape", tape.lines).fixed)
+    tape = Tape(*four_nodes(), budget("web", {}, 0), *two_apps()).wait(60)
+    assert all(history_from("tape", tape.lines).fixed)
+    assert not any(history_from("tape", tape.drop("web").lines).fixed)
+
+
+def test_price_follows_hardware_and_a_virtual_node_costs_nothing():
+    virtual = node("virtual", cpu="10k", memory="4Ti", labels={"type": "virtual-kubelet"})
+    histories = [
+        snapshot_history(
+            *(node(f"n{n}") for n in range(4)), *two_apps(), replica("job", 0, "gpu", "Job", gpus=1), *more
+        )
+        for more in (
+            [node("gpu", gpus=8)],
+            [node("gpu", gpus=384, labels={"nvidia.com/gpu.replicas": "48"})],
+            [node("gpu", gpus=8), virtual],
+        )
+    ]
+    for prices in (
+        [each.node_prices for each in histories],
+        [each.priced_by_size(1).node_prices for each in histories],
+    ):
+        assert [each.sum() for each in prices] == pytest.approx([prices[0].sum()] * 3)
+    on_virtual = [
+        run.placement.nodes == 5 for runs in forecast_of(histories[2]).runs.values() for run in runs
+    ]
+    assert not any(map(any, on_virtual))
+
+
+def test_a_pending_pod_is_left_out_of_every_option():
+    found = forecast_of(
+        snapshot_history(priced("n0", 1), replica("web", 0, "n0"), replica("web", 1, "", cpu=99))
+    )
+    assert (found.present.pending, {bill.cost for bill in bills_of(found).values()}) == (1, {1})
