@@ -15,6 +15,15 @@ def ask(extender, verb, item, names):
     return urllib3.request("POST", f"{extender.url}/{verb}", json=body, timeout=60).json()
 
 
+def workload(kind, name, pod_spec):
+    labels = {"app": name}
+    spec = {
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod_spec},
+    }
+    return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
 class Live:
     def __init__(self, plane, *flags, mode="active", **options):
         self.plane, self.api = plane, plane.api
@@ -49,9 +58,13 @@ class Live:
             "nodeSelector": {"kubernetes.io/hostname": newest},
             "tolerations": [{"operator": "Exists"}],
         }
-        owner = owned_by("DaemonSet", "probe")  # Such pods are no part of the demand.
+        # A DaemonSet's pods are no part of the demand. It must exist, or the garbage collector takes its pod.
+        nowhere = pod("template", nodeSelector={"probe": "none"})["spec"]
+        daemons = self.api.create(workload("DaemonSet", name, nowhere))
+        owner = owned_by("DaemonSet", name, uid=daemons["metadata"]["uid"])
         self.place(pod(name, cpu=None, memory=None, owner=owner, scheduler=scheduler, **only_there))
         self.api.delete_pod(name)
+        self.api.delete(daemons)
 
     def wait_current(self):
         nodes = len(self.api.get("/api/v1/nodes")["items"])
@@ -75,13 +88,7 @@ class Live:
 
     def replica_set(self, name):
         """Creates a ReplicaSet, which no controller acts on, and returns the fields of one of its pods."""
-        template = pod("template", labels={"app": name})
-        spec = {
-            "selector": {"matchLabels": {"app": name}},
-            "template": {"metadata": {"labels": {"app": name}}, "spec": template["spec"]},
-        }
-        item = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": name}, "spec": spec}
-        uid = self.api.create(item)["metadata"]["uid"]
+        uid = self.api.create(workload("ReplicaSet", name, pod("template")["spec"]))["metadata"]["uid"]
         return {"labels": {"app": name}, "owner": owned_by("ReplicaSet", name, uid=uid)}
 
     def clear(self):

@@ -103,7 +103,7 @@ class Blockers:
         owner, scope, budgets = pod.controller, self._scope, self.budgets(pod)
         if owner is None:
             return NO_CONTROLLER
-        if reason := self.out_of_scope(pod) or why_not_evicted(blocker_of(pod), len(budgets)):
+        if reason := self.out_of_scope(pod) or why_not_evicted(blocker_of(pod), len(budgets), owner.kind):
             return reason
         if owner.kind == "Job" and not scope.jobs:
             return "belongs to a running Job (see --move-jobs)"

@@ -8,7 +8,7 @@ import numpy as np
 from typer import Option
 
 from podberth_model.dispatch.decision import SCHEMA, SHIPPED_MODEL
-from podberth_model.network.folder import locate
+from podberth_model.network.folder import locate, shipped_names
 from podberth_sim.dispatch.engine import Rules
 from podberth_sim.dispatch.policies import BASELINES, measure, play, reward_terms
 from podberth_sim.dispatch.task import MAKESPAN_PRICE, TRAINING_STEPS, WAIT_PRICE, FederationTask
@@ -69,6 +69,8 @@ class Federation(Scenario):
 
     def policy(self, text: str) -> Policy:
         shipped = dict.fromkeys((SHIPPED_POLICY, SHIPPED_MODEL), locate(SHIPPED_MODEL))
+        # Another kind of shipped model is found too, so that the error can name its kind.
+        text = str(locate(text)) if text in shipped_names() else text
         return parse_policy(text, BASELINES, shipped, SCHEMA, self.untrained)
 
     def run(self, policy: Policy, seed: int) -> Outcome:
