@@ -6,7 +6,7 @@ A pod that fits nowhere waits until room is freed, is dropped, or stops the epis
 
 from podberth_model.compiled import kernel, subkernel
 from podberth_model.placement import demand
-from podberth_model.placement.constraints import count_rules
+from podberth_model.placement.constraints import APART, EVEN, HOST_KEY, Constraints
 from podberth_model.placement.node import NOWHERE, first_slot
 from podberth_model.placement.state import note_arrival
 from podberth_sim.placement.episode import STOP, WAIT, Event, Kind
@@ -36,14 +36,18 @@ def next_pod(world: World) -> bool:
             if world.pods[row].phase == WAITING:
                 world.queue[clock.kept] = clock.pod = row
                 clock.kept += 1
-                if clock.freed == ANY_NODE or _may_fit_now(world, row, clock.freed):
+                if clock.freed == ANY_NODE:
                     return True
+                if clock.refused == NOWHERE or not _are_alike(world, row, clock.refused):
+                    clock.refused = row
+                    if _may_fit_now(world, row, clock.freed):
+                        return True
         clock.queued = clock.tried = clock.kept
         if clock.event >= len(world.events):
             return False
         event, waiting = world.events[clock.event], clock.queued
         clock.event += 1
-        clock.freed = _apply(world, event)
+        clock.freed, clock.refused = _apply(world, event), NOWHERE
         if clock.freed == NOWHERE or not clock.decides:
             clock.tried = clock.kept = clock.queued
         else:
@@ -58,6 +62,7 @@ def bind(world: World, node: int, slot: int) -> None:
     clock = world.clock[0]
     if node != NOWHERE:
         put(world, clock.pod, node, slot)
+        clock.refused = NOWHERE
     elif clock.refusal == WAIT:
         return
     else:
@@ -75,12 +80,37 @@ def retry_waiting(world: World) -> None:
 
 
 @subkernel
+def _are_alike(world: World, row: int, other: int) -> bool:
+    one, two, constraints = world.state.pods[row], world.state.pods[other], world.constraints
+    return (
+        constraints.profile[row] == constraints.profile[other]
+        and constraints.pool[row] == constraints.pool[other]
+        and (one.cpu, one.memory, one.gpu, one.card_models) == (two.cpu, two.memory, two.gpu, two.card_models)
+        and not (one.wants_extended or two.wants_extended or one.split or two.split)
+    )
+
+
+@subkernel
+def _shares_domain(constraints: Constraints, group: int, key: int, node: int) -> bool:
+    first, domains = constraints.members.start[group], constraints.domains[key]
+    for member in constraints.members.values[first : first + constraints.placed[group]]:
+        if domains[constraints.where[member]] == domains[node]:
+            return bool(domains[node])
+    return False
+
+
+@subkernel
 def _may_fit_now(world: World, row: int, freed: int) -> bool:
     """Whether a pod's leaving that node can help this one. With a hard rule, it may open other nodes too."""
-    constraints = world.constraints
-    if count_rules(constraints.rules, constraints.profile[row])[0]:
-        return True
-    fits = first_slot(world.state.nodes[freed], world.state.pods[row]) != NOWHERE
+    constraints, barred = world.constraints, False
+    rules, profile = constraints.rules, constraints.profile[row]
+    for at in range(rules.start[profile], rules.start[profile + 1], 4):
+        kind, group, key, _ = rules.values[at : at + 4]
+        if kind == APART and _shares_domain(constraints, group, key, freed):
+            barred = True
+        elif kind == EVEN or (kind == APART and key != HOST_KEY):
+            return True
+    fits = not barred and first_slot(world.state.nodes[freed], world.state.pods[row]) != NOWHERE
     return fits and bool(constraints.allowed[constraints.pool[row], freed])
 
 

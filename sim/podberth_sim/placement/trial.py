@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.compiled import Flags, Ints, Longs, Table, kernel, subkernel
-from podberth_model.placement.constraints import Constraints, enter, leave, permit
+from podberth_model.placement.constraints import Constraints, count_rules, enter, leave, permit
 from podberth_model.placement.node import CARD, NOWHERE, Node, add_requests, first_slot
 from podberth_model.placement.state import State
 from podberth_sim.placement.episode import Episode, Lifecycle
@@ -63,9 +63,12 @@ def try_pod(state: State, constraints: Constraints, trial: Trial, row: int, targ
     """Move a placed or waiting pod to the first of the targets that takes it, if any does."""
     pod = state.pods[row]
     constraints.where[row] = NOWHERE
-    permit(constraints, row)
+    permitted = constraints.allowed[constraints.pool[row]]
+    if count_rules(constraints.rules, constraints.profile[row])[0]:
+        permit(constraints, row)
+        permitted = constraints.permitted
     for node in targets:
-        if constraints.permitted[node] and not trial.closed[node] and first_slot(trial.nodes[node], pod) == 0:
+        if permitted[node] and not trial.closed[node] and first_slot(trial.nodes[node], pod) == 0:
             add_requests(trial.nodes[node], pod, 0, 1)
             if pod.node == NOWHERE:
                 enter(constraints, row, node)
@@ -89,17 +92,3 @@ def undo(state: State, constraints: Constraints, trial: Trial, kept: int) -> Non
         if pod.node == NOWHERE:
             leave(constraints, row)
         constraints.where[row] = pod.node
-
-
-@subkernel
-def try_drain(state: State, constraints: Constraints, trial: Trial, node: int, targets: Ints) -> bool:
-    """Move all the node's pods and close it, or else move none."""
-    row, kept = trial.first_pod[node], trial.moves[0]
-    trial.closed[node] = True
-    while row != NOWHERE:
-        if not (trial.lifecycles[row].movable and try_pod(state, constraints, trial, row, targets)):
-            undo(state, constraints, trial, kept)
-            trial.closed[node] = False
-            return False
-        row = trial.next_pod[row]
-    return True

@@ -77,6 +77,7 @@ class Clock:
     tried: int  # of those, in this pass over it
     kept: int  # of those tried
     freed: int  # the only node that has gained room before this pass, or ANY_NODE
+    refused: int  # the last pod that fitted nowhere, or NOWHERE if anything has happened since
     displaced: int  # pods that were evicted, or whose node was taken away, in the time that counts
     grown: int  # node changes that the scaler has applied
     nodes_changed: bool

@@ -226,3 +226,39 @@ def test_a_window_holds_nothing_from_other_nodes_or_later_times():
     episode = episode_of(history_from("tape", tape.lines), window)
     assert (len(episode.pods), set(episode.usage.pods.use[:, 0])) == (1, {2000})
     assert figures(play(episode, Policy()), None)["node_hours"] == pytest.approx(50 / 60)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_passing_over_full_nodes_finds_the_same_unneeded_nodes_as_trying_each(seed):
+    rng = np.random.default_rng(seed)
+    loads = [rng.integers(1, 2500, (rng.integers(1, 4), 2)) for _ in range(150)]
+    tape = Tape(*(node(f"n{row:03}", cpu=8, memory=8000) for row in range(150)))
+    for row, pods in enumerate(loads):
+        for number, (cpu, memory) in enumerate(pods):
+            tape.run(job(f"p{row:03}-{number}", cpu=f"{cpu}m", memory=int(memory)), f"n{row:03}")
+    taken = np.array([pods.sum(axis=0) for pods in loads])
+    order, kept, received = np.argsort(-taken.max(axis=1), kind="stable"), set(range(150)), set()
+    for row in order[::-1]:
+        if taken[row].max() < 4000 and row not in received:
+            trial, targets = taken.copy(), []
+            for needs in loads[row]:
+                free = (to for to in order if to in kept - {row} and (trial[to] + needs).max() <= 8000)
+                targets.append(next(free, None))
+                if targets[-1] is not None:
+                    trial[targets[-1]] += needs
+            if None not in targets:
+                taken, kept, received = trial, kept - {row}, received | set(targets)
+    assert 32 < len(kept) < 120
+    paid = measured(tape.wait(100 * HOUR))["node_hours_scaled_down"]
+    assert round(paid / 100) == len(kept)
+
+
+def test_a_pod_behind_many_that_are_kept_apart_still_gets_the_room_that_is_freed():
+    tape = Tape(node("a", cpu=4), node("b", cpu=4))
+    tape.put(job("big-a", cpu=3), job("big-b", cpu=3))
+    tape.put(*(job(f"web-{number}", labels=WEB, affinity=apart_from(WEB)) for number in range(5)))
+    tape.put(job("plain"))
+    tape.wait(60).drop("big-a")
+    assert [bool(home) for home in places(tape, "most-allocated")[2:]] == [True, True] + [False] * 3 + [True]
+    tape.wait(60).drop("web-0")
+    assert [bool(home) for home in places(tape, "most-allocated")[3:]] == [True, True] + [False] * 2 + [True]
