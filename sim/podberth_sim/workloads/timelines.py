@@ -11,6 +11,8 @@ from podberth_sim.workloads.draws import TICKS_A_DAY, drift, log_uniform
 
 HOUR, DAY = 3600.0, 86_400.0
 STEP_SECONDS = 30.0  # from one step of a roll-out to the next
+# A Deployment replaces a pod as soon as it is deleted, but it keeps its room and its anti-affinity this long.
+TERMINATION_SECONDS = 5.0
 SCALE_OUT = 1.5
 _SURGE = 0.25  # a Deployment's default maxSurge and maxUnavailable
 
@@ -44,7 +46,7 @@ class Timeline:
             self.end[running.pop()] = time
 
     def roll(self, service: int, time: float) -> None:
-        """Replace a Deployment's pods. At each step old pods end, and then new ones arrive."""
+        """Replace a Deployment's pods. At each step old pods are deleted, and new ones arrive."""
         old, self._running[service] = self._running[service], []
         self._revisions[service], self._next_revision = self._next_revision, self._next_revision + 1
         replicas = len(old)
@@ -54,7 +56,7 @@ class Timeline:
         while old:
             time += STEP_SECONDS if available else 1.0
             while old and len(old) + available > replicas - unavailable:
-                self.end[old.pop()] = time
+                self.end[old.pop()] = time + TERMINATION_SECONDS
             self.scale(service, time, available := min(replicas + surge - len(old), replicas))
 
     def restart(self, service: int, time: float) -> None:

@@ -16,7 +16,7 @@ from podberth_sim.placement.world import Total
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.workloads.clusters import Cluster, Controller, Pool, Rule, Service
 from podberth_sim.workloads.lists import GIB
-from podberth_sim.workloads.timelines import HOUR, Timeline
+from podberth_sim.workloads.timelines import HOUR, TERMINATION_SECONDS, Timeline
 
 
 def pool(count, cores=8, price=1.0, *, most=None, **more):
@@ -154,8 +154,11 @@ def test_a_roll_out_replaces_every_pod_within_the_default_surge(replicas):
     timeline = Timeline([service(replicas, 1)])
     timeline.roll(0, HOUR)
     arrival, end = np.array([timeline.arrival, timeline.end])
-    running = [np.count_nonzero((arrival <= time) & (time < end)) for time in arrival]
-    assert replicas - replicas // 4 <= min(running) <= max(running) == replicas + np.ceil(replicas / 4)
+    deleted, most = end - TERMINATION_SECONDS, replicas + np.ceil(replicas / 4)
+    running = [np.count_nonzero((arrival <= time) & (time < deleted)) for time in arrival]
+    assert replicas - replicas // 4 <= min(running) <= max(running) == most
+    holding_room = [np.count_nonzero((arrival <= time) & (time < end)) for time in arrival]
+    assert max(holding_room) > most or replicas == 1
     assert (np.isinf(end) == (arrival > 0)).all()
     assert np.count_nonzero(arrival) == replicas
 
