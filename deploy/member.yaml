@@ -13,6 +13,16 @@ metadata:
   namespace: podberth-member
 automountServiceAccountToken: false
 ---
+# Kubernetes puts a token in it that lasts until it is deleted. EKS and GKE cap other tokens at a day or two.
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: dispatch-token
+  namespace: podberth-member
+  annotations:
+    kubernetes.io/service-account.name: dispatch
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

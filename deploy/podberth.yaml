@@ -326,15 +326,28 @@ spec:
             - --authentication-skip-lookup=true
           ports:
             - {name: scheduler, containerPort: 10259}
-          # Neither probe depends on the extender.
+          # No probe depends on the extender.
           livenessProbe:
-            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
-            initialDelaySeconds: 15
-            timeoutSeconds: 15
             failureThreshold: 8
+            httpGet:
+              path: /healthz
+              port: scheduler
+              scheme: HTTPS
+            timeoutSeconds: 15
           readinessProbe:
-            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+            httpGet:
+              path: /readyz
+              port: scheduler
+              scheme: HTTPS
             periodSeconds: 5
+            timeoutSeconds: 5
+          startupProbe:
+            failureThreshold: 300
+            httpGet:
+              path: /healthz
+              port: scheduler
+              scheme: HTTPS
+            periodSeconds: 2
             timeoutSeconds: 5
           resources:
             requests:
@@ -364,20 +377,26 @@ spec:
                 fieldRef: {fieldPath: status.podIP}
           ports:
             - {name: metrics, containerPort: 9090}
-          startupProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 2
-            timeoutSeconds: 2
-            failureThreshold: 150
-          # It restarts this container alone. A hung process ignores SIGTERM, hence the short grace.
+          # Liveness restarts this container alone, and a hung process ignores SIGTERM, hence the short grace.
+          # Readiness only holds back a roll-out: kube-scheduler binds pods whether or not its own pod is ready.
           livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
-            timeoutSeconds: 5
+            httpGet:
+              path: /healthz
+              port: metrics
             terminationGracePeriodSeconds: 5
-          # It holds back a roll-out. kube-scheduler binds pods whether or not its own pod is ready.
+            timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet:
+              path: /readyz
+              port: metrics
             periodSeconds: 5
+            timeoutSeconds: 5
+          startupProbe:
+            failureThreshold: 300
+            httpGet:
+              path: /healthz
+              port: metrics
+            periodSeconds: 2
             timeoutSeconds: 5
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
@@ -391,7 +410,10 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
       volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
         - name: scheduler-config
           configMap:
             name: podberth-scheduler

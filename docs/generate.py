@@ -5,10 +5,12 @@ import json
 import tempfile
 from itertools import takewhile
 from pathlib import Path
+from types import SimpleNamespace
 
 import typer
 import yaml
 
+from podberth_scheduler.admission.metrics import AdmissionMetrics
 from podberth_scheduler.cli import app as podberth
 from podberth_scheduler.dispatch.metrics import DispatchMetrics
 from podberth_scheduler.extender.cache import Cache
@@ -99,6 +101,9 @@ def metrics_page():
     DispatchMetrics(dispatch, ["member"])
     sections = {
         "The extender": list(metric_rows(extender)),
+        "The admission webhook": list(
+            metric_rows(AdmissionMetrics(SimpleNamespace(present=0, waiting_pods=0)))
+        ),
         "Every controller, where NAME is `repack`, `queue` or `dispatch`": shared,
         "The repacker": list(metric_rows(repack))[len(shared) :],
         "The queue": list(metric_rows(queue))[len(shared) :],

@@ -1,4 +1,4 @@
-# Publishes the image and the chart to the GitHub Container Registry of whoever owns the repository.
+# Publishes the image and the chart to the repository owner's GitHub Container Registry, and the wheel as a release.
 name: Release
 
 on:
@@ -15,9 +15,9 @@ jobs:
   publish:
     needs: test
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 180  # The arm64 image compiles its kernels under emulation.
     permissions:
-      contents: read
+      contents: write
       packages: write
     steps:
       - uses: actions/checkout@v5
@@ -34,6 +34,12 @@ jobs:
             echo "IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}"
             echo "CHARTS=oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
           } >> "$GITHUB_ENV"
+      - uses: actions/setup-python@v6
+        with: {python-version: "3.11"}
+      - name: Build the wheel
+        run: |
+          pip wheel --no-deps --wheel-dir dist .
+          test -e "dist/podberth-$VERSION-py3-none-any.whl"
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
       - uses: docker/login-action@v3
@@ -57,3 +63,7 @@ jobs:
           helm package charts/podberth --destination dist
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
           helm push dist/podberth-*.tgz "$CHARTS"
+      - name: Publish the wheel and the chart as a release
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*

@@ -76,6 +76,24 @@ extenderOnly:
     clusterIP: ""
     annotations: {}
 
+# Gives new pods of the chosen namespaces the schedulerName. See docs/admission.md.
+admission:
+  enabled: false
+  # matchLabels and matchExpressions. Default: namespaces with the label podberth.io/adopt=true.
+  namespaceSelector: {}
+  certManager:
+    # Take the certificate from cert-manager. Otherwise the replicas make their own.
+    enabled: false
+    # Default: a self-signed Issuer of the chart's own.
+    issuerRef: {}
+  replicas: 2
+  resources:
+    requests:
+      cpu: 10m
+      memory: 160Mi
+    limits:
+      memory: 512Mi
+
 # Saves the cluster's history to a volume, for `podberth-sim evaluate replay`. It only reads.
 recorder:
   enabled: false
@@ -191,6 +209,12 @@ dashboards:
   labels:
     grafana_dashboard: "1"
   annotations: {}
+
+# Each takes a probe's settings, such as {timeoutSeconds: 30}, for every container. Start-up may take ten minutes.
+probes:
+  startup: {}
+  liveness: {}
+  readiness: {}
 
 # Default: a class of the chart's own, above every workload, so that a full cluster still has its scheduler.
 priorityClassName: ""

@@ -20,10 +20,14 @@ def _keep_in_memory(cache: FunctionCache, *_: object) -> None:
 def main() -> None:
     from numba.core import event
 
+    from podberth_model.dispatch.decision import SCHEMA as DISPATCH
     from podberth_model.network.folder import load_model
     from podberth_model.placement.features import PLACEMENT
     from podberth_model.placement.placer import Placer
+    from podberth_scheduler.dispatch import warming as dispatcher
     from podberth_scheduler.extender.warming import warm_up
+    from podberth_scheduler.queue import warming as queue
+    from podberth_scheduler.queue.controller import open_chooser
     from podberth_scheduler.repack import warming as repacker
 
     with event.install_recorder("numba:compile") as compilations:
@@ -31,6 +35,8 @@ def main() -> None:
         Placer(None).warm_up()
         warm_up()
         repacker.warm_up(Placer(None))
+        queue.warm_up(open_chooser(None))
+        dispatcher.warm_up(load_model("federation", DISPATCH).weights_for(DISPATCH.names))
     if "--check" in sys.argv and compilations.buffer:
         sys.exit("numba did not use the kernels that were compiled into the image")
 

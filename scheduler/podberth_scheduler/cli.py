@@ -8,12 +8,14 @@ from typing import Any
 import typer
 
 from podberth_model.commands import launch, with_flags
+from podberth_scheduler.admission.command import admission
 from podberth_scheduler.dispatch import command as dispatch
 from podberth_scheduler.extender.explain.command import explain
 from podberth_scheduler.extender.scheduler_config import scheduler_config
 from podberth_scheduler.extender.settings import Settings
 from podberth_scheduler.queue import command as queue
 from podberth_scheduler.recorder.command import record
+from podberth_scheduler.removal.command import prepare_removal
 from podberth_scheduler.repack import command as repack
 
 app = typer.Typer(
@@ -35,10 +37,12 @@ def serve(**flags: Any) -> None:
 
 app.command()(scheduler_config)
 app.command()(explain)
+app.command(context_settings={"auto_envvar_prefix": "PODBERTH_ADMISSION"})(admission)
 app.command(context_settings={"auto_envvar_prefix": "PODBERTH_RECORD"})(record)
 app.add_typer(repack.app, name="repack", context_settings={"auto_envvar_prefix": "PODBERTH_REPACK"})
 app.add_typer(queue.app, name="queue", context_settings={"auto_envvar_prefix": "PODBERTH_QUEUE"})
 app.add_typer(dispatch.app, name="dispatch", context_settings={"auto_envvar_prefix": "PODBERTH_DISPATCH"})
+app.command()(prepare_removal)
 
 
 def main() -> None:

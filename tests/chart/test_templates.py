@@ -1,9 +1,11 @@
 import json
 import re
 import tomllib
+from importlib import metadata
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 from typer.testing import CliRunner
 
 from podberth_scheduler.cli import app
@@ -44,6 +46,7 @@ def test_the_scheduler_configuration_is_what_the_command_prints(values, name, fl
         ("v1.34.1-gke.1829001", "v1.34.1"),
         ("v1.32.10+k3s1", "v1.32.10"),
         ("1.31", "v1.31.0"),
+        ("v1.30.101", "v1.30.0"),
     ],
 )
 def test_the_scheduler_image_follows_the_clusters_version(version, tag):
@@ -68,6 +71,9 @@ def test_the_scheduler_image_follows_the_clusters_version(version, tag):
         ("model.configMap=a,model.volume.hostPath.path=/b", "not both"),
         ("model.path=current", "model.volume"),
         ("extenderOnly.enabled=true", "tlsSecret"),
+        ("extenderOnly.enabled=true,extenderOnly.tlsSecret=a,admission.enabled=true", "own scheduler"),
+        ("admission.namespaceSelector.team=web", "team"),
+        ("probes.startup.timeoutSecond=9", "timeoutSecond"),
         ("serviceAccount.create=false", "serviceAccount.name"),
         ("alerts.enabled=true", "podMonitor.enabled"),
         ("podMonitor.enabled=true,alerts.enabled=true,alerts.disabled={PodberthSloww}", "PodberthSloww"),
@@ -186,7 +192,7 @@ def test_the_repacker_has_the_extenders_model_and_may_reach_it():
     items = render(scenario("monitoring"), values)
     repacker = one(items, "Deployment", "podberth-repack")
     assert "--model=/etc/podberth/model/current" in containers(repacker)["repack"]["args"]
-    assert repacker["spec"]["template"]["spec"]["volumes"] == [
+    assert repacker["spec"]["template"]["spec"]["volumes"][1:] == [
         {"name": "model", "hostPath": {"path": "/models"}}
     ]
     assert {"podSelector": repacker["spec"]["selector"]} in one(items, "NetworkPolicy")["spec"]["ingress"][0][
@@ -194,5 +200,96 @@ def test_the_repacker_has_the_extenders_model_and_may_reach_it():
     ]
 
 
-def test_the_values_of_a_chart_with_no_repacker_still_render():
-    assert render("--set=repack=null") == render()
+def test_the_values_of_an_older_chart_still_render():
+    assert render("--set=repack=null,admission=null,probes=null") == render()
+
+
+def every_pod(*flags):
+    everything = "--set=admission.enabled=true,repack.enabled=true,queue.enabled=true,recorder.enabled=true"
+    items = render(scenario("dispatch"), everything, *flags)
+    pods = [
+        item["spec"]["template"]["spec"] for item in items if item["kind"] in ("Deployment", "StatefulSet")
+    ]
+    assert len(pods) == 6
+    return pods
+
+
+def test_every_podberth_container_has_a_temporary_folder_that_blocks_no_autoscaler():
+    for spec in every_pod():
+        assert (
+            next(each for each in spec["volumes"] if each["name"] == "tmp")["emptyDir"]["medium"] == "Memory"
+        )
+        assert {"name": "tmp", "mountPath": "/tmp"} in spec["containers"][-1]["volumeMounts"]
+
+
+def test_liveness_waits_for_a_slow_start_and_every_probe_takes_the_values():
+    kinds = {"startup": 31, "liveness": 32, "readiness": 33}
+    pods = every_pod(*(f"--set=probes.{kind}.timeoutSeconds={seconds}" for kind, seconds in kinds.items()))
+    for container in (each for spec in pods for each in spec["containers"] if each["name"] != "recorder"):
+        assert {kind: container[f"{kind}Probe"]["timeoutSeconds"] for kind in kinds} == kinds
+        assert (
+            container["startupProbe"]["periodSeconds"] * container["startupProbe"]["failureThreshold"] == 600
+        )
+
+
+@pytest.mark.parametrize(
+    ("flags", "path"),
+    [
+        ("--kube-version=1.30.3", "/healthz"),
+        ("--kube-version=v1.31.4-eks-1", "/readyz"),
+        ("--kube-version=1.31.4 --set=scheduler.image.tag=v1.30.3", "/healthz"),
+        ("--kube-version=1.30.3 --set=scheduler.image.tag=v1.34.3", "/readyz"),
+    ],
+)
+def test_the_scheduler_is_ready_by_readyz_where_its_image_has_it(flags, path):
+    scheduler = containers(one(render(*flags.split()), "Deployment"))["kube-scheduler"]
+    assert scheduler["readinessProbe"]["httpGet"]["path"] == path
+
+
+def test_a_model_from_a_config_map_has_its_name():
+    items = render(
+        "--set=model.configMap=mine,repack.enabled=true,queue.enabled=true,queue.modelConfigMap=mine"
+    )
+    for name in ("podberth", "podberth-repack", "podberth-queue"):
+        container = one(items, "Deployment", name)["spec"]["template"]["spec"]["containers"][-1]
+        assert "--model=/etc/podberth/model/mine" in container["args"]
+        assert "/etc/podberth/model/mine" in [mount["mountPath"] for mount in container["volumeMounts"]]
+
+
+def test_admission_is_off_by_default_and_takes_only_the_chosen_namespaces():
+    def selector(*values):
+        items = render(scenario("admission"), *values)
+        return one(items, "MutatingWebhookConfiguration", "podberth-admission")["webhooks"][0][
+            "namespaceSelector"
+        ]
+
+    assert "MutatingWebhookConfiguration" not in {item["kind"] for item in render()}
+    assert selector()["matchLabels"] == {"podberth.io/adopt": "true"}
+    chosen = selector(
+        '--set-json=admission.namespaceSelector={"matchExpressions":[{"key":"a","operator":"Exists"}]}'
+    )
+    assert chosen == {
+        "matchExpressions": [*selector()["matchExpressions"], {"key": "a", "operator": "Exists"}]
+    }
+
+
+def test_with_cert_manager_the_webhook_cannot_change_its_own_configuration():
+    items, name = (
+        render(scenario("admission"), "--set=admission.certManager.enabled=true"),
+        "podberth-admission",
+    )
+    assert [rule["resources"] for rule in one(items, "ClusterRole", name)["rules"]] == [["pods"]]
+    certificate = one(items, "Certificate", name)["spec"]
+    assert one(items, certificate["issuerRef"]["kind"], certificate["issuerRef"]["name"])
+    assert certificate["dnsNames"] == [f"{name}.podberth.svc"]
+    volumes = one(items, "Deployment", name)["spec"]["template"]["spec"]["volumes"]
+    assert {"name": "tls", "secret": {"secretName": certificate["secretName"]}} in volumes
+
+
+def test_libraries_that_break_podberth_or_whose_internals_it_uses_are_bounded():
+    listed = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    allowed = {each.name: each.specifier for each in map(Requirement, listed)}
+    assert "36.0.0" not in allowed["kubernetes"]
+    for name in ("numba", "uvicorn"):
+        assert metadata.version(name) in allowed[name]
+        assert "99" not in allowed[name]

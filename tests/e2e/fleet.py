@@ -1,5 +1,6 @@
 """A hub and two members, with the permissions that the chart and deploy/member.yaml give."""
 
+import base64
 import json
 import threading
 import time
@@ -66,10 +67,10 @@ class Fleet:
             )
         for item in (*items, *(node(f"{name}-{number}") for number in range(2))):
             member.api.create(item)
-        member.start_controllers(["job"], qps=500)
-        self.kubeconfigs[name] = member.kubeconfig_for(
-            member.api.token("dispatch", namespace="podberth-member")
-        )
+        member.start_controllers(["job", "serviceaccount-token"], qps=500)
+        secret = "/api/v1/namespaces/podberth-member/secrets/dispatch-token"
+        token = wait_for(lambda: member.api.get(secret).get("data", {}).get("token"), "the lasting token")
+        self.kubeconfigs[name] = member.kubeconfig_for(base64.b64decode(token).decode())
 
     @contextmanager
     def dispatching(self, **changes):

@@ -41,7 +41,7 @@ class Replica:
         self.kubeconfig = plane.kubeconfig_for(
             self._api.token(spec["serviceAccountName"], namespace=namespace)
         )
-        self.ports = {port: free_port() for port in (8888, 9090, 10259)}
+        self.ports = {port: free_port() for port in (8443, 8888, 9090, 10259)}
         self.containers = {container["name"]: container for container in spec["containers"]}
         self.processes = {name: self._launch(group, container) for name, container in self.containers.items()}
 
@@ -71,9 +71,8 @@ class Replica:
         return bool(re.search(r"^leader_election_master_status\{.*\} 1$", text, re.MULTILINE))
 
     def metric(self, name, **labels):
-        return Extender(f"http://{self.port('metrics')[1]}", self.processes["extender"]).metric(
-            name, **labels
-        )
+        container, address = self.port("metrics")
+        return Extender(f"http://{address}", self.processes[container]).metric(name, **labels)
 
     def _launch(self, group, container):
         for mount in container.get("volumeMounts", []):
@@ -83,10 +82,8 @@ class Replica:
             command = [find_program("kube-scheduler"), *arguments, *self._in_cluster(arguments)]
         else:
             command = [*PODBERTH, *arguments, f"--kubeconfig={self.kubeconfig}"]
-        name = container["name"]
-        return group.launch(
-            name, command, env=clean_environment(), ready=lambda: self.passes(name, "readinessProbe")
-        )
+        name, env = container["name"], clean_environment() | {"TMPDIR": str(self._root / "tmp")}
+        return group.launch(name, command, env=env, ready=lambda: self.passes(name, "readinessProbe"))
 
     def _in_cluster(self, arguments):
         """In a pod kube-scheduler finds its service account by itself."""
@@ -99,7 +96,9 @@ class Replica:
 
     def _mount(self, volume, folder):
         root = f"/api/v1/namespaces/{self._namespace}"
-        if "secret" in volume:
+        if "emptyDir" in volume:
+            texts, encoded = {}, {}
+        elif "secret" in volume:
             texts, encoded = {}, self._api.get(f"{root}/secrets/{volume['secret']['secretName']}")["data"]
         else:
             stored = self._api.get(f"{root}/configmaps/{volume['configMap']['name']}")
@@ -111,6 +110,6 @@ class Replica:
             (folder / name).write_bytes(base64.b64decode(text))
 
     def _localise(self, text):
-        text = re.sub(r"(?<=[=:])(8888|9090|10259)\b", lambda port: str(self.ports[int(port[0])]), text)
+        text = re.sub(r"(?<=[=:])(8443|8888|9090|10259)\b", lambda port: str(self.ports[int(port[0])]), text)
         text = text.replace("$(POD_IP)", LOOPBACK).replace("0.0.0.0", LOOPBACK)
         return text.replace("=/etc/", f"={self._root}/etc/")

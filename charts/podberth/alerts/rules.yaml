@@ -66,3 +66,10 @@
   labels: {severity: warning}
   annotations:
     summary: The repacker has stopped, because a replacement did not become Ready or the extender does not steer.
+
+- alert: PodberthAdmissionPodsWaiting
+  expr: max(podberth_admission_waiting_pods{SCOPE}) > 0
+  for: 1m
+  labels: {severity: critical}
+  annotations:
+    summary: Pods were adopted before the scheduler went down, and stay Pending until it is back or they are deleted.

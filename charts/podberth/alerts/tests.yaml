@@ -136,3 +136,16 @@ tests:
           - exp_labels: {severity: warning, job: podberth-repack, namespace: podberth}
             exp_annotations:
               summary: The repacker has stopped, because a replacement did not become Ready or the extender does not steer.
+
+  - name: pods wait through a change of leader, and then for a scheduler that stays down
+    interval: 30s
+    input_series:
+      - {series: 'podberth_admission_waiting_pods{job="podberth-admission", namespace="podberth"}', values: 0 0 3 0x6 2x9}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: PodberthAdmissionPodsWaiting}
+      - eval_time: 8m
+        alertname: PodberthAdmissionPodsWaiting
+        exp_alerts:
+          - exp_labels: {severity: critical, job: podberth-admission, namespace: podberth}
+            exp_annotations:
+              summary: Pods were adopted before the scheduler went down, and stay Pending until it is back or they are deleted.

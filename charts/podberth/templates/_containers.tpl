@@ -14,16 +14,12 @@ args:
   {{- end }}
 ports:
   - {name: scheduler, containerPort: 10259}
-# Neither probe depends on the extender.
-livenessProbe:
-  httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
-  initialDelaySeconds: 15
-  timeoutSeconds: 15
-  failureThreshold: 8
-readinessProbe:
-  httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
-  periodSeconds: 5
-  timeoutSeconds: 5
+{{- /* /readyz fails when it cannot read the cluster, which holds back a bad roll-out. It came with 1.31. */}}
+{{- $version := regexFind "[0-9]+\\.[0-9]+" (include "podberth.schedulerTag" .) | default "1.31" }}
+{{- $ready := semverCompare ">=1.31" $version | ternary "/readyz" "/healthz" }}
+{{- $patient := dict "liveness" (dict "timeoutSeconds" 15 "failureThreshold" 8) }}
+# No probe depends on the extender.
+{{ include "podberth.probes" (list . (dict "port" "scheduler" "scheme" "HTTPS") $ready $patient) }}
 resources:
   {{- toYaml .Values.scheduler.resources | nindent 2 }}
 {{ include "podberth.containerSecurityContext" . }}
@@ -74,36 +70,23 @@ ports:
   {{- if $alone }}
   - {name: webhooks, containerPort: 8888}
   {{- end }}
-startupProbe:
-  httpGet: {path: /healthz, port: metrics}
-  periodSeconds: 2
-  timeoutSeconds: 2
-  failureThreshold: 150
-# It restarts this container alone. A hung process ignores SIGTERM, hence the short grace.
-livenessProbe:
-  httpGet: {path: /healthz, port: metrics}
-  timeoutSeconds: 5
-  terminationGracePeriodSeconds: 5
-# It holds back a roll-out. kube-scheduler binds pods whether or not its own pod is ready.
-readinessProbe:
-  httpGet: {path: /readyz, port: metrics}
-  periodSeconds: 5
-  timeoutSeconds: 5
+# Liveness restarts this container alone, and a hung process ignores SIGTERM, hence the short grace.
+# Readiness only holds back a roll-out: kube-scheduler binds pods whether or not its own pod is ready.
+{{ include "podberth.probes" (list . (dict "port" "metrics") "/readyz" (dict "liveness" (dict "terminationGracePeriodSeconds" 5))) }}
 terminationMessagePolicy: FallbackToLogsOnError
 resources:
   {{- toYaml .Values.extender.resources | nindent 2 }}
 {{ include "podberth.containerSecurityContext" . }}
-{{- if or $mounted $alone .Values.prices }}
 volumeMounts:
+  - {name: tmp, mountPath: /tmp}
   {{- if .Values.prices }}
   - {name: prices, mountPath: /etc/podberth/prices, readOnly: true}
   {{- end }}
   {{- if $mounted }}
   # No subPath: Kubernetes would never update it.
-  - {name: model, mountPath: /etc/podberth/model, readOnly: true}
+  - {name: model, mountPath: {{ include "podberth.modelMount" . }}, readOnly: true}
   {{- end }}
   {{- if $alone }}
   - {name: tls, mountPath: /etc/podberth/tls, readOnly: true}
   {{- end }}
-{{- end }}
 {{- end -}}

@@ -1,4 +1,4 @@
-{{/* What the queue and the repacker share. Each takes (list $ NAME), where NAME is also its key in the values. */}}
+{{/* What the queue, the repacker and the admission webhook share. Each takes (list $ NAME), where NAME is also its key in the values. */}}
 
 {{- define "podberth.controllerLabels" -}}
 {{- $part := last . -}}
@@ -47,7 +47,7 @@ spec:
 {{- end -}}
 {{- end -}}
 
-{{/* The container, after its arguments. */}}
+{{/* The container, from after its arguments to its first mount. */}}
 {{- define "podberth.controllerContainer" -}}
 {{- $part := last . -}}
 {{- with first . -}}
@@ -57,21 +57,16 @@ env:
       fieldRef: {fieldPath: status.podIP}
 ports:
   - {name: metrics, containerPort: 9090}
-startupProbe:
-  httpGet: {path: /healthz, port: metrics}
-  periodSeconds: 2
-  timeoutSeconds: 2
-  failureThreshold: 150
-livenessProbe:
-  httpGet: {path: /healthz, port: metrics}
-  timeoutSeconds: 5
-readinessProbe:
-  httpGet: {path: /readyz, port: metrics}
-  timeoutSeconds: 5
+  {{- if eq $part "admission" }}
+  - {name: webhook, containerPort: 8443}
+  {{- end }}
+{{ include "podberth.probes" (list . (dict "port" "metrics") "/readyz") }}
 terminationMessagePolicy: FallbackToLogsOnError
 resources:
   {{- toYaml (get .Values $part).resources | nindent 2 }}
 {{ include "podberth.containerSecurityContext" . }}
+volumeMounts:
+  - {name: tmp, mountPath: /tmp}
 {{- end -}}
 {{- end -}}
 
@@ -96,6 +91,11 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if eq $part "admission" }}
+    # The API server's address is not known here.
+    - ports:
+        - port: 8443
+    {{- end }}
 {{- end }}
 {{- if .Values.podMonitor.enabled }}
 ---
@@ -113,7 +113,7 @@ spec:
       relabelings:
         - {action: replace, targetLabel: job, replacement: {{ include "podberth.fullname" . }}-{{ $part }}}
 {{- end }}
-{{- if .Values.dashboards.enabled }}
+{{- if and .Values.dashboards.enabled (ne $part "admission") }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -46,9 +46,20 @@ labels:
 {{- if and (.Values.repack | default dict).enabled (include "podberth.hasExtender" .) }}yes{{ end -}}
 {{- end -}}
 
+{{- define "podberth.hasAdmission" -}}
+{{- if and (.Values.admission | default dict).enabled (ne (include "podberth.mode" .) "off") }}yes{{ end -}}
+{{- end -}}
+
+{{/* A model is named after its folder. */}}
+{{- define "podberth.modelMount" -}}
+{{- $claim := dig "persistentVolumeClaim" "claimName" "" (.Values.model.volume | default dict) -}}
+/etc/podberth/model{{ with .Values.model.configMap | default $claim }}/{{ . }}{{ end }}
+{{- end -}}
+
 {{- define "podberth.modelFlag" -}}
 {{- $mounted := or .Values.model.configMap .Values.model.volume -}}
-{{- printf "--model=%s" ($mounted | empty | ternary .Values.model.name (printf "/etc/podberth/model/%s" .Values.model.path | clean)) | quote -}}
+{{- $folder := printf "%s/%s" (include "podberth.modelMount" .) .Values.model.path | clean -}}
+{{- printf "--model=%s" ($mounted | empty | ternary .Values.model.name $folder) | quote -}}
 {{- end -}}
 
 {{- define "podberth.serviceAccountName" -}}
@@ -74,11 +85,33 @@ subjects:
 {{- end -}}
 {{- end -}}
 
-{{/* There is no image for a vendor's version, such as v1.34.1-gke.1829001. */}}
+{{/* There is no image for a vendor's version, such as v1.34.1-gke.1829001, nor for its patch number, as in v1.30.101. */}}
+{{- define "podberth.schedulerTag" -}}
+{{- $cluster := regexFind "[0-9]+\\.[0-9]+(\\.[0-9]+)?" .Capabilities.KubeVersion.Version | semver -}}
+{{- $patch := lt $cluster.Patch 50 | ternary $cluster.Patch 0 -}}
+{{- .Values.scheduler.image.tag | default (printf "v%d.%d.%d" $cluster.Major $cluster.Minor $patch) -}}
+{{- end -}}
+
+{{/* A container's three probes. Takes (list $ HTTP_GET READY_PATH), and optionally its own settings by probe. */}}
+{{- define "podberth.probes" -}}
+{{- $given := (first .).Values.probes | default dict -}}
+{{- $own := slice . 3 | first | default dict -}}
+{{- $usual := dict "startup" (dict "periodSeconds" 2 "timeoutSeconds" 5 "failureThreshold" 300) "liveness" (dict "timeoutSeconds" 5) "readiness" (dict "periodSeconds" 5 "timeoutSeconds" 5) -}}
+{{- $probes := dict -}}
+{{- range $kind, $settings := $usual -}}
+{{- $get := merge (dict "path" (eq $kind "readiness" | ternary (index $ 2) "/healthz")) (index $ 1) -}}
+{{- $_ := set $probes (print $kind "Probe") (merge (dict "httpGet" $get) (get $given $kind | default dict) (get $own $kind | default dict) $settings) -}}
+{{- end -}}
+{{- toYaml $probes -}}
+{{- end -}}
+
+{{/* The Kubernetes client writes a kubeconfig's inline certificates to files. An emptyDir on disk would block an autoscaler. */}}
+{{- define "podberth.tmpVolume" -}}
+- {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+{{- end -}}
+
 {{- define "podberth.schedulerImage" -}}
-{{- $cluster := regexFind "[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version -}}
-{{- $cluster = $cluster | default (printf "%s.0" (regexFind "[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version)) -}}
-{{- .Values.scheduler.image.repository }}:{{ .Values.scheduler.image.tag | default (printf "v%s" $cluster) -}}
+{{- .Values.scheduler.image.repository }}:{{ include "podberth.schedulerTag" . -}}
 {{- end -}}
 
 {{- define "podberth.containerSecurityContext" -}}
@@ -114,6 +147,9 @@ enableServiceLinks: false
 {{- end -}}
 {{- if and (include "podberth.hasScheduler" .) (eq .Values.schedulerName "default-scheduler") -}}
 {{- fail "schedulerName cannot be default-scheduler: two schedulers would bind the same pods" -}}
+{{- end -}}
+{{- if and (include "podberth.hasAdmission" .) .Values.extenderOnly.enabled -}}
+{{- fail "admission.enabled needs the chart's own scheduler, which extenderOnly leaves out" -}}
 {{- end -}}
 {{- if and .Values.alerts.enabled (not .Values.podMonitor.enabled) -}}
 {{- fail "alerts.enabled needs podMonitor.enabled, which gives the series the labels that the alerts select" -}}

@@ -67,6 +67,7 @@ spec:
         - {{ include "podberth.extenderContainer" . | indent 10 | trim }}
         {{- end }}
       volumes:
+        {{- include "podberth.tmpVolume" . | nindent 8 }}
         {{- if $scheduler }}
         - name: scheduler-config
           configMap:

@@ -51,29 +51,13 @@ spec:
             {{- range $own.extraArgs }}
             - {{ . | quote }}
             {{- end }}
-          env:
-            - name: POD_IP
-              valueFrom:
-                fieldRef: {fieldPath: status.podIP}
-          ports:
-            - {name: metrics, containerPort: 9090}
-          livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
-            initialDelaySeconds: 60
-            timeoutSeconds: 10
-          # It follows the hub alone: a member that is down must not hold back a roll-out.
-          readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
-            timeoutSeconds: 10
-          terminationMessagePolicy: FallbackToLogsOnError
-          resources:
-            {{- toYaml $own.resources | nindent 12 }}
-          {{- include "podberth.containerSecurityContext" . | nindent 10 }}
-          volumeMounts:
+          # Readiness follows the hub alone: a member that is down must not hold back a roll-out.
+          {{- include "podberth.controllerContainer" (list . "dispatch") | nindent 10 }}
             {{- range $place, $member := $own.members }}
             - {name: member-{{ $place }}, mountPath: /etc/podberth/members/{{ $member.name }}, readOnly: true}
             {{- end }}
       volumes:
+        {{- include "podberth.tmpVolume" . | nindent 8 }}
         {{- range $place, $member := $own.members }}
         - name: member-{{ $place }}
           secret:

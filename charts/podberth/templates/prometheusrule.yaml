@@ -3,10 +3,10 @@
 {{- $unknown := .Values.alerts.disabled }}
 {{- range .Files.Get "alerts/rules.yaml" | fromYamlArray }}
 {{- $unknown = without $unknown .alert }}
-{{- $repack := hasPrefix "PodberthRepack" .alert }}
-{{- $job := print (include "podberth.fullname" $) ($repack | ternary "-repack" "") }}
+{{- $part := regexFind "^Podberth(Repack|Admission)" .alert | trimPrefix "Podberth" }}
+{{- $job := list (include "podberth.fullname" $) (lower $part) | compact | join "-" }}
 {{- $scope := printf "job=%q, namespace=%q" $job $.Release.Namespace }}
-{{- $watched := $repack | ternary "Repacker" (eq .alert "PodberthNoLeader" | ternary "Scheduler" "Extender") }}
+{{- $watched := replace "Repack" "Repacker" $part | default (eq .alert "PodberthNoLeader" | ternary "Scheduler" "Extender") }}
 {{- $applies := include (print "podberth.has" $watched) $ }}
 {{- if and $applies (not (has .alert $.Values.alerts.disabled)) }}
 {{- $_ := set . "expr" (replace "SCOPE" $scope .expr) }}

@@ -13,19 +13,19 @@
             - --lease-namespace={{ .Release.Namespace }}
             - --metrics-host=$(POD_IP)
             - --metrics-port=9090
-            {{- if .Values.queue.modelConfigMap }}
-            - --model=/etc/podberth/model
+            {{- with .Values.queue.modelConfigMap }}
+            - --model=/etc/podberth/model/{{ . }}
             {{- end }}
             {{- range .Values.queue.extraArgs }}
             - {{ . | quote }}
             {{- end }}
           {{- include "podberth.controllerContainer" (list . "queue") | nindent 10 }}
-      {{- with .Values.queue.modelConfigMap }}
-          volumeMounts:
-            - {name: model, mountPath: /etc/podberth/model, readOnly: true}
+            {{- with .Values.queue.modelConfigMap }}
+            - {name: model, mountPath: /etc/podberth/model/{{ . }}, readOnly: true}
+            {{- end }}
       volumes:
-        - name: model
-          configMap:
-            name: {{ . | quote }}
-      {{- end }}
+        {{- include "podberth.tmpVolume" . | nindent 8 }}
+        {{- with .Values.queue.modelConfigMap }}
+        - {name: model, configMap: {name: {{ . | quote }}}}
+        {{- end }}
 {{- end }}

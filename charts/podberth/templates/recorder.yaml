@@ -51,7 +51,10 @@ spec:
             {{- toYaml .Values.recorder.resources | nindent 12 }}
           {{- include "podberth.containerSecurityContext" . | nindent 10 }}
           volumeMounts:
+            - {name: tmp, mountPath: /tmp}
             - {name: recording, mountPath: /recording}
+      volumes:
+        {{- include "podberth.tmpVolume" . | nindent 8 }}
   volumeClaimTemplates:
     - metadata:
         name: recording

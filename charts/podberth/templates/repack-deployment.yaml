@@ -33,20 +33,18 @@
             - {{ . | quote }}
             {{- end }}
           {{- include "podberth.controllerContainer" (list . "repack") | nindent 10 }}
-      {{- if or $model .Values.prices }}
-          volumeMounts:
             {{- if .Values.prices }}
             - {name: prices, mountPath: /etc/podberth/prices, readOnly: true}
             {{- end }}
             {{- if $model }}
-            - {name: model, mountPath: /etc/podberth/model, readOnly: true}
+            - {name: model, mountPath: {{ include "podberth.modelMount" . }}, readOnly: true}
             {{- end }}
       volumes:
+        {{- include "podberth.tmpVolume" . | nindent 8 }}
         {{- if .Values.prices }}
         - {name: prices, configMap: {name: {{ $name }}-prices}}
         {{- end }}
         {{- if $model }}
         - {{ merge (dict "name" "model") (.Values.model.volume | default (dict "configMap" (dict "name" .Values.model.configMap))) | toJson }}
         {{- end }}
-      {{- end }}
 {{- end }}

@@ -80,8 +80,10 @@ class Model:
         return lambda rows: network(rows[:, columns])
 
 
-def shipped_names() -> list[str]:
-    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
+def shipped_names(*schemas: Schema[Any]) -> list[str]:
+    """Return the names of the shipped models of these kinds, or else of all."""
+    kinds, manifests = {schema.kind for schema in schemas}, sorted(SHIPPED.glob(f"*/{MANIFEST}"))
+    return [path.parent.name for path in manifests if not kinds or json.loads(_read(path))["kind"] in kinds]
 
 
 def locate(name_or_dir: str | Path) -> Path:
@@ -93,9 +95,8 @@ def load_model(name_or_dir: str | Path, *schemas: Schema[Any]) -> Model:
     """Read and check a model folder of one of these kinds, or raise ModelError."""
     folder = locate(name_or_dir)
     if not folder.is_dir():
-        raise ModelError(
-            f"{name_or_dir}: not a model folder, nor a shipped model ({', '.join(shipped_names())})"
-        )
+        offered = f", nor a shipped model ({', '.join(names)})" if (names := shipped_names(*schemas)) else ""
+        raise ModelError(f"{name_or_dir}: not a model folder{offered}")
     manifest = _read_manifest(folder / MANIFEST, schemas)
     contents = {name: _read(folder / name) for name in (MODULE, WEIGHTS)}
     for name, content in contents.items():

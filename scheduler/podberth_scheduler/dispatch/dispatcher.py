@@ -20,6 +20,7 @@ from podberth_scheduler.dispatch.member import Member
 from podberth_scheduler.dispatch.metrics import DispatchMetrics
 from podberth_scheduler.dispatch.record import Record, Unreadable, record_of
 from podberth_scheduler.dispatch.settings import Settings
+from podberth_scheduler.dispatch.warming import warm_up
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError
 from podberth_scheduler.kube.jobs import Job
 from podberth_scheduler.kube.objects import MEMBER_SELECTOR
@@ -77,7 +78,7 @@ class Dispatcher:
         for member in self.members.values():
             self._metrics.up.labels(member.name).set_function(partial(_is_up, member))
             member.start()
-        self.runtime.run(self.step, elected=self._timers.clear)
+        self.runtime.run(self.step, warm_up=partial(warm_up, self._weights), elected=self._timers.clear)
 
     def step(self) -> None:
         jobs = self._hub.jobs.snapshot()

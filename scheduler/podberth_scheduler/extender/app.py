@@ -15,7 +15,7 @@ from podberth_scheduler.extender.protocol import BadRequest
 from podberth_scheduler.extender.settings import Mode, Settings
 from podberth_scheduler.extender.webhooks import Webhooks
 from podberth_scheduler.kube.planned import MOVES_PATH, ExtenderStatus
-from podberth_scheduler.runtime.http import status_app
+from podberth_scheduler.runtime.http import read_body, status_app
 
 
 def extender_app(
@@ -60,15 +60,6 @@ def add_moves_route(app: FastAPI, *, cache: Cache, sync: Sync, settings: Setting
 
 
 async def _read_body(request: Request) -> bytearray:
-    declared = request.headers.get("content-length", "")
-    _check_size(int(declared) if declared.isdecimal() else 0)
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        _check_size(len(body))
-    return body
-
-
-def _check_size(size: int) -> None:
-    if size > protocol.MAX_BODY_BYTES:
+    if (body := await read_body(request, protocol.MAX_BODY_BYTES)) is None:
         raise BadRequest(f"the body is over the limit of {protocol.MAX_BODY_BYTES >> 20} MiB", status=413)
+    return body

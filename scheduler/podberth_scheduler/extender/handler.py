@@ -62,7 +62,7 @@ class Extender:
         self._stages = [metrics.stages.labels(stage) for stage in STAGES]
         self._outcomes = {outcome: metrics.decisions.labels(outcome) for outcome in Outcome}
         self._unsettled: _Attempt | None = None
-        self._quiet_until = 0.0
+        self._quiet_until, self._warned_of_objects = 0.0, False
         metrics.mode.info({"mode": settings.mode, "canary": str(bool(self._canary)).lower()})
 
     def filter(self, call: Call) -> str | None:
@@ -70,8 +70,15 @@ class Extender:
         if not call.count:
             return None
         acts = self._acts_on(call.pod)
+        if call.objects is not None and not acts and not self._warned_of_objects:
+            self._warned_of_objects = True
+            log.warning(
+                "kube-scheduler sends whole nodes. It then scores them as if they were empty, so shadow "
+                "placement is not stock: set nodeCacheCapable: true"
+            )
+        narrows = acts and (self._settings.decide_in_filter or self._steered(call.pod))
         # With one node left, kube-scheduler makes no second call.
-        if call.count > 1 and not (acts and (self._settings.decide_in_filter or self._steered(call.pod))):
+        if call.count > 1 and (not narrows or self._was_refused(call.pod)):
             return None
         attempt = self._attempt(call, acts=acts, filtering=True)
         chosen = attempt.ranking is not None or attempt.decision.outcome is Outcome.PLANNED
@@ -101,6 +108,10 @@ class Extender:
         finally:
             if attempt.locked:
                 self._cache.lock.release()
+
+    def _was_refused(self, pod: Pod) -> bool:
+        """A later filter extender may have rejected the winner, and would do so at every try."""
+        return pod.has_condition("PodScheduled", reason="Unschedulable") and not self._steered(pod)
 
     def _steered(self, pod: Pod) -> bool:
         return self._cache.steering.concerns(pod)

@@ -1,41 +1,16 @@
-"""Swaps in a changed model or changed certificates while the server runs."""
+"""Swaps in a changed model while the server runs."""
 
 import logging
-import ssl
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable
 
 from podberth_model.errors import InputError
 from podberth_model.network import folder
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
 from podberth_scheduler.extender.metrics import ExtenderMetrics
-from podberth_scheduler.extender.settings import TlsFiles
+from podberth_scheduler.runtime.files import Files
 
 log = logging.getLogger(__name__)
-
-
-class _Files:
-    """Tells when files have changed. It follows links, which is how Kubernetes updates a mounted volume."""
-
-    def __init__(self, paths: Iterable[Path]) -> None:
-        self._paths = list(paths)
-        self._seen = self._look()
-
-    def changed(self) -> bool:
-        before, self._seen = self._seen, self._look()
-        return self._seen != before
-
-    def _look(self) -> list[tuple[int, ...]]:
-        return [_identity(path) for path in self._paths]
-
-
-def _identity(path: Path) -> tuple[int, ...]:
-    try:
-        status = path.stat()
-    except OSError:
-        return ()
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class Models:
@@ -43,7 +18,7 @@ class Models:
         self._source = source
         self._metrics = metrics
         home = folder.locate(source)
-        self._files = _Files(home / name for name in (folder.MANIFEST, folder.MODULE, folder.WEIGHTS))
+        self._files = Files(home / name for name in (folder.MANIFEST, folder.MODULE, folder.WEIGHTS))
 
     def load(self) -> Placer:
         """The folder's model, checked and warm. Raises ModelError."""
@@ -71,36 +46,3 @@ class Models:
             result = "loaded"
         self._metrics.model_refused.set(result == "refused")
         self._metrics.model_reloads.labels(result).inc()
-
-
-class Certificates:
-    """`context` is for the listener. Each handshake switches from it to the newest good files."""
-
-    def __init__(self, files: TlsFiles) -> None:
-        self._tls = files
-        self._files = _Files(path for path in (files.cert, files.key, files.ca) if path)
-        self.context = self._newest = self._load()
-        self.context.sni_callback = self._switch
-
-    def reload(self) -> None:
-        if not self._files.changed():
-            return
-        try:
-            self._newest = self._load()
-        except InputError as error:
-            log.error("the changed TLS files are refused, and the old ones serve: %s", error)
-        else:
-            log.info("serving the changed TLS files")
-
-    def _switch(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
-        connection.context = self._newest
-
-    def _load(self) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        # A resumed session would skip the check against a CA that has changed since.
-        context.options |= ssl.OP_NO_TICKET
-        context.num_tickets = 0
-        if self._tls.ca is not None:
-            context.verify_mode = ssl.CERT_REQUIRED
-        self._tls.load_into(context)
-        return context

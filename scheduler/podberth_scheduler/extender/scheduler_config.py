@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import yaml
 from typer import Option
 
-from podberth_scheduler.extender.settings import ClientCert, Key, Mode, ModeFlag, ServerCa, TlsFiles
+from podberth_scheduler.extender.settings import ClientCert, Key, Mode, ModeFlag, ServerCa
 from podberth_scheduler.runtime.settings import (
     SCHEDULER_NAME,
     LeaderElect,
@@ -14,6 +14,7 @@ from podberth_scheduler.runtime.settings import (
     check_name,
     checked_url,
 )
+from podberth_scheduler.runtime.tls import TlsFiles
 
 EXTENDER_WEIGHT = 2
 HTTP_TIMEOUT = "250ms"

@@ -14,7 +14,7 @@ from podberth_scheduler.extender.decisions import DecisionLog
 from podberth_scheduler.extender.handler import Extender
 from podberth_scheduler.extender.ledger import Ledger
 from podberth_scheduler.extender.metrics import ExtenderMetrics
-from podberth_scheduler.extender.reloading import Certificates, Models
+from podberth_scheduler.extender.reloading import Models
 from podberth_scheduler.extender.settings import Settings
 from podberth_scheduler.extender.shortcut import Shortcut
 from podberth_scheduler.extender.sync import CacheSync
@@ -23,6 +23,7 @@ from podberth_scheduler.extender.webhooks import Webhooks
 from podberth_scheduler.kube.api import ApiServer
 from podberth_scheduler.runtime.http import Listeners, status_app
 from podberth_scheduler.runtime.runtime import Runtime
+from podberth_scheduler.runtime.tls import Certificates
 
 log = logging.getLogger(__name__)
 

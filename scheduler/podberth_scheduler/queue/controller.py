@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from podberth_model.network.folder import load_model
@@ -24,6 +25,7 @@ from podberth_scheduler.queue.planner import Planner, Reservation
 from podberth_scheduler.queue.reasons import MESSAGES, WARNINGS, waiting_reasons
 from podberth_scheduler.queue.settings import Limits, Settings
 from podberth_scheduler.queue.view import QueueView
+from podberth_scheduler.queue.warming import warm_up
 from podberth_scheduler.queue.writes import Steering
 from podberth_scheduler.runtime.controller import ControllerRuntime
 from podberth_scheduler.runtime.durations import format_duration
@@ -43,12 +45,16 @@ _RELEASED = {
 }
 
 
+def open_chooser(model: Path | None) -> Chooser:
+    return Chooser(load_model(model or QUEUE_MODEL, SCHEMA).network(SCHEMA.names))
+
+
 def run_queue(settings: Settings) -> None:
     limits, runtime = settings.limits(), ControllerRuntime("queue", settings)
-    chooser = Chooser(load_model(settings.model or QUEUE_MODEL, SCHEMA).network(SCHEMA.names))
+    chooser = open_chooser(settings.model)
     if limits.deadline <= limits.ageing:
         log.warning("--deadline is not above --ageing, so no job ever gets an overdue job's reservation")
-    runtime.run(Controller(runtime, chooser, limits).step)
+    runtime.run(Controller(runtime, chooser, limits).step, warm_up=partial(warm_up, chooser))
 
 
 class Controller:

@@ -45,9 +45,8 @@ def run_repacker(settings: Settings) -> None:
     usage = UsagePoller(runtime.api, view, runtime.counters, max_age=USAGE_MAX_AGE)
     controller = Controller(runtime, view, usage, placer := Placer(model), settings)
 
-    def start() -> None:
-        warm_up(placer)  # The first round waits for the first poll, and so for this.
-        if runtime.wait_until(lambda: runtime.informers.synced):
+    def poll_usage() -> None:
+        if runtime.wait_until(lambda: runtime.ready):
             runtime.repeat("usage", usage.poll, every=min(USAGE_INTERVAL, settings.interval))
 
     def ending() -> None:
@@ -56,10 +55,11 @@ def run_repacker(settings: Settings) -> None:
         except ApiError as error:
             log.warning("marks may be left, which `podberth repack undo` removes: %s", error)
 
-    runtime.spawn("warm-up", start)
+    runtime.spawn("usage start-up", poll_usage)
     runtime.run(
         controller.step,
         interval=STEP_SECONDS,
+        warm_up=lambda: warm_up(placer),
         elected=controller.elected,
         ending=ending if settings.apply else lambda: None,
     )

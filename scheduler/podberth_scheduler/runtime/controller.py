@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
 from podberth_scheduler.kube.api import ApiError, ApiServer
 from podberth_scheduler.runtime.events import Events
@@ -32,10 +33,15 @@ class ControllerRuntime(Runtime):
         self.informers = Informers(self, api)
         self.changed = threading.Event()  # Setting it brings the next step forward.
         metrics.live_gauge("leader", "1 on the replica that does the work.", lambda: self.leading)
-        metrics.live_gauge("ready", "1 when the cache is synced.", lambda: self.informers.synced)
+        metrics.live_gauge("ready", "1 when it has warmed up and its cache is synced.", lambda: self.ready)
+        self._warm = threading.Event()
         self._errors = metrics.counter("step_errors", "Steps that failed.")
         self._settings, self._beat = settings, time.monotonic()
         self._elector = Elector(api, settings) if settings.leader_elect else None
+
+    @property
+    def ready(self) -> bool:
+        return self._warm.is_set() and self.informers.synced
 
     @property
     def leading(self) -> bool:
@@ -47,20 +53,22 @@ class ControllerRuntime(Runtime):
         step: Callable[[], None],
         *,
         interval: float = 1.0,
+        warm_up: Callable[[], object] = lambda: None,
         elected: Callable[[], None] = lambda: None,
         ending: Callable[[], None] = lambda: None,
     ) -> None:
-        """Call `step` after each change and every `interval` seconds, while the informers are synced.
+        """Call `step` after each change and every `interval` seconds, while it is ready.
 
-        `elected` is called before the first step of each term as leader, and `ending` when a leader is
-        asked to stop, before it gives up the Lease.
+        `warm_up` compiles what the steps need. `elected` is called before the first step of each term as
+        leader, and `ending` when a leader is asked to stop, before it gives up the Lease.
         """
         settings = self._settings
         with ExitStack() as afterwards, self.running() as listeners:
             if settings.metrics_port is not None:
-                app = status_app(self.metrics, ready=lambda: self.informers.synced, alive=self._alive)
+                app = status_app(self.metrics, ready=lambda: self.ready, alive=self._alive)
                 listeners.open(app, settings.metrics_host, settings.metrics_port)
             self.spawn("start-up", self.informers.start)
+            self.spawn("warm-up", partial(self._warm_up, warm_up))
             if elector := self._elector:
                 afterwards.callback(elector.release)
                 afterwards.callback(self.repeat("lease", elector.step, every=elector.interval).join)
@@ -72,6 +80,10 @@ class ControllerRuntime(Runtime):
         super().end()
         self.changed.set()
 
+    def _warm_up(self, work: Callable[[], object]) -> None:
+        work()
+        self._warm.set()
+
     def _alive(self) -> bool:
         return time.monotonic() - self._beat < STUCK_SECONDS
 
@@ -82,7 +94,7 @@ class ControllerRuntime(Runtime):
             if in_term and not self.leading:
                 log.warning("no longer the leader")
                 in_term = False
-            if not (self.leading and self.informers.synced):
+            if not (self.leading and self.ready):
                 continue
             self.changed.clear()
             try:

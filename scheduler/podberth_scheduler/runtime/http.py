@@ -10,7 +10,7 @@ from typing import Any
 
 import uvicorn
 import uvloop
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -22,7 +22,11 @@ _KEEP_ALIVE_SECONDS = 120
 
 
 def status_app(
-    metrics: Metrics, *, ready: Callable[[], bool], alive: Callable[[], bool] = lambda: True
+    metrics: Metrics,
+    *,
+    ready: Callable[[], bool],
+    alive: Callable[[], bool] = lambda: True,
+    waits_for: str = "the cache is not synced with the API server",
 ) -> FastAPI:
     """The three routes that are safe to expose."""
     app = FastAPI(openapi_url=None)
@@ -33,13 +37,25 @@ def status_app(
 
     @app.get("/readyz")
     async def readyz() -> Response:
-        return _probe(ready(), "the cache is not synced with the API server")
+        return _probe(ready(), waits_for)
 
     @app.get("/metrics")
     def scrape() -> Response:
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     return app
+
+
+async def read_body(request: Request, limit: int) -> bytearray | None:
+    """Return None as soon as the body is known to have more bytes than the limit."""
+    declared, body = request.headers.get("content-length", ""), bytearray()
+    if declared.isdecimal() and int(declared) > limit:
+        return None
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            return None
+    return body
 
 
 def _probe(healthy: bool, complaint: str) -> Response:

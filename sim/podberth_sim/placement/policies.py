@@ -148,8 +148,9 @@ class Rollout:
 
 
 def parse_policy(text: str) -> Policy:
-    shipped = {SHIPPED_POLICY: locate(DEFAULT_MODEL)} | {name: locate(name) for name in shipped_names()}
     schemas = {ablation: schema_of(ablation) for ablation in (None, *Ablation)}
+    shipped = {SHIPPED_POLICY: locate(DEFAULT_MODEL)}
+    shipped |= {name: locate(name) for name in shipped_names(schemas[None])}
     found = read_policy(text, BASELINES, shipped, *schemas.values())
     if isinstance(found, Rule):
         if ":" in text and not 0 < found.parameter < 100:

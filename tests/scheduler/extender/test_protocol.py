@@ -3,6 +3,7 @@ import json
 import pytest
 
 from podberth_scheduler.extender import protocol
+from podberth_scheduler.extender.settings import Mode
 from podberth_sim.controlplane import owned_by
 from tests.scheduler.rig import Rig, node, pod
 
@@ -85,3 +86,12 @@ def test_too_many_nodes_are_refused(rig):
     reply = rig.http.post("/filter", content=json.dumps({"Pod": {}, "NodeNames": ["a"] * 100_001}))
     assert reply.status_code == 413
     assert "the limit is 100,000" in reply.text
+
+
+def test_shadow_mode_warns_once_that_node_objects_spoil_the_stock_scores(caplog):
+    shadow = Rig(node("a"), node("b"), mode=Mode.SHADOW)
+    shadow.call("filter", pod("p"), "ab")
+    assert "nodeCacheCapable" not in caplog.text
+    for name in "qr":
+        with_nodes(shadow, "filter", pod(name), [node("a"), node("b")])
+    assert caplog.text.count("nodeCacheCapable: true") == 1

@@ -11,7 +11,7 @@ from typer import Option
 from podberth_model.commands import plain_console
 from podberth_model.errors import InputError
 from podberth_scheduler.extender.explain.table import render
-from podberth_scheduler.extender.settings import ClientCert, Key, ServerCa, Settings, TlsFiles
+from podberth_scheduler.extender.settings import ClientCert, Key, ServerCa, Settings
 from podberth_scheduler.runtime.settings import (
     SCHEDULER_NAME,
     Kubeconfig,
@@ -20,6 +20,7 @@ from podberth_scheduler.runtime.settings import (
     checked_url,
     is_name,
 )
+from podberth_scheduler.runtime.tls import TlsFiles
 
 _WORKLOAD = re.compile(
     r"((deployment|replicaset|statefulset|daemonset|job|cronjob)s?|deploy|rs|sts|ds)(\..*)?"

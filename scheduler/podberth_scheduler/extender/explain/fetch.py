@@ -8,10 +8,10 @@ import msgspec
 
 from podberth_model.errors import InputError
 from podberth_scheduler.extender.explain.schema import VERSION, Explanation
-from podberth_scheduler.extender.settings import TlsFiles
 from podberth_scheduler.kube.api import FORBIDDEN, ApiError, ApiServer, listed
 from podberth_scheduler.kube.objects import DECODE_ERRORS, Object, Struct
 from podberth_scheduler.kube.resources import Resource
+from podberth_scheduler.runtime.tls import TlsFiles
 
 _SECONDS = 20.0
 _MAX_BYTES = 64 * 2**20

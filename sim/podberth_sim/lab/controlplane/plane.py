@@ -130,6 +130,7 @@ class ControlPlane:
         """Runs kube-controller-manager, so that Deployments and Jobs make pods."""
         flags = [f"--kubeconfig={self.kubeconfig}", f"--controllers={','.join(controllers)}"]
         flags += [f"--kube-api-qps={qps}", f"--kube-api-burst={qps * 3 // 2}"]
+        flags.append(f"--service-account-private-key-file={self._credentials.key}")
         flags.append(f"--flex-volume-plugin-dir={self.folder / 'volumes'}")  # The default is a system folder.
         return self._start_component("kube-controller-manager", *flags, probe="healthz")
 

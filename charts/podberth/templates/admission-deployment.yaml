@@ -1,0 +1,33 @@
+{{- if include "podberth.hasAdmission" . }}
+{{- $name := printf "%s-admission" (include "podberth.fullname" .) }}
+{{- $issued := dig "certManager" "enabled" false .Values.admission }}
+{{ include "podberth.controllerDeployment" (list . "admission") }}
+      containers:
+        - name: admission
+          image: {{ include "podberth.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - admission
+            - --host=$(POD_IP)
+            - --port=8443
+            - --metrics-port=9090
+            - --scheduler-name={{ .Values.schedulerName }}
+            - --lease-name={{ .Values.schedulerName }}
+            - --lease-namespace={{ .Release.Namespace }}
+            {{- if $issued }}
+            - --tls-cert-file=/etc/podberth/tls/tls.crt
+            - --tls-key-file=/etc/podberth/tls/tls.key
+            {{- else }}
+            - --webhook-configuration={{ $name }}
+            {{- end }}
+          {{- include "podberth.controllerContainer" (list . "admission") | nindent 10 }}
+            {{- if $issued }}
+            - {name: tls, mountPath: /etc/podberth/tls, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- include "podberth.tmpVolume" . | nindent 8 }}
+        {{- if $issued }}
+        - {name: tls, secret: {secretName: {{ $name }}}}
+        {{- end }}
+{{ include "podberth.controllerMonitoring" (list . "admission") }}
+{{- end }}

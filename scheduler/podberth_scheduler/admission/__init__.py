@@ -1,0 +1,1 @@
+"""The mutating webhook that gives new pods Podberth's `schedulerName`."""
