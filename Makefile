@@ -40,7 +40,8 @@ lint: $(VENV) ## Check style, formatting, types and import rules
 
 lint-workflows: $(CHECKS) ## Check the GitHub workflows and the shell scripts
 	PATH="$(CURDIR)/build/checks/bin:$$PATH" actionlint .github/workflows/*.yaml
-	build/checks/bin/shellcheck .ci/run .ci/fetch-checks deploy/render deploy/image/build-without-registry
+	build/checks/bin/shellcheck .ci/run .ci/fetch-checks deploy/render deploy/image/build-without-registry \
+		tests/nodes/build-guest tests/nodes/init
 
 docs: $(VENV) ## Write the reference pages from the code and the chart
 	$(BIN)/python docs/generate.py
@@ -49,8 +50,8 @@ format: $(VENV) ## Format the code and sort its imports
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
 
-clean: ## Remove .venv/, .tools/, build/checks/, build/image/ and the caches
-	rm -rf .venv .tools build/checks build/image .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+clean: ## Remove .venv/, .tools/, build/ and the caches
+	rm -rf .venv .tools build .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 # A virtual environment with the pinned torch. An index that does not answer costs seconds, not minutes.
 %/.torch: constraints.txt

@@ -19,8 +19,8 @@ os.environ["KUBECONFIG"] = os.devnull
 for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"):
     os.environ.pop(name, None)
 
-# These take minutes, and run only when named: `make test-install`.
-collect_ignore = ["install"]
+# These take minutes, and run only when named: `make test-install` and `make test-node`.
+collect_ignore = ["install", "nodes"]
 
 
 def pytest_addoption(parser):

@@ -22,10 +22,10 @@ jobs:
 
   kind:
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
-        with: {persist-credentials: false}
+        with: {persist-credentials: false, fetch-depth: 0}  # One check installs an earlier commit's chart.
       - uses: actions/setup-python@v6
         with: {python-version: "3.11", cache: pip}
       - run: make kind-up

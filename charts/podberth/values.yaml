@@ -89,7 +89,7 @@ admission:
   replicas: 2
   resources:
     requests:
-      cpu: 10m
+      cpu: 100m
       memory: 160Mi
     limits:
       memory: 512Mi

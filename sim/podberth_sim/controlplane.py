@@ -10,13 +10,15 @@ from pathlib import Path
 from podberth_model.commands import launch
 from podberth_sim.lab.controlplane import *  # noqa: F403
 from podberth_sim.lab.controlplane import __all__ as __all__
-from podberth_sim.lab.controlplane.programs import fetch_programs
+from podberth_sim.lab.controlplane.programs import KUBERNETES_VERSION, fetch_programs
 
 
 def _fetch() -> None:
     parser = argparse.ArgumentParser(prog="python -m podberth_sim.controlplane", description=__doc__)
     parser.add_argument("folder", metavar="DIR", type=Path)
-    fetch_programs(parser.parse_args().folder)
+    parser.add_argument("--kubernetes", metavar="VERSION", default=KUBERNETES_VERSION)
+    given = parser.parse_args()
+    fetch_programs(given.folder, version=given.kubernetes)
     os._exit(0)  # On a busy machine, rattler's threads can crash Python as it shuts down.
 
 

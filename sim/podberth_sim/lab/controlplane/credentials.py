@@ -49,7 +49,8 @@ def write_kubeconfig(path: Path, cluster: dict[str, str], *, user: dict[str, str
 
 def _self_signed(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "podberth-local")])
-    hosts = [x509.IPAddress(ipaddress.ip_address(LOOPBACK)), x509.DNSName("localhost")]
+    addresses = LOOPBACK, "10.96.0.1"  # A pod finds the API server at the first of the Services' addresses.
+    hosts = [*(x509.IPAddress(ipaddress.ip_address(each)) for each in addresses), x509.DNSName("localhost")]
     now = datetime.datetime.now(datetime.UTC)
     return (
         x509.CertificateBuilder()

@@ -28,6 +28,8 @@ from podberth_sim.lab.controlplane.waiting import DEADLINE_SECONDS, ControlPlane
 
 # Never node-lifecycle: it taints nodes that have no kubelet, and evicts their pods.
 WORKLOAD_CONTROLLERS = ("deployment", "replicaset", "statefulset", "daemonset", "job", "garbagecollector")
+# These admission plugins wait for controllers that usually do not run here.
+_NEED_CONTROLLERS = {"ServiceAccount", "TaintNodesByCondition"}
 
 
 class ControlPlane:
@@ -131,6 +133,7 @@ class ControlPlane:
         flags = [f"--kubeconfig={self.kubeconfig}", f"--controllers={','.join(controllers)}"]
         flags += [f"--kube-api-qps={qps}", f"--kube-api-burst={qps * 3 // 2}"]
         flags.append(f"--service-account-private-key-file={self._credentials.key}")
+        flags.append(f"--root-ca-file={self._credentials.certificate}")
         flags.append(f"--flex-volume-plugin-dir={self.folder / 'volumes'}")  # The default is a system folder.
         return self._start_component("kube-controller-manager", *flags, probe="healthz")
 
@@ -168,8 +171,7 @@ class ControlPlane:
             f"--service-account-key-file={self._credentials.key}",
             f"--service-account-signing-key-file={self._credentials.key}",
             "--service-cluster-ip-range=10.96.0.0/16",
-            # Both wait for controllers that do not run here.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--disable-admission-plugins={','.join(_NEED_CONTROLLERS.difference(self._plugins))}",
             f"--enable-admission-plugins={','.join(self._plugins)}",
             *self._apiserver_flags,
         ]

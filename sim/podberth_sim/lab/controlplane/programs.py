@@ -9,13 +9,6 @@ from pathlib import Path
 from podberth_model.errors import InputError
 
 KUBERNETES_VERSION = "1.34.3"
-PACKAGES = (
-    f"kubernetes-server=={KUBERNETES_VERSION}",
-    f"kubernetes-client=={KUBERNETES_VERSION}",
-    "etcd",
-    "kubernetes-helm",
-    "kubernetes-kind",
-)
 CHECKOUT_TOOLS = Path(__file__).resolve().parents[4] / ".tools"
 
 
@@ -35,20 +28,23 @@ def find_program(name: str) -> Path:
     )
 
 
-def fetch_programs(folder: Path, *, channel: str = "conda-forge") -> None:
+def fetch_programs(folder: Path, *, channel: str = "conda-forge", version: str = KUBERNETES_VERSION) -> None:
     """Installs the programs into `folder`/bin."""
     import rattler
     from rattler import exceptions
 
+    packages = [f"kubernetes-{part}=={version}" for part in ("server", "client")]
+    packages += ["etcd", "kubernetes-helm", "kubernetes-kind"]
+
     async def install() -> None:
-        records = await rattler.solve([channel], PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
+        records = await rattler.solve([channel], packages, virtual_packages=rattler.VirtualPackage.detect())
         await rattler.install(records, folder.resolve(), show_progress=sys.stderr.isatty())
 
     try:
         asyncio.run(install())
     except exceptions.SolverError as error:
         raise InputError(
-            f"{channel} has no etcd, kube-apiserver and kube-scheduler {KUBERNETES_VERSION} for this "
+            f"{channel} has no etcd, kube-apiserver and kube-scheduler {version} for this "
             "platform, so the local control plane cannot run here: try Podberth on a kind cluster "
             "(https://kind.sigs.k8s.io), or in the simulator with `podberth-sim evaluate usage`"
         ) from error
