@@ -5,7 +5,7 @@ first and last saw each series. Grouping by a few labels merges what two scraper
 """
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -79,23 +79,29 @@ class Chunk:
     def has(self, metric: str) -> bool:
         return any(self.facts(metric, ["job"]))
 
-    def _seen(self, edge: str, times: str, labels: Sequence[str]) -> dict[tuple[str, ...], float]:
-        query = f"{edge} {_by(labels)} ({edge}_over_time(({times})[{self._seconds}s:{STEP}s]))"
+    def _seen(
+        self, edge: str, series: str, labels: Sequence[str], test: str = ""
+    ) -> dict[tuple[str, ...], float]:
+        """Return the first or last scrape with each series. Asking for samples' own times is far slower."""
+        # Prometheus 2 counts a sample at a window's very start, which belongs to the step before.
+        window = 1000 * STEP - any(scrape % STEP == 0 for scrape in self.scrapes)
+        steps = f"timestamp(max_over_time({series}[{window}ms]){test})[{self._seconds}s:{STEP}s]"
+        query, scrapes = f"{edge} {_by(labels)} ({edge}_over_time({steps}))", self.scrapes
         found: dict[tuple[str, ...], float] = {}
         for each in self._prometheus.instant(query, on_step(self.end)):
-            own, time = _own(each), each.value[1]
+            own, passed = _own(each), bisect_right(scrapes, each.value[1])
+            time = scrapes[passed - 1] if passed else self.start - self._spacing
             key = tuple(own.get(name, "") for name in labels)
             found[key] = (min if edge == "min" else max)(found.get(key, time), time)
         return found
 
     def first_true(self, metric: str, labels: Sequence[str], *matchers: str) -> dict[tuple[str, ...], float]:
-        series = self._prometheus.select(metric, *matchers)
-        return self._seen("min", f"timestamp({series}) and {series} == 1", labels)
+        return self._seen("min", self._prometheus.select(metric, *matchers), labels, " == 1")
 
     def spans(self, metric: str, labels: Sequence[str], *matchers: str) -> Iterator[Span]:
         """Each lasts from the first scrape that has it to the first that lacks it."""
-        times = f"timestamp({self._prometheus.select(metric, *matchers)})"
-        firsts, lasts = (self._seen(edge, times, labels) for edge in ("min", "max"))
+        series = self._prometheus.select(metric, *matchers)
+        firsts, lasts = (self._seen(edge, series, labels) for edge in ("min", "max"))
         for key in firsts.keys() & lasts.keys():
             # Shards of kube-state-metrics are not scraped at the same moment.
             missing = bisect_left(self.scrapes, lasts[key] + 0.9 * self._spacing)

@@ -142,14 +142,8 @@ class Importer:
 
     def _import(self, chunk: Chunk) -> None:
         journal = self._journal
-        if (
-            len(
-                clusters := sorted(
-                    filter(None, (of.get("cluster") for of, _ in chunk.facts(NODES, ["cluster"])))
-                )
-            )
-            > 1
-        ):
+        clusters = sorted(filter(None, (each.get("cluster") for each, _ in chunk.facts(NODES, ["cluster"]))))
+        if len(clusters) > 1:
             found = f"holds several clusters ({', '.join(clusters[:10])})"
             raise InputError(f"{self._prometheus.url}: {found}; add --prometheus-selector cluster=NAME")
         changes = [*objects.node_changes(chunk), *objects.pod_changes(chunk)]
