@@ -105,6 +105,7 @@ class Prometheus:
         if trusted and not trusted.is_file():
             raise InputError(f"{trusted}: no such file")
         self._pool = urllib3.PoolManager(
+            maxsize=2,
             headers=_headers(parts.auth or "", options),
             ca_certs=str(trusted) if trusted else None,
             retries=_RETRIES,

@@ -6,6 +6,7 @@ import sys
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
 from itertools import pairwise
@@ -146,7 +147,9 @@ class Importer:
         if len(clusters) > 1:
             found = f"holds several clusters ({', '.join(clusters[:10])})"
             raise InputError(f"{self._prometheus.url}: {found}; add --prometheus-selector cluster=NAME")
-        changes = [*objects.node_changes(chunk), *objects.pod_changes(chunk)]
+        with ThreadPoolExecutor(1) as beside:  # Usage takes Prometheus longer than all the rest.
+            polls = beside.submit(lambda: list(chunk.usage(int(self._header.usage_interval))))
+            changes = [*objects.node_changes(chunk), *objects.pod_changes(chunk)]
         # At one instant, pods end, nodes change, pods come, and then usage is read.
         steps: list[tuple[float, int, Callable[[], None] | None]] = [
             (
@@ -156,7 +159,7 @@ class Importer:
             )
             for each in changes
         ]
-        for moment, nodes, pods in chunk.usage(int(self._header.usage_interval)):
+        for moment, nodes, pods in polls.result():
             steps.append((moment, 3, partial(journal.put_usage, nodes, pods)))
         steps += [(moment, 4, None) for moment in chunk.scrapes]
         self._now, present = chunk.start, {each.item.metadata.uid for each in changes}
