@@ -15,6 +15,7 @@ Nothing here locks by itself. Every caller holds `Cache.lock`.
 """
 
 from collections import OrderedDict
+from dataclasses import replace
 
 from podberth_model.placement import cluster
 from podberth_model.placement.placer import Ranking
@@ -108,6 +109,13 @@ class Cache(MeasuredView):
         for uid in self.ledger.expire():
             self._vacate(uid)
             self._metrics.assumptions.labels("expired").inc()
+
+    def claim_allocated(self, uid: str) -> None:
+        """The claim now counts the GPUs, so the pod's assumed placement must not count them again."""
+        decision = self.ledger.find(uid)
+        if decision and decision.shape and decision.choice and not decision.shadow:
+            requests = replace(decision.shape.requests, gpus=0)
+            self.cluster.add_pod(uid, replace(decision.shape, requests=requests), decision.choice)
 
     def put_pod(self, pod: Pod) -> None:
         super().put_pod(pod)

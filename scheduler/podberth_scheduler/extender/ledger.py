@@ -28,6 +28,9 @@ class Ledger:
         self._entries[decision.uid] = Entry(decision, self._clock() + ASSUMED_SECONDS)
         self._entries.move_to_end(decision.uid)
 
+    def find(self, uid: str) -> Decision | None:
+        return entry.decision if (entry := self._entries.get(uid)) else None
+
     def close(self, uid: str) -> Decision | None:
         """End a pod's entry, and return its decision."""
         entry = self._entries.pop(uid, None)

@@ -79,8 +79,13 @@ class Allocation(Struct, frozen=True):
     devices: DeviceAllocation = DeviceAllocation()
 
 
+class Consumer(Struct, frozen=True):
+    uid: str = ""
+
+
 class ClaimStatus(Struct, frozen=True):
     allocation: Allocation | None = None
+    reserved_for: tuple[Consumer, ...] | None = None
 
 
 class ResourceClaim(Object, frozen=True):

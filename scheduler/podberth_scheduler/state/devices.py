@@ -81,10 +81,18 @@ class _Named(Generic[T]):
 
 
 class Devices:
-    """`changed` is called, under the lock, with each node whose devices may have changed, or with None."""
+    """`changed` is called, under the lock, with each node whose devices may have changed, or with None.
 
-    def __init__(self, lock: AbstractContextManager[object], changed: Callable[[str | None], None]) -> None:
-        self._changed = changed
+    `allocated` is called with the UID of each pod for which a claim has taken whole GPUs.
+    """
+
+    def __init__(
+        self,
+        lock: AbstractContextManager[object],
+        changed: Callable[[str | None], None],
+        allocated: Callable[[str], None],
+    ) -> None:
+        self._changed, self._allocated = changed, allocated
         self._classes = _Named[dra.DeviceClass](lock, self._class_changed)
         self._slices = _Named[dra.ResourceSlice](lock, self._slice_changed)
         self._claims = _Named[dra.ResourceClaim](lock, self._claim_changed)
@@ -176,6 +184,9 @@ class Devices:
         before, after = set(_allocated(old)), set(_allocated(new))
         for device in before ^ after:
             _count(self._taken, device, 1 if device in after else -1)
+        if new and any(_resource_of(driver) for (driver, _), _ in after - before):
+            for consumer in new.status.reserved_for or ():
+                self._allocated(consumer.uid)
         pools = {pool for pool, _ in before ^ after}
         for node in [node for pool, node in self._pool_nodes if pool in pools] if pools else [None]:
             self._changed(node)

@@ -45,7 +45,7 @@ class ClusterView:
         self.bound: dict[str, BoundPod] = {}  # By UID.
         self.cards: frozenset[Card] = frozenset()  # Kept by a subclass that tells card models apart.
         self.services, self.namespaces = services, namespaces = Services(), Namespaces()
-        self.devices = Devices(lock, self.devices_changed)
+        self.devices = Devices(lock, self.devices_changed, self.claim_allocated)
         self.claimed: dict[str, BoundPod] = {}  # By node: its allocated DRA devices, as if one pod held them.
         self._advertised: dict[str, NodeInfo] = {}  # The nodes without their DRA devices.
         self._node_names: dict[str, str] = {}  # By UID.
@@ -62,6 +62,9 @@ class ClusterView:
 
     def claims_changed(self, node: str, new: BoundPod | None) -> None:
         """Called when `claimed` already shows the change."""
+
+    def claim_allocated(self, uid: str) -> None:
+        """Called when this pod's claim has taken its GPUs, which happens before the pod is bound."""
 
     def devices_changed(self, node: str | None) -> None:
         """None stands for a change to what pods' claims ask for."""

@@ -2,10 +2,11 @@
 
 import msgspec
 
+from podberth_model.placement.cluster import Outlook, Pod, Resources
 from podberth_scheduler.kube import resources
 from podberth_scheduler.state.view import ClusterView
 from podberth_sim.controlplane import GPU
-from tests.scheduler.rig import decoded, node, pod
+from tests.scheduler.rig import Rig, decoded, node, pod
 
 DRIVER = "gpu.nvidia.com"
 
@@ -61,3 +62,23 @@ def test_an_extended_resource_that_stands_for_a_class_asks_for_its_gpus():
     for name in ("example.com/card", f"deviceclass.resource.kubernetes.io/{DRIVER}"):
         asked = view.requests(decoded(pod("p", extended={name: 2})))
         assert (asked[GPU], name in asked) == (2000, False)
+
+
+def test_gpus_count_once_between_a_claims_allocation_and_its_pods_binding():
+    rig, item = Rig(node("a")), pod("p", gpus=1)
+
+    def put(resource, name, fields):
+        stored = msgspec.convert({"metadata": {"name": name, "uid": name}, **fields}, resource.kind)
+        rig.cache.devices.stores[resource].put(stored)
+
+    def requested():
+        cluster = rig.cache.cluster
+        return Outlook(*cluster.outlook(Pod(Resources()), cluster.rows(["a"]))[0]).gpus_requested
+
+    put(*slice_of("s", "gpu", "gpu"))
+    rig.call("filter", item, "a")
+    assert requested() == 1
+    claim = claim_on("x", "s-0")
+    claim[2]["status"]["reservedFor"] = [{"uid": item["metadata"]["uid"]}]
+    put(*claim)
+    assert requested() == 1
