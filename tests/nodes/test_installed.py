@@ -160,7 +160,8 @@ def test_the_recorder_records_and_the_queue_releases_a_job(cluster):
     # The last segment is still open, so zcat ends with an error.
     read = ["kubectl", "exec", "podberth-recorder-0", "--namespace=podberth", "--", "sh", "-c"]
     recorded = cluster.until(
-        lambda: re.search('"queued-.*', cluster.run(*read, "zcat /recording/*.gz; true")), "the Job's pod"
+        lambda: re.search('"shop/queued-.*', cluster.run(*read, "zcat /recording/*.gz; true")),
+        "the Job's pod",
     )
     assert '"requests"' in recorded.string
     cluster.upgrade("recorder.enabled=false")
