@@ -92,6 +92,8 @@ class Smoke:
         labels = f"--selector=app.kubernetes.io/instance={self.release},app.kubernetes.io/component=scheduler"
         total = 0.0
         for pod in self.items("pods", self.namespace, labels):
+            if "deletionTimestamp" in pod["metadata"]:  # Just after an upgrade, it may no longer answer.
+                continue
             path = f"/api/v1/namespaces/{self.namespace}/pods/{pod['metadata']['name']}:9090/proxy/metrics"
             text = self.run("kubectl", "get", "--raw", path)
             total += sum(map(float, re.findall(rf"^{re.escape(series)} (\S+)$", text, re.MULTILINE)))
