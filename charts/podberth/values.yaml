@@ -145,6 +145,8 @@ queue:
   ageing: 24h
   # Any job is released after this wait, whether or not it fits; or never.
   deadline: 72h
+  # The same for a job that fits no present node. With an autoscaler, set 0s.
+  unfitDeadline: never
   # A released Job that is not wholly placed by then is queued again.
   placementTimeout: 5m
   # Lets the queue create pods, so that a dry run can show what admission does to a Job's pod.

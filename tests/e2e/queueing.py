@@ -25,17 +25,18 @@ GREEDY = linear(extra_work=-9, slowness=-1, hold=-99, wait=-99).weights.vector[:
 class Running:
     """The controller in a thread, with a clock that a test can put forward."""
 
-    def __init__(self, kubeconfig):
-        self.ahead, self.steps = 0, 0
+    def __init__(self, kubeconfig, *, limits=LIMITS, steps=None, clock=time.time):
+        self.ahead, self.steps, self._most_steps = 0, 0, steps
         self.runtime = ControllerRuntime("queue", Settings(kubeconfig=kubeconfig, leader_elect=False))
         chooser = Chooser(lambda rows: rows @ GREEDY)
-        self._controller = Controller(self.runtime, chooser, LIMITS, clock=lambda: time.time() + self.ahead)
+        self._controller = Controller(self.runtime, chooser, limits, clock=lambda: clock() + self.ahead)
         self._thread = threading.Thread(target=self.runtime.run, args=(self._step,))
         self._thread.start()
 
     def _step(self):
-        self._controller.step()
-        self.steps += 1
+        if self.steps != self._most_steps:
+            self._controller.step()
+            self.steps += 1
 
     def settle(self):
         enough = self.steps + 3

@@ -8,13 +8,16 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import msgspec
 import pytest
 from typer.testing import CliRunner
 
+from podberth_model.placement.price_list import PRICE_ANNOTATION
 from podberth_scheduler.cli import app
+from podberth_scheduler.dispatch.copies import mirrored
 from podberth_scheduler.dispatch.record import MANAGER
-from podberth_scheduler.kube.jobs import jobs_path
-from podberth_sim.controlplane import ControlPlane, free_port, pod, wait_for
+from podberth_scheduler.kube.jobs import Job, jobs_path
+from podberth_sim.controlplane import ControlPlane, free_port, node, pod, wait_for
 from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
 from tests.e2e import dying_dispatcher
 from tests.e2e.fleet import Fleet, job, named, only
@@ -193,3 +196,68 @@ def test_a_cut_off_members_job_is_sent_again_only_if_asked_and_after_the_grace(f
         fleet.end_pods("single")
         fleet.wait_condition(item, "Complete")
         assert fleet.record(item)["copy"] == fleet.copy(item, kept)["metadata"]["uid"]
+
+
+def test_an_indexed_job_that_shrinks_shows_what_its_member_does(fleet):
+    with fleet.dispatching():
+        item = fleet.submit("elastic", pods=6, completions=6, completionMode="Indexed")
+        api = fleet.members[fleet.wait_sent(item)].api
+        path = "/api/v1/namespaces/single/pods?labelSelector=job-name=elastic"
+        for each in wait_for(lambda: len(found := api.get(path)["items"]) == 6 and found, "six pods"):
+            if int(each["metadata"]["annotations"]["batch.kubernetes.io/job-completion-index"]) >= 2:
+                api.set_phase(each["metadata"]["name"], "Succeeded", namespace="single")
+        wait_for(lambda: fleet.now(item)["status"].get("succeeded") == 4, "four successes")
+        fleet.hub.api.patch(item, {"spec": {"parallelism": 3, "completions": 3}})
+        wait_for(lambda: fleet.now(item)["status"].get("succeeded") == 1, "three to be forgotten")
+        fleet.end_pods("single")
+        fleet.wait_condition(item, "Complete")
+    status = fleet.now(item)["status"]
+    assert (status["succeeded"], status["completedIndexes"]) == (3, "0-2")
+    assert not fleet.said(item, "DispatchError")
+
+
+@pytest.mark.parametrize("result", ["Complete", "Failed"])
+def test_the_hub_takes_the_last_status_of_a_member_that_runs_1_30(fleet, result):
+    item, time = fleet.submit("old"), "2026-01-01T00:00:00Z"
+    status = {"conditions": [{"type": result, "status": "True"}], "startTime": time, "terminating": 1}
+    status |= {"completionTime": time, "succeeded": 1} if result == "Complete" else {"failed": 1}
+    shown = mirrored(msgspec.convert(item, Job), msgspec.convert({"status": status}, Job))
+    stored = fleet.hub.api.request(
+        "PATCH", f"{fleet.hub.api.path(item)}/status", {"status": msgspec.to_builtins(shown)}
+    )
+    assert stored["status"]["conditions"][-1]["type"] == result
+
+
+def test_a_copy_that_a_queue_in_the_member_suspends_is_left_to_it(fleet):
+    with fleet.dispatching():
+        item = fleet.submit("queued")
+        home = fleet.wait_sent(item)
+        held = fleet.members[home].api.patch(item, {"spec": {"suspend": True}})
+        fleet.wait_said(item, "HeldInMember", "Kueue")
+        fleet.wait_condition(item, "Suspended")
+    with fleet.dispatching():
+        fleet.wait_sent(fleet.submit("later"))
+        assert fleet.copy(item, home)["metadata"]["generation"] == held["metadata"]["generation"]
+        fleet.members[home].api.patch(item, {"spec": {"suspend": False}})
+        wait_for(
+            lambda: fleet.end_pods("single") or fleet.now(item)["status"].get("completionTime"), "its end"
+        )
+
+
+def test_jobs_go_to_the_cheaper_member_while_it_has_room_and_their_waits_count_from_creation(fleet):
+    def price(**hourly):
+        for name, text in hourly.items():
+            for number in range(2):
+                changes = {"metadata": {"annotations": {PRICE_ANNOTATION: text}}}
+                fleet.members[name].api.patch(node(f"{name}-{number}"), changes)
+
+    price(east="3", west="1")
+    try:
+        items = [fleet.submit(f"job-{number}", cpu="3") for number in range(5)]
+        time.sleep(2)
+        with fleet.dispatching() as dispatcher:
+            assert [fleet.wait_sent(item) for item in items] == [*["west"] * 4, "east"]
+            assert "east: dearer" in fleet.wait_said(items[0], "Dispatched")
+        assert dispatcher.runtime.metrics.registry.get_sample_value("podberth_dispatch_wait_seconds_sum") >= 5
+    finally:
+        price(east=None, west=None)

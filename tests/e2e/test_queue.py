@@ -2,18 +2,21 @@
 
 import json
 import re
+import time
 from contextlib import closing
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from podberth_model.placement.price_list import INSTANCE_TYPE, PRICE_ANNOTATION
+from podberth_model.queue.chooser import Chooser
 from podberth_model.queue.models import QUEUE_MODEL
 from podberth_model.queue.state import DAY
 from podberth_scheduler.cli import app
-from podberth_scheduler.kube.objects import DURATION
-from podberth_scheduler.queue.marks import QUEUE
-from podberth_sim.controlplane import stock_config, wait_for
+from podberth_scheduler.kube.objects import DURATION, PREFERRED, REQUIRED
+from podberth_scheduler.queue.marks import NODE_LABEL, QUEUE
+from podberth_sim.controlplane import node, stock_config, wait_for
 from podberth_sim.lab.controlplane.processes import ProcessGroup
 from tests.chart.rendering import one, render, scenario, template
 from tests.e2e.prometheus import Prometheus
@@ -41,7 +44,7 @@ def jobs(cluster):
 @pytest.fixture
 def start(cluster, jobs):
     started = []
-    yield lambda: started.append(Running(cluster.kubeconfig)) or started[-1]
+    yield lambda **changes: started.append(Running(cluster.kubeconfig, **changes)) or started[-1]
     for each in started:
         each.close()
 
@@ -52,6 +55,22 @@ def command(cluster, *words):
     )
     assert result.exit_code == 0, result.output
     return result.stdout
+
+
+def conditions(pod):
+    """The key and operator of each condition in its node affinity, which must name no node."""
+    affinity = pod["spec"]["affinity"]["nodeAffinity"]
+    terms = affinity.get(REQUIRED, {}).get("nodeSelectorTerms", [])
+    terms += [each["preference"] for each in affinity.get(PREFERRED, [])]
+    assert not any("matchFields" in term for term in terms)
+    return [(each["key"], each["operator"]) for term in terms for each in term["matchExpressions"]]
+
+
+def labelled(jobs):
+    return [
+        each["metadata"]["name"]
+        for each in jobs.api.get(f"/api/v1/nodes?labelSelector={NODE_LABEL}")["items"]
+    ]
 
 
 def test_an_8_gpu_job_behind_an_endless_stream_of_1_gpu_jobs_waits_a_bounded_time(jobs, start):
@@ -92,6 +111,95 @@ def test_a_job_that_starts_beside_a_reservation_is_kept_off_its_node(jobs, start
     jobs.create(job("young", 1, pods=3))
     assert jobs.wait_placed("young", 3) == ["b"] * 3
     jobs.wait_event("wide", "RoomReserved")
+    assert conditions(jobs.pods("young")[0]) == [(NODE_LABEL, "NotIn")]
+    assert labelled(jobs) == ["a"]
+    jobs.finish("busy-a")
+    assert jobs.wait_placed("wide") == ["a"]
+    wait_for(lambda: not labelled(jobs), "the node's label to go")
+
+
+@pytest.mark.parametrize("told_by", [PRODUCT, INSTANCE_TYPE, "example.com/unknown"])
+def test_a_small_job_takes_the_cheapest_node_and_leaves_the_large_one_whole(jobs, start, told_by):
+    for name, gpus, price in (("large", 8, "27"), ("small", 1, "1")):
+        item = node(name, cpu=8 * gpus, memory=f"{32 * gpus}Gi", gpus=gpus, labels={told_by: name})
+        item["metadata"]["annotations"] = {PRICE_ANNOTATION: price}
+        jobs.create(item)
+    start()
+    jobs.create(job("one", 1))
+    assert jobs.wait_placed("one") == ["small"]
+    key = NODE_LABEL if told_by.startswith("example") else told_by
+    assert conditions(jobs.pods("one")[0]) == [(key, "NotIn")]
+    jobs.create(job("eight", 8))
+    assert jobs.wait_placed("eight") == ["large"]
+    wait_for(lambda: not labelled(jobs), "the node's label to go")
+
+
+def test_a_setting_releases_a_job_that_needs_a_new_node_at_once_and_unsteered(jobs, start):
+    jobs.create(
+        gpu_node("a"),
+        gpu_node("b", "A100"),
+        job("huge", 8, pods=3),
+        job("classless", 9, priorityClassName="no"),
+    )
+    queue = start(limits=LIMITS._replace(unfit_deadline=0))
+    assert "an autoscaler must add some" in jobs.wait_event("huge", "Released")
+    jobs.wait_placed("huge", 2)
+    queue.ahead = 2 * LIMITS.placement_timeout
+    queue.settle()
+    assert jobs.released() == {"huge"}
+    jobs.create(gpu_node("added", "H100"))
+    assert jobs.wait_placed("huge", 3) == ["a", "added", "b"]
+
+
+def test_indexes_that_have_failed_for_good_hold_no_room(jobs, start):
+    indexed = job("indexed", 2, pods=4)
+    indexed["spec"] |= {"completionMode": "Indexed", "backoffLimitPerIndex": 0}
+    jobs.create(gpu_node("a"), indexed)
+    start()
+    jobs.wait_placed("indexed", 4)
+    jobs.create(job("next", 6))
+    jobs.wait_event("next", "WaitingForRoom")
+    for each in jobs.pods("indexed")[:3]:
+        jobs.api.set_phase(each["metadata"]["name"], "Failed")
+    assert jobs.wait_placed("next") == ["a"]
+
+
+def test_one_step_releases_unlike_jobs_as_long_as_all_fit_wherever_each_lands(jobs, start):
+    jobs.create(*(gpu_node(name) for name in "abcdef"))
+    # No scheduler binds them. Five may leave just one node whole, and a sixth none.
+    jobs.create(*(job(f"small-{size}", size, schedulerName="absent") for size in range(1, 6)))
+    jobs.create(*(job(f"whole-{hours}", 8, hint=f"{hours}h", schedulerName="absent") for hours in (2, 3)))
+    jobs.create(*(job(f"huge-{size}", size) for size in range(9, 19)))
+    wait_for(lambda: all(each["status"] for each in jobs.api.get(JOBS)["items"]), "the Job controller")
+    queue = start(steps=1)
+    wait_for(lambda: queue.steps, "a step")
+    assert jobs.released() == {*(f"small-{size}" for size in range(1, 6)), "whole-2"}
+
+
+def test_a_release_tells_the_real_wait_though_the_step_began_long_ago(jobs, start, monkeypatch):
+    jobs.create(gpu_node("a"), job("early", 1))
+    best, slept = Chooser.best, []
+    monkeypatch.setattr(Chooser, "best", lambda *given: slept.append(300) or best(*given))
+    queue = start(steps=1, clock=lambda: time.time() + sum(slept))
+    assert jobs.wait_event("early", "Released").startswith("Released after 5m")
+    assert queue.runtime.metrics.registry.get_sample_value("podberth_queue_wait_seconds_sum") >= 300
+
+
+def test_a_watch_that_fails_is_counted(cluster):
+    with closing(Running(cluster.kubeconfig_for("revoked"))) as queue:
+        sample = queue.runtime.metrics.registry.get_sample_value
+        assert wait_for(lambda: sample("podberth_queue_api_errors_total", {"resource": "nodes"}), "an error")
+
+
+def test_status_says_why_each_job_waits_and_when_it_should_start(cluster, jobs, start):
+    jobs.create(gpu_node("a"), job("a-runs", 8, hint="2h"))
+    start()
+    jobs.wait_placed("a-runs")
+    jobs.create(job("b-long", 8, hint="9h"), job("c-short", 8, hint="1h"), job("d-huge", 9))
+    rows = json.loads(command(cluster, "status", "--json"))
+    hours = [row["starts_in_seconds"] and round(row["starts_in_seconds"] / HOUR, 1) for row in rows]
+    assert hours == [None, 3, 2, None]
+    assert re.search(r"d-huge .* - +Its pods would not fit the present nodes", command(cluster, "status"))
 
 
 def test_released_jobs_count_before_their_pods_have_nodes_and_a_stuck_one_is_queued_again(jobs, start):
@@ -123,7 +231,7 @@ def test_released_jobs_count_before_their_pods_have_nodes_and_a_stuck_one_is_que
     (term,) = pods[0]["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][
         "nodeSelectorTerms"
     ]
-    assert term == {"matchExpressions": [{"key": PRODUCT, "operator": "In", "values": ["A100"]}]}
+    assert term == {"matchExpressions": [{"key": PRODUCT, "operator": "NotIn", "values": ["L4"]}]}
 
 
 def test_gated_pods_are_steered_to_their_best_card_and_held_when_there_is_no_room(jobs, start):

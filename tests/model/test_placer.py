@@ -148,3 +148,20 @@ def test_the_reserve_of_rare_large_nodes_holds_one_that_is_empty():
     assert "empty" not in order
     assert {"busy", "also-busy"} & set(order)
     assert ranked(cluster, pod(64, 512, 8), [*names, "empty", "busy"]) == ["empty"]
+
+
+@pytest.mark.parametrize("count", [2, 3, 6, 20])
+@pytest.mark.parametrize(("gpus", "each"), [(2, 1), (4, 1), (8, 1), (8, 2), (8, 4)])
+def test_pods_of_one_shape_fill_a_gpu_node_before_they_open_another(count, gpus, each):
+    names, cluster, placer = [f"n{number}" for number in range(count)], Cluster(), shipped()
+    for name in names:
+        add_node(cluster, name, 64, 256, gpus)
+    homes, one = [], pod(4, 16, each)
+    for number in range(2 * gpus // each):
+        cluster.note_demand(one)
+        homes.append(
+            ranked(cluster, one, [name for name in names if homes.count(name) * each < gpus], placer)[0]
+        )
+        cluster.add_pod(f"p{number}", one, homes[-1])
+    assert len(set(homes[: gpus // each])) == 1
+    assert len(set(homes)) == 2

@@ -1,4 +1,4 @@
-{{/* What the queue, the repacker and the admission webhook share. Each takes (list $ NAME), where NAME is also its key in the values. */}}
+{{/* What the controllers and the admission webhook share. Each takes (list $ NAME), where NAME is also its key in the values. */}}
 
 {{- define "podberth.controllerLabels" -}}
 {{- $part := last . -}}
@@ -27,13 +27,17 @@ spec:
     metadata:
       labels:
         {{- merge (include "podberth.labels" . | fromYaml) $selector .Values.podLabels | toYaml | nindent 8 }}
-      {{- $prices := and (eq $part "repack") .Values.prices }}
+      {{- $prices := and (ne $part "admission") .Values.prices }}
       {{- with merge ($prices | empty | ternary dict (dict "checksum/prices" (sha256sum (toString $prices)))) .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
+      {{- if and (eq $part "dispatch") (not .Values.serviceAccount.create) }}
+      serviceAccountName: {{ include "podberth.serviceAccountName" . }}
+      {{- else }}
       serviceAccountName: {{ include "podberth.fullname" . }}-{{ $part }}
+      {{- end }}
       automountServiceAccountToken: true
       priorityClassName: {{ .Values.priorityClassName | default (include "podberth.fullname" .) }}
       {{- include "podberth.podSettings" . | nindent 6 }}
@@ -68,6 +72,28 @@ resources:
 volumeMounts:
   - {name: tmp, mountPath: /tmp}
 {{- end -}}
+{{- end -}}
+
+{{/* A controller's flags, mount and volume for prices. Each takes $. */}}
+{{- define "podberth.priceFlags" -}}
+{{- if .Values.prices }}
+            - --prices=/etc/podberth/prices/prices.csv
+{{- end }}
+{{- if .Values.spotAsOnDemand }}
+            - --spot-as-on-demand
+{{- end }}
+{{- end -}}
+
+{{- define "podberth.priceMount" -}}
+{{- if .Values.prices }}
+            - {name: prices, mountPath: /etc/podberth/prices, readOnly: true}
+{{- end }}
+{{- end -}}
+
+{{- define "podberth.priceVolume" -}}
+{{- if .Values.prices }}
+        - {name: prices, configMap: {name: {{ include "podberth.fullname" . }}-prices}}
+{{- end }}
 {{- end -}}
 
 {{- define "podberth.controllerMonitoring" -}}
@@ -113,7 +139,7 @@ spec:
       relabelings:
         - {action: replace, targetLabel: job, replacement: {{ include "podberth.fullname" . }}-{{ $part }}}
 {{- end }}
-{{- if and .Values.dashboards.enabled (ne $part "admission") }}
+{{- if and .Values.dashboards.enabled (.Files.Get (printf "dashboards/optional/%s.json" $part)) }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -7,7 +7,7 @@ data:
   config.yaml: |
     {{- include "podberth.schedulerConfig" . | nindent 4 }}
 {{- end }}
-{{- if and (include "podberth.hasExtender" .) .Values.prices }}
+{{- if and .Values.prices (or (include "podberth.hasExtender" .) .Values.queue.enabled .Values.dispatch.enabled) }}
 ---
 apiVersion: v1
 kind: ConfigMap

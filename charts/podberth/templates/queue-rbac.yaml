@@ -10,7 +10,8 @@ metadata:
   labels:
     {{- include "podberth.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # It labels a node that a job is steered away from, since Karpenter ignores a pod that names a node.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
     verbs: [list, watch]

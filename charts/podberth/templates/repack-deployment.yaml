@@ -16,12 +16,13 @@
             - --lease-namespace={{ .Release.Namespace }}
             - --metrics-host=$(POD_IP)
             - --metrics-port=9090
-            {{- range $flag, $value := dict "patience" $repack.patience "window" $repack.window "max-moves" $repack.maxMoves "prices" (and .Values.prices "/etc/podberth/prices/prices.csv") }}
+            {{- include "podberth.priceFlags" . }}
+            {{- range $flag, $value := dict "patience" $repack.patience "window" $repack.window "max-moves" $repack.maxMoves }}
             {{- if $value }}
             - {{ printf "--%s=%v" $flag $value | quote }}
             {{- end }}
             {{- end }}
-            {{- range $flag, $on := dict "apply" $repack.apply "move-single-replicas" $repack.moveSingleReplicas "move-jobs" $repack.moveJobs "spot-as-on-demand" .Values.spotAsOnDemand }}
+            {{- range $flag, $on := dict "apply" $repack.apply "move-single-replicas" $repack.moveSingleReplicas "move-jobs" $repack.moveJobs }}
             {{- if $on }}
             - --{{ $flag }}
             {{- end }}
@@ -33,17 +34,13 @@
             - {{ . | quote }}
             {{- end }}
           {{- include "podberth.controllerContainer" (list . "repack") | nindent 10 }}
-            {{- if .Values.prices }}
-            - {name: prices, mountPath: /etc/podberth/prices, readOnly: true}
-            {{- end }}
+            {{- include "podberth.priceMount" . }}
             {{- if $model }}
             - {name: model, mountPath: {{ include "podberth.modelMount" . }}, readOnly: true}
             {{- end }}
       volumes:
         {{- include "podberth.tmpVolume" . | nindent 8 }}
-        {{- if .Values.prices }}
-        - {name: prices, configMap: {name: {{ $name }}-prices}}
-        {{- end }}
+        {{- include "podberth.priceVolume" . }}
         {{- if $model }}
         - {{ merge (dict "name" "model") (.Values.model.volume | default (dict "configMap" (dict "name" .Values.model.configMap))) | toJson }}
         {{- end }}

@@ -11,8 +11,8 @@ import numpy as np
 from podberth_model.compiled import Floats, Longs, Singles, kernel
 from podberth_model.queue import features
 from podberth_model.queue.features import HOLD, WAIT
-from podberth_model.queue.room import FREE, any_room, count_slots, fastest_fit, fits, hold, start
-from podberth_model.queue.state import NOBODY, Queue
+from podberth_model.queue.room import FREE, any_room, count_slots, fastest_fit, fits, hold, next_node, start
+from podberth_model.queue.state import CHEAPER, NOBODY, Queue
 
 MOST_CHOICES = 16
 # Who is shortlisted: four of the jobs that fit, and two of those that do not.
@@ -73,6 +73,21 @@ def _shortlist(queue: Queue, picks: Longs, costs: Floats) -> tuple[int, float]:
 
 
 @kernel
+def _outclassed(queue: Queue, job: int, card: int) -> bool:
+    """Return whether the job fits on a card that is as fast, and cheaper."""
+    pods = queue.pods[queue.jobs[job].shape]
+    for other in range(len(queue.appeal)):
+        if (
+            other != card
+            and queue.runtime[job, other] <= queue.runtime[job, card]
+            and fits(queue, job, other)
+            and next_node(queue, job, other, pods)[2] < CHEAPER * next_node(queue, job, card, pods)[2]
+        ):
+            return True
+    return False
+
+
+@kernel
 def offer(queue: Queue, choices: Choices) -> int:
     """List and describe the choices, and return how many there are. The first always starts a job."""
     status, picks = queue.status[0], choices.picks
@@ -104,7 +119,8 @@ def offer(queue: Queue, choices: Choices) -> int:
             job = NOBODY if picks[earlier] == job else job
         if job != NOBODY and ranker < _OLDEST_BLOCKED:
             for card in range(len(queue.appeal)):
-                if count < MOST_CHOICES - 3 and fits(queue, job, card):
+                open_to_it = count < MOST_CHOICES - 3 and fits(queue, job, card)
+                if open_to_it and not (status.priced and _outclassed(queue, job, card)):
                     choices.job[count], choices.card[count] = job, card
                     count += 1
         elif job != NOBODY and status.holder == NOBODY:

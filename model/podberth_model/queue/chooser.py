@@ -2,10 +2,14 @@
 
 import logging
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
 from podberth_model.compiled import Singles
+from podberth_model.network.folder import load_model
+from podberth_model.queue.features import SCHEMA
+from podberth_model.queue.models import QUEUE_MODEL
 
 _log = logging.getLogger(__name__)
 
@@ -28,3 +32,7 @@ class Chooser:
             self.failures += 1
             return 0
         return int(scores.argmax())
+
+
+def open_chooser(model: Path | None) -> Chooser:
+    return Chooser(load_model(model or QUEUE_MODEL, SCHEMA).network(SCHEMA.names))

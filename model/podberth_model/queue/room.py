@@ -4,44 +4,100 @@ import math
 
 import numpy as np
 
-from podberth_model.compiled import Floats, kernel
-from podberth_model.queue.state import CPU, GPU, NOBODY, Queue, occupy
+from podberth_model.compiled import Longs, inlined, kernel
+from podberth_model.queue.state import CPU, GPU, MEMORY, NOBODY, Queue, count_present, enqueue, pods_in
 
 # Kinds of room: all that is free, what is not kept for the holder, and what is free on nodes in use.
 FREE, UNKEPT, IN_USE = range(3)
 
 
-@kernel
-def _fitting(room: Floats, kept: Floats, heed_kept: bool, node: int, demand: Floats, shape: int) -> int:
-    count = 1e6
-    for resource in range(room.shape[1]):
-        needed = demand[shape, resource]
-        if needed > 0:
-            left = room[node, resource] - (kept[node, resource] if heed_kept else 0.0)
-            if left < needed - 1e-9:
-                return 0
-            count = min(count, left / needed)
-    return int(count + 1e-9)
+@inlined
+def _tally(queue: Queue, shape: int, node: int, sign: int) -> None:
+    free = pods_in(queue.free, queue.kept, False, node, queue.demand, shape)
+    if free and queue.eligible[shape, node]:
+        held = queue.status[0].holder != NOBODY
+        unkept = pods_in(queue.free, queue.kept, True, node, queue.demand, shape) if held else free
+        in_use = queue.free[node, GPU] < queue.capacity[node, GPU]
+        for card in (queue.card[node], len(queue.appeal) - 1):
+            queue.slots[shape, FREE, card] += sign * free
+            queue.slots[shape, UNKEPT, card] += sign * unkept
+            queue.slots[shape, IN_USE, card] += sign * free * in_use
 
 
 @kernel
 def count_slots(queue: Queue, shape: int) -> None:
     """Bring `slots` up to date for a shape."""
-    status, slots, anywhere = queue.status[0], queue.slots, len(queue.appeal) - 1
-    queue.counted[shape] = status.version
+    queue.counted[shape] = queue.status[0].version
     for kind in range(3):
-        for card in range(anywhere + 1):
-            slots[shape, kind, card] = 0
+        for card in range(len(queue.appeal)):
+            queue.slots[shape, kind, card] = 0
     for node in range(len(queue.card)):
-        free = _fitting(queue.free, queue.kept, False, node, queue.demand, shape)
-        if free and queue.eligible[shape, node]:
-            held = status.holder != NOBODY
-            unkept = _fitting(queue.free, queue.kept, True, node, queue.demand, shape) if held else free
-            in_use = queue.free[node, GPU] < queue.capacity[node, GPU]
-            for card in (queue.card[node], anywhere):
-                slots[shape, FREE, card] += free
-                slots[shape, UNKEPT, card] += unkept
-                slots[shape, IN_USE, card] += free * in_use
+        _tally(queue, shape, node, 1)
+
+
+@kernel
+def _free_pods(queue: Queue, job: int, node: int, pods: int) -> None:
+    """Counting this node alone again keeps a start quick when thousands of shapes wait."""
+    version = queue.status[0].version
+    for shape in range(len(queue.pods)):
+        if not queue.queued[shape]:
+            queue.counted[shape] = 0
+        elif queue.counted[shape] == version:
+            _tally(queue, shape, node, -1)
+    for resource in range(queue.free.shape[1]):
+        queue.free[node, resource] += pods * queue.demand[queue.jobs[job].shape, resource]
+    for shape in range(len(queue.pods)):
+        if queue.counted[shape] == version:
+            _tally(queue, shape, node, 1)
+
+
+@kernel
+def _occupy(queue: Queue, job: int, node: int, pods: int) -> None:
+    status = queue.status[0]
+    share = queue.shares[status.shares]
+    share.job, share.node, share.pods = job, node, pods
+    status.shares += 1
+    _free_pods(queue, job, node, -pods)
+
+
+@kernel
+def finish(queue: Queue, job: int) -> None:
+    status, staying = queue.status[0], 0
+    for place in range(status.shares):
+        share = queue.shares[place]
+        if share.job == job:
+            _free_pods(queue, job, share.node, share.pods)
+        else:
+            if staying < place:
+                queue.shares[staying] = share
+            staying += 1
+    status.shares = staying
+    count_present(queue, job, -1)
+
+
+@kernel
+def populate(queue: Queue, waiting: Longs, running: Longs, shares: Longs) -> None:
+    """Enter the jobs of a live cluster. A row of `shares` is a job, a node, and its pods there."""
+    for place in range(len(shares)):
+        queue.jobs[shares[place, 0]].card = queue.card[shares[place, 1]]
+        _occupy(queue, shares[place, 0], shares[place, 1], shares[place, 2])
+    for job in running:
+        count_present(queue, job, 1)
+    for job in waiting:
+        enqueue(queue, job)
+
+
+@inlined
+def _pod_cost(queue: Queue, shape: int, node: int, pods: int) -> float:
+    """The rise in the node's price times the root of its load, for each pod: placement's simple rule."""
+    rise, kinds = 0.0, 0
+    for resource in (GPU, CPU, MEMORY):
+        size = queue.size[node, resource]
+        if size > 0:
+            taken = max(size - queue.free[node, resource], 0.0)
+            rise += math.sqrt((taken + pods * queue.demand[shape, resource]) / size) - math.sqrt(taken / size)
+            kinds += 1
+    return float(queue.price[node] * rise / (max(kinds, 1) * pods))
 
 
 @kernel
@@ -91,23 +147,36 @@ def _on_card(queue: Queue, shape: int, node: int, card: int) -> bool:
 
 
 @kernel
+def next_node(queue: Queue, job: int, card: int, missing: int) -> tuple[int, int, float]:
+    """Return the node for so many more of the job's pods, how many it takes, and the cost of each.
+
+    That is the cheapest, then the one with the fewest free GPUs, and then with the least free CPU.
+    """
+    shape, free, heed_kept = queue.jobs[job].shape, queue.free, not ends_in_time(queue, job, card)
+    best, pods, cheapest, least = 0, 0, np.inf, np.inf
+    for node in range(len(free)):
+        if _on_card(queue, shape, node, card):
+            count = min(pods_in(free, queue.kept, heed_kept, node, queue.demand, shape), missing)
+            if count:
+                cost = _pod_cost(queue, shape, node, count) if queue.price[node] else 0.0
+                spare = 1e9 * free[node, GPU] + free[node, CPU]
+                if cost < cheapest or (cost == cheapest and spare < least):
+                    best, pods, cheapest, least = node, count, cost, spare
+    return best, pods, cheapest
+
+
+@kernel
 def start(queue: Queue, job: int, card: int) -> None:
-    """Start a job that fits, on the nodes with the fewest free GPUs and then the least free CPU."""
-    status, row, free = queue.status[0], queue.jobs[job], queue.free
+    """Start a job that fits."""
+    status, row = queue.status[0], queue.jobs[job]
     row.started, row.card = status.now, card
     status.worst_wait = max(status.worst_wait, status.now - row.submitted)
-    heed_kept, missing = not ends_in_time(queue, job, card), queue.pods[row.shape]
+    missing = queue.pods[row.shape]
     while missing:
-        best, least, room = 0, np.inf, 0
-        for node in range(len(free)):
-            spare = 1e9 * free[node, GPU] + free[node, CPU]
-            if spare < least and _on_card(queue, row.shape, node, card):
-                count = _fitting(free, queue.kept, heed_kept, node, queue.demand, row.shape)
-                if count:
-                    best, least, room = node, spare, count
-        assert room, "the job does not fit"
-        occupy(queue, job, best, min(room, missing))
-        missing -= min(room, missing)
+        node, pods, _ = next_node(queue, job, card, missing)
+        assert pods, "the job does not fit"
+        _occupy(queue, job, node, pods)
+        missing -= pods
     found = False
     for place in range(status.waiting - 1):
         found = found or queue.waiting[place] == job
@@ -145,10 +214,10 @@ def foresee(queue: Queue, job: int) -> tuple[float, int]:
     for place in range(queue.status[0].shares):
         share = queue.shares[place]
         if queue.eligible[shape, share.node]:
-            before = _fitting(room, room, False, share.node, queue.demand, shape)
+            before = pods_in(room, room, False, share.node, queue.demand, shape)
             for resource in range(room.shape[1]):
                 room[share.node, resource] += share.pods * queue.demand[queue.jobs[share.job].shape, resource]
-            gained = _fitting(room, room, False, share.node, queue.demand, shape) - before
+            gained = pods_in(room, room, False, share.node, queue.demand, shape) - before
             for card in (queue.card[share.node], anywhere):
                 queue.slots[shape, FREE, card] += gained
                 if queue.usable[shape, card] and queue.slots[shape, FREE, card] >= queue.pods[shape]:
@@ -170,7 +239,7 @@ def hold(queue: Queue, job: int, seal: bool) -> None:
         for node in range(len(queue.card)):
             pods = 0
             if _on_card(queue, shape, node, card):
-                pods = min(missing, _fitting(queue.scratch, queue.kept, False, node, queue.demand, shape))
+                pods = min(missing, pods_in(queue.scratch, queue.kept, False, node, queue.demand, shape))
             missing -= pods
             for resource in range(queue.free.shape[1]):
                 queue.claim[node, resource] = pods * queue.demand[shape, resource]

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.compiled import Flags, Floats, Longs, Table, kernel, new_table
+from podberth_model.compiled import Flags, Floats, Longs, Table, jitable, kernel, new_table
 
 GPU, CPU, MEMORY = range(3)  # the first resources; a caller may add more
 NOBODY = -1
 DAY = 86_400.0
 DEFAULT_AGEING = 30 * DAY
+CHEAPER = 0.9  # Smaller differences in price are left to the network.
 
 
 class Job:
@@ -46,17 +47,20 @@ class Status:
     holder: int  # the job that room is kept for
     opens_in: float  # seconds until the holder should fit; a job that ends sooner may use its room
     sealed: int  # the overdue job that `claim` belongs to
+    priced: bool
 
 
 class Queue(NamedTuple):
     status: Table[Status]
     # By node and resource.
     capacity: Floats
+    size: Floats  # with what pods outside the queue hold
     free: Floats
     kept: Floats  # for the holder
     claim: Floats
     scratch: Floats
     card: Longs  # by node
+    price: Floats  # by node; 0 where it does not matter
     totals: Floats  # by card and resource
     appeal: Floats  # by card: the sum of the present jobs' speeds on it, as shares of their best
     # By shape.
@@ -78,6 +82,8 @@ class Nodes(NamedTuple):
     capacity: Floats
     card: Longs
     cards: int
+    size: Floats | None = None
+    price: Floats | None = None
 
 
 class Shapes(NamedTuple):
@@ -93,14 +99,40 @@ def pods_that_fit(room: Floats, demand: Floats) -> Floats:
     return np.maximum(counts, 0)
 
 
+@jitable
+def pods_in(room: Floats, kept: Floats, heed_kept: bool, node: int, demand: Floats, shape: int) -> int:
+    """`pods_that_fit`, for one node."""
+    count = 1e6
+    for resource in range(room.shape[1]):
+        needed = demand[shape, resource]
+        if needed > 0:
+            left = room[node, resource] - (kept[node, resource] if heed_kept else 0.0)
+            if left < needed - 1e-9:
+                return 0
+            count = min(count, left / needed)
+    return int(count + 1e-9)
+
+
+@kernel
+def _count_by_card(room: Floats, card: Longs, demand: Floats, eligible: Flags, slots: Longs) -> None:
+    for shape in range(len(demand)):
+        for node in range(len(room)):
+            if eligible[shape, node]:
+                slots[shape, card[node]] += pods_in(room, room, False, node, demand, shape)
+
+
+def slots_by_card(nodes: Nodes, shapes: Shapes) -> Longs:
+    """Return how many pods of each shape the nodes of each card take."""
+    slots = np.zeros((len(shapes.pods), nodes.cards), np.int64)
+    _count_by_card(nodes.capacity, nodes.card, shapes.demand, shapes.eligible, slots)
+    return slots
+
+
 def usable_cards(nodes: Nodes, shapes: Shapes) -> Flags:
     """Return the cards that could run each shape if no job ran. A row with none can never start."""
-    usable = np.zeros((len(shapes.pods), nodes.cards + 1), np.bool_)
-    for row, demand, pods, eligible in zip(usable, *shapes, strict=True):
-        slots = np.bincount(nodes.card, pods_that_fit(nodes.capacity, demand) * eligible, nodes.cards)
-        row[:-1] = (slots >= pods) & (demand[GPU] > 0)
-        row[-1] = slots.sum() >= pods and not row.any()
-    return usable
+    slots = slots_by_card(nodes, shapes)
+    single = (slots >= shapes.pods[:, None]) & (shapes.demand[:, GPU, None] > 0)
+    return np.column_stack([single, (slots.sum(axis=1) >= shapes.pods) & ~single.any(axis=1)])
 
 
 def new_queue(
@@ -114,14 +146,17 @@ def new_queue(
     jobs, status = new_table(Job, len(shape)), new_table(Status, 1)
     jobs["submitted"], jobs["shape"], jobs["size"] = submitted, shape, sizes[shape].clip(1e-6, 1)
     status["ageing"], status["holder"], status["sealed"], status["version"] = ageing, NOBODY, NOBODY, 1
+    status["priced"] = nodes.price is not None
     return Queue(
         status=status,
         capacity=nodes.capacity,
+        size=nodes.capacity if nodes.size is None else nodes.size,
         free=nodes.capacity.copy(),
         kept=np.zeros_like(nodes.capacity),
         claim=np.zeros_like(nodes.capacity),
         scratch=np.zeros_like(nodes.capacity),
         card=nodes.card,
+        price=np.zeros(len(nodes.card)) if nodes.price is None else nodes.price,
         totals=totals,
         appeal=np.zeros(nodes.cards + 1),
         demand=shapes.demand,
@@ -160,34 +195,6 @@ def enqueue(queue: Queue, job: int) -> None:
     queue.waiting[status.waiting] = job
     queue.queued[queue.jobs[job].shape] += 1
     status.waiting += 1
-
-
-@kernel
-def occupy(queue: Queue, job: int, node: int, pods: int) -> None:
-    status = queue.status[0]
-    share = queue.shares[status.shares]
-    share.job, share.node, share.pods = job, node, pods
-    status.shares += 1
-    status.version += 1
-    for resource in range(queue.free.shape[1]):
-        queue.free[node, resource] -= pods * queue.demand[queue.jobs[job].shape, resource]
-
-
-@kernel
-def finish(queue: Queue, job: int) -> None:
-    status, staying = queue.status[0], 0
-    for place in range(status.shares):
-        share = queue.shares[place]
-        if share.job == job:
-            for resource in range(queue.free.shape[1]):
-                queue.free[share.node, resource] += share.pods * queue.demand[queue.jobs[job].shape, resource]
-        else:
-            if staying < place:
-                queue.shares[staying] = share
-            staying += 1
-    status.shares = staying
-    status.version += 1
-    count_present(queue, job, -1)
 
 
 @kernel

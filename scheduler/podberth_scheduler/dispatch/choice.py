@@ -7,6 +7,7 @@ import numpy as np
 
 from podberth_model.dispatch.chooser import choose
 from podberth_model.network.weights import Weights
+from podberth_model.queue.state import CHEAPER
 from podberth_scheduler.dispatch.load import MemberLoad
 from podberth_scheduler.dispatch.settings import Settings
 from podberth_scheduler.kube.jobs import Job
@@ -31,6 +32,11 @@ def choose_member(
     """`loads` are of the members that answer. `barred` says why a member is out of the question."""
     candidates = {name: load for name, load in loads.items() if name not in barred}
     fitting = [name for name, load in candidates.items() if load.fits(job)]
+    costs = {name: loads[name].hourly_cost(job) for name in fitting}
+    # A cost that is not known is NaN, and then none counts as dearer.
+    least = np.min([*costs.values(), np.inf])
+    dearer = [name for name in fitting if CHEAPER * costs[name] > least]
+    fitting = [name for name in fitting if name not in dearer]
     able = fitting or [name for name, load in candidates.items() if load.could_run(job)]
     if not (fitting or (able and waited >= settings.max_wait)):
         causes = dict(barred) | {
@@ -60,4 +66,5 @@ def choose_member(
     how = (
         "the best of the members with room" if fitting else f"no member had room within {settings.max_wait} s"
     )
+    figures += "".join(f"; {name}: dearer, at {costs[name]:.3g} an hour to {least:.3g}" for name in dearer)
     return Destination(names[choice.cluster], f"{how} ({figures})")

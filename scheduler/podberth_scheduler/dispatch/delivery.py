@@ -52,9 +52,15 @@ class Delivery:
             return None
         if copies.original_of(copy, self._hub.identity) != job.metadata.uid:
             raise Unreadable(f"the Job of this name in {member.name} lacks the labels of a copy")
-        if watched:
-            self._hub.set_status(job, copies.mirrored(job, copy))
-        self._pass_on(job, copy, member)
+        try:
+            self._pass_on(job, copy, member)
+        finally:  # A refusal on either side must not hold up the other.
+            if watched:
+                self._hub.set_status(job, copies.mirrored(job, copy))
+        if copies.is_overruled(job, copy):
+            reason, verb = ("HeldInMember", "holds") if copy.spec.suspend else ("ResumedInMember", "resumed")
+            message = f"Something in {member.name}, such as Kueue, {verb} its copy. That is left to it."
+            self._events.say(job.metadata, reason, message)
         return copy
 
     def relay_failures(self, job: Job, copy: Job, member: Member) -> None:
@@ -121,9 +127,8 @@ class Delivery:
         return member.problem or error.cause
 
     def _pass_on(self, job: Job, copy: Job, member: Member) -> None:
-        if not copy.finished and (changes := copies.spec_changes(job, copy)):
+        if not copy.finished and (changes := copies.changes_for(job, copy)):
             # The UID cannot change, so naming it keeps the patch off a namesake.
+            changes["metadata"]["uid"] = copy.metadata.uid
             with member.calling():
-                member.writer.patch(
-                    copy.path, {"metadata": {"uid": copy.metadata.uid}, "spec": changes}, version=None
-                )
+                member.copies.wrote(copy, member.writer.patch(copy.path, changes, version=None))

@@ -11,8 +11,9 @@ from functools import partial
 from podberth_model.dispatch.decision import SCHEMA
 from podberth_model.errors import InputError
 from podberth_model.network.folder import load_model
+from podberth_model.placement.price_list import PriceList
 from podberth_scheduler.dispatch.choice import choose_member
-from podberth_scheduler.dispatch.copies import JOB_LABEL
+from podberth_scheduler.dispatch.copies import JOB_LABEL, is_overruled
 from podberth_scheduler.dispatch.delivery import Delivery, Refused
 from podberth_scheduler.dispatch.hub import Hub
 from podberth_scheduler.dispatch.load import MemberLoad
@@ -51,6 +52,7 @@ class _Retry:
 class _Timers:
     """What is remembered of a Job or a copy. Losing it only restarts these clocks."""
 
+    seen: bool = False
     waiting_since: float | None = None
     failures: _Retry = field(default_factory=_Retry)
     no_pods: _Retry | None = None
@@ -66,6 +68,7 @@ class Dispatcher:
         self._settings, self._clock, self._started = settings, clock, clock()
         members = settings.members()
         self._namespaces = frozenset(settings.namespace or ())
+        self._prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand)
         self._weights = load_model(settings.model, SCHEMA).weights_for(SCHEMA.names)
         self.runtime = runtime = ControllerRuntime("dispatch", settings)
         self.members = {own.name: Member(own, settings, runtime, clock) for own in members}
@@ -98,7 +101,10 @@ class Dispatcher:
                         job, "NotDispatched", f"The dispatcher does not serve {job.metadata.namespace}"
                     )
                     continue
-                if (record := record_of(job)) and not job.spec.suspend:
+                record = record_of(job)
+                self._note_wait(job, record)
+                copy = copies.get(record.member, {}).get(record.copy) if record else None
+                if record and not job.spec.suspend and not (copy and is_overruled(job, copy)):
                     sent[record.member].append(job)
                 if self._due(job) and (
                     record is None or self._follow_up(job, record, copies.get(record.member, {}))
@@ -110,6 +116,17 @@ class Dispatcher:
         starting = any(member.starting for member in self.members.values())
         if waiting and not (starting and self._clock() - self._started < _START_SECONDS):
             self._place_all(waiting, sent)
+
+    def _note_wait(self, job: Job, record: Record | None) -> None:
+        """A Job that is first seen waiting has waited since it was made, whether or not a dispatcher ran."""
+        timers = self._timers[job.metadata.uid]
+        if job.spec.suspend:
+            timers.waiting_since = None
+        elif not (timers.seen or record):
+            timers.waiting_since = self._clock() - max(
+                time.time() - job.created - 1, 0
+            )  # It is rounded down.
+        timers.seen = True
 
     def _delete_strays(self, member: Member, copies: dict[str, Job], jobs: dict[str, Job]) -> None:
         for copy in copies.values():
@@ -151,8 +168,7 @@ class Dispatcher:
         cause = member.problem if member else "it is not one of the dispatcher's members"
         self._warn(job, "MemberLost", f"{record.member}: {cause}. The Job may still run there. {plan}")
         outage = member.outage if member else None
-        decided = job.has_condition("SuccessCriteriaMet") or job.has_condition("FailureTarget")
-        return bool(outage and grace is not None and self._clock() - outage[0] >= grace and not decided)
+        return bool(outage and grace is not None and self._clock() - outage[0] >= grace and not job.decided)
 
     def _check_pods(self, job: Job, copy: Job | None, member: Member) -> None:
         timers, now = self._timers[job.metadata.uid], self._clock()
@@ -175,7 +191,7 @@ class Dispatcher:
                 not member.problem
             ):  # A dry run shows a Job's pod to the member, so only a selected one gets it.
                 offered = [job for job in waiting if name in selected[job.metadata.uid]]
-                loads[name] = MemberLoad(member, sent=sent[name], waiting=offered)
+                loads[name] = MemberLoad(member, self._prices, sent=sent[name], waiting=offered)
         for job in waiting:
             if placed == _SENT_EACH_STEP or not self.runtime.leading:
                 break
@@ -226,7 +242,8 @@ class Dispatcher:
             return False
         earlier, member, load = record_of(job), self.members[destination.member], loads[destination.member]
         if not (
-            member.admission.confirm(job, load.admitted[uid]) and self._send(job, member, destination.why)
+            member.admission.current(job).matches(load.admitted[uid])
+            and self._send(job, member, destination.why)
         ):
             return False
         load.take(job, job.pods_at_once)

@@ -8,11 +8,13 @@ import numpy as np
 from podberth_model.compiled import Floats
 from podberth_model.dispatch.fit import spread
 from podberth_model.placement.cluster import Outlook, Pod, Resources
+from podberth_model.placement.price_list import PriceList
 from podberth_model.queue.state import CPU
 from podberth_scheduler.dispatch.copies import JOB_LABEL
 from podberth_scheduler.dispatch.member import Member
 from podberth_scheduler.kube.jobs import Job
-from podberth_scheduler.state.room import POD_SLOTS, Needs, Room
+from podberth_scheduler.state.room import POD_SLOTS, Needs, Room, first_filled
+from podberth_scheduler.state.shapes import node_price
 
 _MOST_PODS = 100_000  # of one Job that are counted
 _LOAD = slice(CPU, POD_SLOTS)  # CPU and memory
@@ -21,7 +23,9 @@ _LOAD = slice(CPU, POD_SLOTS)  # CPU and memory
 class MemberLoad:
     """The same Job may need more in one member than in another, because each admits pods in its own way."""
 
-    def __init__(self, member: Member, *, sent: Sequence[Job], waiting: Sequence[Job]) -> None:
+    def __init__(
+        self, member: Member, prices: PriceList, *, sent: Sequence[Job], waiting: Sequence[Job]
+    ) -> None:
         view = member.view
         with view.lock:
             nodes, pods = list(view.nodes.values()), view.holders()
@@ -36,6 +40,7 @@ class MemberLoad:
         }
         self._room = room = Room(nodes, pods, self._needs.values())
         self._free = room.free()
+        self._prices = np.array([node_price(node, prices).hourly for node in room.nodes], float)  # or NaN
         self.capacity: Floats = room.allocatable[:, _LOAD].sum(axis=0)
         # A node counts as what its pods request or what it uses, whichever is more.
         measured = np.column_stack([outlook.cpu_used, outlook.memory_used])
@@ -49,6 +54,16 @@ class MemberLoad:
     def could_run(self, job: Job) -> bool:
         """Whether a node could take one of its pods, once others have left."""
         return self._room.fits(self._room.allocatable, self._needs[job.metadata.uid], 1)
+
+    def hourly_cost(self, job: Job) -> float:
+        """The price of the shares of nodes that it would take, cheapest first. NaN if one has no price."""
+        room, needs = self._room, self._needs[job.metadata.uid]
+        slots = room.slots(self._free, needs)
+        rows = np.flatnonzero(slots)
+        shares = room.demand(needs.requests)[:POD_SLOTS] / np.maximum(room.allocatable[rows, :POD_SLOTS], 1)
+        costs = self._prices[rows] * shares.max(axis=1)
+        order = np.argsort(costs)
+        return float(costs[order] @ first_filled(slots[rows][order], job.pods_at_once))
 
     def size(self, job: Job, pods: int) -> Floats:
         """Return the CPU and the memory of so many of its pods."""

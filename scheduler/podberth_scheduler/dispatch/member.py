@@ -33,7 +33,7 @@ class Member:
             ApiServer(own.kubeconfig) if own.kubeconfig else ApiServer(settings.kubeconfig, own.name)
         )
         self.writer = Writer(api, timeout=settings.member_timeout)
-        self.admission = Admission(api, timeout=settings.member_timeout)
+        self.admission = Admission(api, timeout=settings.member_timeout, refresh_seconds=1.0)
         self.view, self.copies = MeasuredView(), Objects[Job](runtime.changed)
         self.outage: tuple[float, str] | None = None  # Since when it has been cut off, and how.
         self._clock, self._runtime, self._timeout = clock, runtime, settings.member_timeout

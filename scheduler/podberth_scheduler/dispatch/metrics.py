@@ -16,5 +16,5 @@ class DispatchMetrics:
         self.deleted = counter("deleted", "Copies deleted.", member=members)
         self.errors = counter("job_errors", "Failed attempts.")
         self.waiting = metrics.gauge("waiting_jobs", "Jobs with no member yet.")
-        self.waits = metrics.histogram("wait_seconds", "Time from seeing a Job to sending it.", buckets)
+        self.waits = metrics.histogram("wait_seconds", "How long a Job waited to be sent.", buckets)
         self.up = metrics.gauge("member_up", "1 when the member can take Jobs.", member=members)

@@ -9,7 +9,7 @@ from typer import Option
 
 from podberth_model.errors import InputError
 from podberth_scheduler.kube.objects import Labels
-from podberth_scheduler.runtime.settings import ControllerSettings, LeaseName, is_name
+from podberth_scheduler.runtime.settings import ControllerSettings, LeaseName, Prices, SpotAsOnDemand, is_name
 
 NAME_LABEL = "podberth.io/member"
 MAX_MEMBERS = 100
@@ -37,6 +37,8 @@ class Settings(ControllerSettings):
     member_label: Annotated[list[str] | None, _repeated("A label to select it by.", "NAME:KEY=VALUE")] = None
     namespace: Annotated[list[str] | None, _repeated("A namespace whose Jobs are sent.", "NAME")] = None
     model: Annotated[str, Option(help="A federation model's name or folder.")] = "federation"
+    prices: Prices = None
+    spot_as_on_demand: SpotAsOnDemand = False
     max_defer: Annotated[int, _seconds("Most seconds that a Job which fits is held.", 0)] = 10
     max_wait: Annotated[int, _seconds("Seconds until a Job is sent even with no room.", 0)] = 300
     member_timeout: Annotated[int, _seconds("Seconds of silence that cut a member off.", 1)] = 10

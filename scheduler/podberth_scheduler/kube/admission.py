@@ -19,7 +19,6 @@ from podberth_scheduler.kube.objects import Pod
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 5.0, 60.0  # An answer that stays the same is asked for ever less often.
-_REFRESH_SECONDS = 1.0  # The most that one refresh spends on dry runs.
 _OWN_LABELS = ("controller-uid", "job-name")  # Endings of those that name one Job.
 _ABOUT_THE_DRY_RUN = ("cannot create resource", "does not support dry run")
 
@@ -44,8 +43,9 @@ class _Answer:
 class Admission:
     """Jobs of one namespace with the same template share an answer. A failed dry run never raises."""
 
-    def __init__(self, api: ApiServer, *, timeout: float = 10.0) -> None:
-        self._api, self._timeout = api, timeout
+    def __init__(self, api: ApiServer, *, timeout: float = 10.0, refresh_seconds: float = 0.2) -> None:
+        """`refresh_seconds` is the most that one refresh spends on dry runs."""
+        self._api, self._timeout, self._refresh_seconds = api, timeout, refresh_seconds
         self._answers: dict[bytes, _Answer] = {}
         self._refreshes = 0
         self._warned = False
@@ -53,24 +53,25 @@ class Admission:
     def refresh(self, jobs: Iterable[Job]) -> dict[str, Admitted]:
         """Return the Jobs' answers by UID, after renewing those that are most overdue."""
         keyed = [(_key(job), job) for job in jobs]
-        samples, started = dict(keyed), time.monotonic()
+        samples = dict(keyed)
         self._refreshes += 1
         self._answers = {
             key: self._answers.get(key) or _Answer(Admitted(job.pod)) for key, job in samples.items()
         }
+        started = time.monotonic()
         for key, answer in sorted(self._answers.items(), key=lambda pair: pair[1].due):
-            if answer.due > started or time.monotonic() > started + _REFRESH_SECONDS:
+            if answer.due > started or time.monotonic() > started + self._refresh_seconds:
                 break
             self._ask(samples[key], answer)
         return {job.metadata.uid: self._answers[key].admitted for key, job in keyed}
 
-    def confirm(self, job: Job, planned: Admitted) -> bool:
-        """Whether the answer that a plan rests on still holds. Ask just before the Job is started."""
+    def current(self, job: Job) -> Admitted:
+        """Ask again, just before the Job is started."""
         answer = self._answers[_key(job)]
         # A recent answer is trusted, or a webhook that never answers alike would hold a Job forever.
         if answer.asked_in < self._refreshes - 1:
             self._ask(job, answer)
-        return answer.admitted.matches(planned)
+        return answer.admitted
 
     def _ask(self, job: Job, answer: _Answer) -> None:
         before = answer.admitted

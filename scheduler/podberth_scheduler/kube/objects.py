@@ -21,6 +21,7 @@ HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 DURATION, QUEUE_RECORD = "podberth.io/duration", "podberth.io/queue-record"
 DISPATCH_RECORD, MEMBER_SELECTOR = "podberth.io/dispatch", "podberth.io/member-selector"
 EXPECTS, COST_MARK = "podberth.io/expects", "podberth.io/deletion-cost"
+PASSED_ON = "podberth.io/hub-suspend"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _AUTOSCALER = "cluster-autoscaler.kubernetes.io"
 
@@ -45,6 +46,7 @@ class Annotations(Struct, frozen=True):
     hourly_price: str | None = field(default=None, name="podberth.io/hourly-price")
     queue_record: str | None = field(default=None, name=QUEUE_RECORD)
     dispatch_record: str | None = field(default=None, name=DISPATCH_RECORD)
+    passed_on: str | None = field(default=None, name=PASSED_ON)
     member_selector: str | None = field(default=None, name=MEMBER_SELECTOR)
     expects: str | None = field(default=None, name=EXPECTS)
     deletion_cost: str | None = field(default=None, name=DELETION_COST)
@@ -107,12 +109,12 @@ class WeightedNodeTerm(Struct, frozen=True):
 
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class NodeAffinity(Struct, frozen=True):
     required: NodeTerms | None = field(default=None, name=REQUIRED)
-    preferred: tuple[WeightedNodeTerm, ...] | None = field(default=None, name=_PREFERRED)
+    preferred: tuple[WeightedNodeTerm, ...] | None = field(default=None, name=PREFERRED)
 
 
 class PodTerm(Struct, frozen=True):
@@ -129,7 +131,7 @@ class WeightedPodTerm(Struct, frozen=True):
 
 class PodAffinity(Struct, frozen=True):
     required: tuple[PodTerm, ...] | None = field(default=None, name=REQUIRED)
-    preferred: tuple[WeightedPodTerm, ...] | None = field(default=None, name=_PREFERRED)
+    preferred: tuple[WeightedPodTerm, ...] | None = field(default=None, name=PREFERRED)
 
 
 class Affinity(Struct, frozen=True):

@@ -5,18 +5,29 @@ import time
 from pathlib import Path
 from typing import Any
 
+from podberth_model.queue.chooser import open_chooser
 from podberth_scheduler.kube.admission import Admission
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError, ApiServer
 from podberth_scheduler.kube.informer import fill_once
 from podberth_scheduler.queue import writes
-from podberth_scheduler.queue.entries import entries_of, room_for
-from podberth_scheduler.queue.marks import gated
-from podberth_scheduler.queue.reasons import waiting_reasons
+from podberth_scheduler.queue.entries import entries_of, room_for, worst_wait
+from podberth_scheduler.queue.marks import NODE_LABEL, gated
+from podberth_scheduler.queue.node_labels import NodeLabels
+from podberth_scheduler.queue.planner import Planner
+from podberth_scheduler.queue.reasons import explained, is_ready, waiting_reasons
+from podberth_scheduler.queue.settings import Settings
+from podberth_scheduler.queue.steering import Steering
 from podberth_scheduler.queue.view import QueueView, Snapshot
 from podberth_scheduler.runtime.writes import Writer
 from podberth_scheduler.state.room import gpus_in
 
 _ATTEMPTS = 5
+_DRY_RUN_SECONDS = 2.0
+_NOT_WAITING = {
+    "Placing": "It is released, and some of its pods have no node yet.",
+    "Paused": "It was suspended after its release, and is its owner's to resume.",
+    "NotQueued": "It is not suspended, so it runs outside the queue.",
+}
 
 
 def _look(api: ApiServer) -> Snapshot:
@@ -25,10 +36,18 @@ def _look(api: ApiServer) -> Snapshot:
     return view.snapshot()
 
 
-def status_rows(kubeconfig: Path | None) -> list[dict[str, Any]]:
-    snapshot, now = _look(api := ApiServer(kubeconfig)), time.time()
-    entries = entries_of(snapshot, Admission(api))
-    reasons = waiting_reasons(room_for(snapshot, entries), [entry for entry in entries if entry.waiting])
+def status_rows(settings: Settings) -> list[dict[str, Any]]:
+    limits, prices = settings.limits(), settings.price_list()
+    snapshot, now = _look(api := ApiServer(settings.kubeconfig)), time.time()
+    entries = entries_of(snapshot, Admission(api, refresh_seconds=_DRY_RUN_SECONDS))
+    room, waiting = room_for(snapshot, entries), [entry for entry in entries if entry.waiting]
+    reasons, starts = waiting_reasons(room, waiting), {}
+    if ready := [entry for entry in waiting if is_ready(entry, reasons[entry.uid])]:
+        running, worst = [entry for entry in entries if entry.running], worst_wait(snapshot, entries)
+        planner = Planner(
+            room, ready, running, now=now, ageing=limits.ageing, worst_wait=worst, prices=prices
+        )
+        starts = planner.forecast(open_chooser(settings.model))
     rows = []
     for entry in entries:
         state = "Placing" if entry.unbound else "Running"
@@ -46,6 +65,8 @@ def status_rows(kubeconfig: Path | None) -> list[dict[str, Any]]:
                 "card": entry.record.card if entry.running else "",
                 "estimate_seconds": round(entry.estimate.get(entry.record.card, entry.estimate[""])),
                 "waited_seconds": round(max(until - entry.submitted, 0)),
+                "starts_in_seconds": round(starts[entry.uid] - now) if entry.uid in starts else None,
+                "why": explained(entry, state) if entry.uid in reasons else _NOT_WAITING.get(state, ""),
             }
         )
     return rows
@@ -57,10 +78,10 @@ def release_everything(kubeconfig: Path | None) -> tuple[list[str], dict[str, st
     failed: dict[str, str] = {}
     for _ in range(_ATTEMPTS):
         failed, again = {}, False
-        for entry in entries_of(_look(api)):
+        for entry in entries_of(snapshot := _look(api)):
             try:
                 if entry.waiting:
-                    writes.release(writer, entry, writes.Steering(), reason="command", now=time.time())
+                    writes.release(writer, entry, Steering(), reason="command", now=time.time())
                     released.append(f"{entry.kind} {entry.name}")
                 for pod in entry.pods if entry.kind == "Job" else ():
                     if gated(pod):
@@ -71,4 +92,8 @@ def release_everything(kubeconfig: Path | None) -> tuple[list[str], dict[str, st
                     again |= error.status == CONFLICT
         if not again:
             break
+    try:
+        NodeLabels(writer).keep_only((), snapshot.nodes)
+    except ApiError as error:
+        failed[f"the nodes labelled {NODE_LABEL}"] = error.cause
     return released, failed

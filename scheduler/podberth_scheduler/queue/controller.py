@@ -1,40 +1,41 @@
 """One step of the queue: check on released jobs, release what may go, and say why the rest wait."""
 
 import logging
+import math
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from podberth_model.network.folder import load_model
-from podberth_model.queue.chooser import Chooser
-from podberth_model.queue.features import SCHEMA
-from podberth_model.queue.models import QUEUE_MODEL
+from podberth_model.placement.price_list import PriceList
+from podberth_model.queue.chooser import Chooser, open_chooser
 from podberth_scheduler.kube.admission import Admission
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError
 from podberth_scheduler.kube.jobs import Job
 from podberth_scheduler.kube.objects import DURATION, Json, Pod
 from podberth_scheduler.kube.store import Objects
 from podberth_scheduler.queue import writes
-from podberth_scheduler.queue.entries import Entry, entries_of, room_for, unsteered, worst_wait
+from podberth_scheduler.queue.entries import Entry, entries_of, needs_of, room_for, unsteered, worst_wait
+from podberth_scheduler.queue.landing import Landing
 from podberth_scheduler.queue.marks import gated
 from podberth_scheduler.queue.metrics import QueueMetrics
+from podberth_scheduler.queue.node_labels import NodeLabels
 from podberth_scheduler.queue.planner import Planner, Reservation
-from podberth_scheduler.queue.reasons import MESSAGES, WARNINGS, waiting_reasons
+from podberth_scheduler.queue.reasons import MESSAGES, WARNINGS, explained, is_ready, waiting_reasons
 from podberth_scheduler.queue.settings import Limits, Settings
-from podberth_scheduler.queue.view import QueueView
+from podberth_scheduler.queue.steering import Steering
+from podberth_scheduler.queue.view import QueueView, Snapshot
 from podberth_scheduler.queue.warming import warm_up
-from podberth_scheduler.queue.writes import Steering
 from podberth_scheduler.runtime.controller import ControllerRuntime
 from podberth_scheduler.runtime.durations import format_duration
 from podberth_scheduler.state.room import Room
 
 log = logging.getLogger(__name__)
 
-# kube-scheduler may put a pod where the plan had another job, so unlike jobs are not released together.
-LANDING_SECONDS = 10.0
+LANDING_SECONDS = 10.0  # How long a released job's pods are waited for, before a rival may follow.
+RELEASING_SECONDS = 5.0  # Then the plan is too old, and the next step makes another.
 REFUSAL_SECONDS = 60.0
 EVENTS_PER_STEP = 20
 _RELEASED = {
@@ -42,19 +43,16 @@ _RELEASED = {
     "overdue": "it is past the ageing limit, and all its pods fit",
     "preemption": "it fits if pods of a lower priority are preempted",
     "deadline": "it is past the deadline, whether or not it fits",
+    "unfit": "it fits no present node, so an autoscaler must add some",
 }
-
-
-def open_chooser(model: Path | None) -> Chooser:
-    return Chooser(load_model(model or QUEUE_MODEL, SCHEMA).network(SCHEMA.names))
 
 
 def run_queue(settings: Settings) -> None:
     limits, runtime = settings.limits(), ControllerRuntime("queue", settings)
-    chooser = open_chooser(settings.model)
+    chooser, prices = open_chooser(settings.model), settings.price_list()
     if limits.deadline <= limits.ageing:
         log.warning("--deadline is not above --ageing, so no job ever gets an overdue job's reservation")
-    runtime.run(Controller(runtime, chooser, limits).step, warm_up=partial(warm_up, chooser))
+    runtime.run(Controller(runtime, chooser, limits, prices=prices).step, warm_up=partial(warm_up, chooser))
 
 
 class Controller:
@@ -64,34 +62,56 @@ class Controller:
         chooser: Chooser,
         limits: Limits,
         *,
+        prices: PriceList | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._runtime, self._chooser, self._limits, self._clock = runtime, chooser, limits, clock
         self._view, self._metrics = QueueView(runtime.changed), QueueMetrics(runtime.metrics)
         for resource, store in self._view.stores.items():
             runtime.informers.add(resource, store)
-        self._admission = Admission(runtime.api)
+        self._admission, self._labels = Admission(runtime.api), NodeLabels(runtime.writer)
+        self._prices, self._snapshot = prices or PriceList(), Snapshot()
         self._reservation = Reservation()
         self._refused: dict[str, float] = {}  # by UID: when to try again
         self._now = self._worst_wait = 0.0
 
     def step(self) -> None:
-        snapshot, self._now = self._view.snapshot(), self._clock()
+        self._snapshot = snapshot = self._view.snapshot()
+        self._now = self._clock()
         self._refused = {uid: until for uid, until in self._refused.items() if until > self._now}
         entries = entries_of(snapshot, self._admission)
         waiting, running = [e for e in entries if e.waiting], [e for e in entries if e.running]
         for entry in running:
             self._check_on(entry)
         reasons: dict[str, str] = {}
+        released: list[Entry] = []
         if waiting:
             self._worst_wait = worst_wait(snapshot, entries)
             room = room_for(snapshot, entries)
             reasons = waiting_reasons(room, waiting)
             reasons |= {entry.uid: "BackingOff" for entry in waiting if self._backs_off(entry)}
             counted = [entry for entry in running if self._counts(entry)]
-            for entry in self._release_due(room, waiting, counted, reasons):
+            for entry in (released := self._release_due(room, waiting, counted, reasons)):
                 del reasons[entry.uid]
         self._report(entries, reasons)
+        if self._runtime.leading and not released:  # Only the next step has the records of those.
+            avoided = set(self._avoided(running, "RoomReserved" in reasons.values()))
+            self._labels.keep_only(avoided, snapshot.nodes)
+
+    def _avoided(self, running: Sequence[Entry], room_is_kept: bool) -> Iterator[str]:
+        """A node keeps its label while a job that avoids it lands, or room is kept and no pod suffers."""
+        timeout = self._limits.placement_timeout
+        stuck = {
+            uid
+            for entry in running
+            for uid in entry.record.avoids
+            if any(not pod.spec.node_name and self._now >= pod.created + timeout for pod in entry.pods)
+        }
+        for entry in running:
+            if entry.unbound and not entry.record.settled and not self._timed_out(entry):
+                yield from entry.record.avoids
+            elif room_is_kept:
+                yield from set(entry.record.avoids) - stuck
 
     def _counts(self, entry: Entry) -> bool:
         """A pod cannot be gated again, so one that finds no node stops counting after the timeout."""
@@ -129,61 +149,107 @@ class Controller:
         self, room: Room, waiting: Sequence[Entry], running: Sequence[Entry], reasons: dict[str, str]
     ) -> list[Entry]:
         """Return those released. A release outside the plan ends the step, so that the next one counts it."""
-        late = [entry for entry in waiting if self._now >= entry.submitted + self._limits.deadline]
-        released = [entry for entry in late if self._release(entry, Steering(), "deadline")]
-        released += [
-            entry for entry in waiting if not entry.count and self._release(entry, Steering(), "fits")
-        ]
-        ready = [entry for entry in waiting if entry.count and reasons[entry.uid].startswith("Waiting")]
+        until, released = time.monotonic() + RELEASING_SECONDS, []
+        for entry in waiting:
+            reason = self._forcing(entry, reasons[entry.uid])
+            if not reason or time.monotonic() > until:
+                continue
+            if (reason != "unfit" or self._still_stands(room, entry)) and self._release(
+                entry, Steering(), reason
+            ):
+                released.append(entry)
+        ready = [entry for entry in waiting if is_ready(entry, reasons[entry.uid])]
         if released or not ready:
             return released
         preempting = self._preempting(room, [e for e in ready if reasons[e.uid] == "WaitingForRoom"], running)
         if preempting:
-            return [preempting] if self._release(preempting, Steering(), "preemption") else []
+            sound = self._still_stands(room, preempting)
+            return [preempting] if sound and self._release(preempting, Steering(), "preemption") else []
 
+        ageing, failures = self._limits.ageing, self._chooser.failures
         planner = Planner(
-            room, ready, running, now=self._now, ageing=self._limits.ageing, worst_wait=self._worst_wait
+            room,
+            ready,
+            running,
+            now=self._now,
+            ageing=ageing,
+            worst_wait=self._worst_wait,
+            prices=self._prices,
         )
         planner.resume(self._reservation)
-        fresh = (entry for entry in running if self._now < entry.record.released + LANDING_SECONDS)
-        landing = {entry.needs.requests for entry in fresh if entry.unbound and not entry.record.settled}
-        failures = self._chooser.failures
-        for entry, steering in planner.releases(self._chooser):
-            reason = "overdue" if self._now >= entry.submitted + self._limits.ageing else "fits"
-            if landing - {entry.needs.requests} or not self._release(entry, steering, reason):
+        landing = Landing(room, len(ready) + len(running))
+        for entry in running:
+            if (
+                entry.unbound
+                and not entry.record.settled
+                and self._now < entry.record.released + LANDING_SECONDS
+            ):
+                landing.add(entry.needs, entry.unbound)
+        for entry, steering, nodes in planner.releases(self._chooser):
+            if time.monotonic() > until or not landing.add(
+                entry.needs, entry.count, among=nodes, if_safe=True
+            ):
                 break
-            released.append(entry)
-            landing.add(entry.needs.requests)
+            reason = "overdue" if self._now >= entry.submitted + ageing else "fits"
+            if self._still_stands(room, entry) and self._release(entry, steering, reason):
+                released.append(entry)
         self._metrics.fallbacks.inc(self._chooser.failures - failures)
         self._reservation = planner.reservation(self._reservation)
         if self._reservation.uid in reasons:
             reasons[self._reservation.uid] = "RoomReserved"
         return released
 
+    def _forcing(self, entry: Entry, reason: str) -> str:
+        """Return why it goes whatever room there is, if it does."""
+        waited = max(self._now - entry.submitted, 0)
+        if waited >= self._limits.deadline:
+            return "deadline"
+        if reason == "FitsNoNode" and waited >= self._limits.unfit_deadline:
+            return "unfit"
+        return "" if entry.count else "fits"
+
+    def _still_stands(self, room: Room, entry: Entry) -> bool:
+        """Whether the API server would admit its pods now as the plan has them, in all that matters."""
+        if not isinstance(entry.item, Job):
+            return True
+        admitted = self._admission.current(unsteered(entry.item))
+        if admitted.matches(entry.admitted):
+            return True
+        needs = needs_of(admitted, self._snapshot)
+        return (
+            not admitted.refusal
+            and (needs.requests, admitted.pod.spec.priority or 0) == (entry.needs.requests, entry.priority)
+            and bool((room.eligible(needs) == room.eligible(entry.needs)).all())
+        )
+
     def _preempting(self, room: Room, blocked: Sequence[Entry], running: Sequence[Entry]) -> Entry | None:
         """Return the first job of the highest priority that would fit by preemption."""
-        for priority in sorted({entry.priority for entry in blocked}, reverse=True):
+        lowest = min((each.priority for each in self._snapshot.bound), default=math.inf)
+        for priority in sorted(
+            {entry.priority for entry in blocked if entry.priority > lowest}, reverse=True
+        ):
             free = room.free(evicting_below=priority)
             for other in running:
                 if other.unbound and other.priority >= priority:
                     room.pack(free, other.needs, other.unbound)
-            for entry in blocked:
-                if (
-                    entry.priority == priority
-                    and entry.preempts
-                    and room.fits(free, entry.needs, entry.count)
-                ):
-                    return entry
+            level = [entry for entry in blocked if entry.priority == priority and entry.preempts]
+            fitting = room.which_fit(free, room.shapes([(entry.needs, entry.count) for entry in level]))
+            if fitting.any():
+                return level[fitting.argmax()]
         return None
 
     def _release(self, entry: Entry, steering: Steering, reason: str) -> bool:
-        item, forced = entry.item, reason == "deadline" or not entry.count
-        if isinstance(item, Job) and not (forced or self._admission.confirm(unsteered(item), entry.admitted)):
+        now = self._clock()  # A step may have begun long ago, on a slow node.
+
+        def change() -> Json:
+            self._labels.put_on(steering.barred.nodes)
+            with suppress(ApiError):  # A preference is not worth a wait.
+                self._labels.put_on(steering.dearer.nodes)
+            return writes.release(self._runtime.writer, entry, steering, reason=reason, now=now)
+
+        if not self._write(entry.item, change):
             return False
-        change = partial(writes.release, self._runtime.writer, entry, steering, reason=reason, now=self._now)
-        if not self._write(item, change):
-            return False
-        waited = max(self._now - entry.submitted, 0)
+        waited = max(now - entry.submitted, 0)
         self._metrics.releases.labels(reason).inc()
         self._metrics.waits.observe(waited)
         card = f" on {steering.card}" if steering.card else ""
@@ -237,8 +303,6 @@ class Controller:
                     entry, "BadDurationHint", f"Ignoring {DURATION}: {entry.hint_problem}.", warning=True
                 )
             if reason := reasons.get(entry.uid, ""):
-                refusal = entry.admitted.refusal if reason == "PodsRefused" else ""
-                message = f"{MESSAGES[reason]} {refusal}".strip()
-                said += self._say(entry, reason, message, warning=reason in WARNINGS, key="")
+                said += self._say(entry, reason, explained(entry, reason), warning=reason in WARNINGS, key="")
             elif not entry.held and not entry.record.released:
                 said += self._say(entry, "NotQueued", "It is not suspended, so it runs outside the queue.")

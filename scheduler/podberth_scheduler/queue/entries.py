@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from podberth_scheduler.kube.admission import Admission, Admitted
 from podberth_scheduler.kube.jobs import Job
-from podberth_scheduler.kube.objects import REQUIRED, Pod, PriorityClass, Toleration
+from podberth_scheduler.kube.objects import Pod, PriorityClass, Toleration
 from podberth_scheduler.queue.durations import Estimate, group_of, history_of, read_hint
 from podberth_scheduler.queue.marks import Record, gated, is_queued_job, is_queued_pod, record_of
 from podberth_scheduler.queue.view import Snapshot
@@ -63,10 +63,7 @@ class Entry:
     @property
     def unbound(self) -> int:
         """How many of its pods have no node yet, whether or not they exist."""
-        count = self.count
-        if isinstance(self.item, Job) and self.item.spec.completions is None and self.item.status.succeeded:
-            count = len(self.pods)  # after one success, such a Job makes no more pods
-        return max(count - sum(bool(pod.spec.node_name) for pod in self.pods), 0)
+        return max(self.count - sum(bool(pod.spec.node_name) for pod in self.pods), 0)
 
 
 def unsteered(job: Job) -> Job:
@@ -74,12 +71,13 @@ def unsteered(job: Job) -> Job:
     record, template = record_of(job), job.spec.template
     if record.released or not record.steered:
         return job
-    affinity = template["spec"].get("affinity", {}) | {"nodeAffinity": {REQUIRED: record.own_affinity}}
+    affinity = template["spec"].get("affinity", {})
+    affinity = affinity | {"nodeAffinity": record.own_of(affinity.get("nodeAffinity", {}))}
     template = template | {"spec": template["spec"] | {"affinity": affinity}}
     return replace(job, spec=replace(job.spec, template=template))
 
 
-def _needs_of(admitted: Admitted, snapshot: Snapshot) -> Needs:
+def needs_of(admitted: Admitted, snapshot: Snapshot) -> Needs:
     requests, eligibility = Needs.of(admitted.pod, snapshot.requests(admitted.pod))
     if not admitted.checked:  # Assume the usual plugin, which tolerates a taint that is named for a device.
         added = tuple(Toleration(device, operator="Exists") for device in eligibility.devices)
@@ -129,7 +127,7 @@ def entries_of(snapshot: Snapshot, admission: Admission | None = None) -> list[E
                 item=item,
                 record=record_of(item),
                 admitted=admitted,
-                needs=_needs_of(admitted, snapshot),
+                needs=needs_of(admitted, snapshot),
                 count=item.pods_at_once if isinstance(item, Job) else 1,
                 pods=pods,
                 priority=pod.spec.priority or (found.value if found else 0),

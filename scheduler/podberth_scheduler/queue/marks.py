@@ -1,14 +1,25 @@
 """The labels and gates that put a Job or a pod in the queue, and the record that the queue keeps on it."""
 
+from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
 
 from podberth_scheduler.kube.jobs import Job
-from podberth_scheduler.kube.objects import DECODE_ERRORS, Gate, NodeTerms, Pod, Struct
+from podberth_scheduler.kube.objects import (
+    DECODE_ERRORS,
+    PREFERRED,
+    REQUIRED,
+    Gate,
+    Json,
+    NodeTerms,
+    Pod,
+    Struct,
+)
 
 QUEUE = "podberth.io/queue"  # a Job's label, and a pod's scheduling gate
 GROUP = "podberth.io/group"
+NODE_LABEL = "podberth.io/avoided"  # Its value is the node's UID.
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -24,16 +35,23 @@ class Record(Struct, frozen=True, omit_defaults=True):
     requeued: float = 0.0
     steered: bool = False
     own_affinity: dict[str, Any] | None = None  # the required node affinity before it was steered
+    by_price: bool = False  # its preferred node affinity is the queue's
+    avoids: tuple[str, ...] = ()  # the nodes that need `NODE_LABEL` for it
+
+    def own_of(self, node_affinity: Json) -> Json:
+        """Return the node affinity as it was before the last release."""
+        if not self.steered:
+            return node_affinity
+        return node_affinity | {REQUIRED: self.own_affinity} | ({PREFERRED: None} if self.by_price else {})
 
 
 def record_of(item: Job | Pod) -> Record:
-    try:
-        record = msgspec.json.decode(item.annotations.queue_record or "", type=Record)
-        msgspec.convert(record.own_affinity or {}, NodeTerms)
-        if record.uid == item.metadata.uid:
-            return record
-    except DECODE_ERRORS:
-        pass
+    if text := item.annotations.queue_record:
+        with suppress(*DECODE_ERRORS):
+            record = msgspec.json.decode(text, type=Record)
+            msgspec.convert(record.own_affinity or {}, NodeTerms)
+            if record.uid == item.metadata.uid:
+                return record
     return Record(1, item.metadata.uid)
 
 

@@ -1,20 +1,27 @@
 """Puts the cluster into the model's terms, and plays one round of the same decision as the simulator."""
 
+import heapq
+import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.compiled import Flags
+from podberth_model.placement.price_list import PriceList
 from podberth_model.queue import state
 from podberth_model.queue.choices import new_choices, offer, take
 from podberth_model.queue.chooser import Chooser
-from podberth_model.queue.room import ends_in_time, fastest_fit, hold
-from podberth_model.queue.state import NOBODY, Nodes, Queue, Shapes, pods_that_fit
+from podberth_model.queue.room import ends_in_time, fastest_fit, finish, hold, populate
+from podberth_model.queue.state import CHEAPER, NOBODY, Nodes, Queue, pods_that_fit
 from podberth_scheduler.queue.entries import Entry
-from podberth_scheduler.queue.writes import Steering
-from podberth_scheduler.state.room import POD_SLOTS, Room
-from podberth_scheduler.state.shapes import card_of
+from podberth_scheduler.queue.steering import MOST_DEARER_LABELLED, Exclusion, NodeKinds, Steering
+from podberth_scheduler.state.room import POD_SLOTS, Needs, Room
+from podberth_scheduler.state.shapes import card_of, node_prices
 
+FORECAST_SECONDS = 5.0  # The most that a forecast computes for.
 ROUND_SECONDS = 60.0  # With no job come or gone, a decision to keep room stands for this long.
 
 
@@ -28,6 +35,12 @@ class Reservation:
     until: float = 0.0
 
 
+class Release(NamedTuple):
+    entry: Entry
+    steering: Steering
+    nodes: Flags  # Those that it may then use.
+
+
 class Planner:
     def __init__(
         self,
@@ -38,20 +51,16 @@ class Planner:
         now: float,
         ageing: float,
         worst_wait: float,
+        prices: PriceList,
     ) -> None:
         self._room, self._entries, self._now = room, [*waiting, *running], now
         products = [card_of(node).product for node in room.nodes]
         self._cards = sorted(set(products)) or [()]  # Each is a kind of card's labels.
         self._card = np.array([self._cards.index(product) for product in products], np.int64)  # By node.
         self._card_names = [card[0][1] if card else "" for card in (*self._cards, ())]
-        self._queue = queue = self._with_running(len(waiting), ageing)
-        self._queued = {
-            entry.uid: job
-            for job, entry in enumerate(waiting)
-            if queue.usable[queue.jobs["shape"][job]].any()
-        }
-        for job in self._queued.values():
-            state.enqueue(queue, job)
+        self._kinds, self._prices = NodeKinds(room.nodes), node_prices(room.nodes, prices)
+        self._queue = queue = self._populated(len(waiting), ageing)
+        self._queued = {waiting[job].uid: job for job in queue.waiting[: queue.status["waiting"][0]].tolist()}
         queue.status["worst_wait"] = worst_wait
         state.begin_round(queue, now)
 
@@ -80,16 +89,39 @@ class Planner:
         until = before.until if self._goes_on(before) else self._now + ROUND_SECONDS
         return Reservation(self.holder.uid if self.holder else "", {}, self._uids(), until)
 
-    def releases(self, chooser: Chooser) -> Iterator[tuple[Entry, Steering]]:
-        """Yield each job to release. Going on to the next means that it was."""
+    def releases(self, chooser: Chooser) -> Iterator[Release]:
+        """Yield each job to release. Its room counts as taken from then on."""
+        for job, card in self._round(chooser):
+            yield self._release(job, card)
+
+    def forecast(self, chooser: Chooser) -> dict[str, float]:
+        """Return by UID when each waiting job should start, if no other comes and estimates hold."""
+        queue, now, until, starts = self._queue, self._now, time.monotonic() + FORECAST_SECONDS, {}
+        running = np.unique(queue.shares["job"][: queue.status["shares"][0]])
+        ages = now - queue.jobs["started"][running]
+        left = queue.runtime[running, queue.jobs["card"][running]] - ages
+        # A job that has outlived its estimate is given half its age again.
+        ends = sorted(zip((now + np.where(left > 0, left, ages / 2)).tolist(), running.tolist(), strict=True))
+        while True:
+            for job, card in self._round(chooser):
+                starts[self._entries[job].uid] = now
+                heapq.heappush(ends, (now + float(queue.runtime[job, card]), job))
+            if not (ends and queue.status["waiting"][0] and time.monotonic() < until):
+                return starts
+            now = ends[0][0]
+            while ends and ends[0][0] <= now:
+                finish(queue, heapq.heappop(ends)[1])
+            state.begin_round(queue, now)
+
+    def _round(self, chooser: Chooser) -> Iterator[tuple[int, int]]:
+        """Yield each job that has been started, with its card."""
         queue, choices = self._queue, new_choices()
         while count := offer(queue, choices):
             choice = chooser.best(choices.features[:count])
-            job, card = int(choices.job[choice]), int(choices.card[choice])
-            if card >= 0:
-                yield self._entries[job], self._steering(job, card)
             if not take(queue, choices, choice):
                 return
+            if choices.card[choice] >= 0:
+                yield int(choices.job[choice]), int(choices.card[choice])
 
     def _uids(self) -> frozenset[str]:
         return frozenset(entry.uid for entry in self._entries)
@@ -97,55 +129,64 @@ class Planner:
     def _goes_on(self, reservation: Reservation) -> bool:
         return self._now < reservation.until and reservation.among == self._uids()
 
-    def _steering(self, job: int, card: int) -> Steering:
-        queue, room, shape = self._queue, self._room, self._queue.jobs["shape"][job]
-        demand = queue.demand[shape]
-        suitable = queue.eligible[shape] & (pods_that_fit(room.allocatable, demand) > 0)
-        labels: dict[str, str | None] = {}
-        if card < len(self._cards) and (self._card[suitable] != card).any():
-            labels = {key: None for product in self._cards for key, _ in product} | dict(self._cards[card])
-        avoid = []
+    def _release(self, job: int, card: int) -> Release:
+        queue, kinds, shape = self._queue, self._kinds, self._queue.jobs["shape"][job]
+        demand, shares = queue.demand[shape], queue.shares[: queue.status["shares"][0]]
+        planned = shares[shares["job"] == job]
+        free = queue.free.copy()
+        free[planned["node"]] += planned["pods"][:, None] * demand
+        suitable = queue.eligible[shape] & (pods_that_fit(queue.size, demand) > 0)
+        has_room = suitable & (pods_that_fit(free, demand) > 0)
+        allowed = suitable & ((self._card == card) | (card == len(self._cards)))
+        conditions, barred = kinds.excluding(suitable & ~allowed, keeping=allowed)
+        barred = barred & has_room
         if not ends_in_time(queue, job, card):
-            barred = suitable & queue.kept.any(axis=1) & (pods_that_fit(queue.free - queue.kept, demand) < 1)
-            avoid = [room.nodes[row].name for row in np.flatnonzero(barred)]
-        return Steering(self._card_names[card], labels, avoid)
-
-    def _with_running(self, first_running: int, ageing: float) -> Queue:
-        room, entries = self._room, self._entries
-        numbers: dict[tuple[object, int], Entry] = {(entry.needs, entry.count): entry for entry in entries}
-        places = {key: place for place, key in enumerate(numbers)}
-        shapes = Shapes(
-            room.table(room.demand(entry.needs.requests) for entry in numbers.values()),
-            np.array([entry.count for entry in numbers.values()], np.int64),
-            np.array([room.eligible(entry.needs) for entry in numbers.values()]),
+            barred |= allowed & queue.kept.any(axis=1) & (pods_that_fit(free - queue.kept, demand) < 1)
+        allowed &= ~barred
+        dearer = allowed & has_room & (CHEAPER * self._prices > self._prices[planned["node"]].max())
+        wishes, unlabelled = kinds.excluding(
+            dearer, keeping=np.bincount(planned["node"], None, len(free)) > 0
         )
+        steering = Steering(
+            self._card_names[card],
+            Exclusion(conditions, kinds.listed(barred)),
+            Exclusion(wishes, kinds.listed(unlabelled)[:MOST_DEARER_LABELLED]),
+        )
+        return Release(self._entries[job], steering, allowed)
+
+    def _populated(self, first_running: int, ageing: float) -> Queue:
+        room, entries = self._room, self._entries
+        places: dict[tuple[Needs, int], int] = {}
+        shape = np.array(
+            [places.setdefault((each.needs, each.count), len(places)) for each in entries], np.int64
+        )
+        shapes = room.shapes(list(places))
         # The queue's capacity is what other pods leave, since nobody knows when those will end.
         free, held = room.free(), np.zeros_like(room.allocatable)
         shares = []
         for job, entry in enumerate(entries[first_running:], first_running):
-            pods = room.pack(free, entry.needs, entry.unbound) if entry.unbound else np.zeros(len(free), int)
             bound = [room.rows[p.spec.node_name] for p in entry.pods if p.spec.node_name in room.rows]
-            np.add.at(pods, bound[: entry.count], 1)
-            for row in np.flatnonzero(pods).tolist():
-                held[row] += pods[row] * room.demand(entry.needs.requests)
-                shares.append((job, row, int(pods[row])))
-        nodes = Nodes(np.maximum(free + held, 0), self._card, len(self._cards))
-        queue = state.new_queue(
-            nodes,
-            shapes,
-            state.usable_cards(nodes, shapes),
-            shape=np.array([places[entry.needs, entry.count] for entry in entries], np.int64),
-            submitted=np.array([entry.submitted for entry in entries]),
-            ageing=ageing,
+            pods = Counter(bound[: entry.count])
+            if entry.unbound:
+                packed = room.pack(free, entry.needs, entry.unbound)
+                pods.update({row: int(packed[row]) for row in np.flatnonzero(packed).tolist()})
+            for row, count in pods.items():
+                held[row] += count * room.demand(entry.needs.requests)
+                shares.append((job, row, count))
+        nodes = Nodes(
+            np.maximum(free + held, 0), self._card, len(self._cards), room.allocatable, self._prices
         )
+        submitted, usable = (
+            np.array([entry.submitted for entry in entries]),
+            state.usable_cards(nodes, shapes),
+        )
+        queue = state.new_queue(nodes, shapes, usable, shape=shape, submitted=submitted, ageing=ageing)
         queue.runtime[:] = [
             [entry.estimate.get(card, entry.estimate[""]) for card in self._card_names] for entry in entries
         ]
         queue.jobs["priority"] = [entry.priority for entry in entries]
         queue.jobs["started"] = [min(entry.record.released, self._now) for entry in entries]
-        for job, row, count in shares:
-            queue.jobs["card"][job] = self._card[row]
-            state.occupy(queue, job, row, count)
-        for job in range(first_running, len(entries)):
-            state.count_present(queue, job, 1)
+        waiting = np.flatnonzero(usable[shape[:first_running]].any(axis=1))
+        running = np.arange(first_running, len(entries))
+        populate(queue, waiting, running, np.array(shares, np.int64).reshape(-1, 3))
         return queue

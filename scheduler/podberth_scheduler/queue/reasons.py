@@ -1,10 +1,9 @@
 """Why a job waits, for Events, metrics and `podberth queue status`."""
 
 from collections.abc import Sequence
-from functools import cache
 
 from podberth_scheduler.queue.entries import Entry
-from podberth_scheduler.state.room import Needs, Room
+from podberth_scheduler.state.room import Room
 
 MESSAGES = {
     "FitsNoNode": "Its pods would not fit the present nodes even if they were empty. It blocks nobody.",
@@ -20,17 +19,23 @@ WARNINGS = ("FitsNoNode", "NoPriorityClass", "PodsRefused")
 
 def waiting_reasons(room: Room, waiting: Sequence[Entry]) -> dict[str, str]:
     """Return by UID the reasons that the cluster alone shows, whatever the controller remembers."""
-    free = room.free()
+    shapes = room.shapes([(entry.needs, entry.count) for entry in waiting])
+    ever, now = (room.which_fit(table, shapes).tolist() for table in (room.allocatable, room.free()))
 
-    @cache
-    def by_room(needs: Needs, count: int) -> str:
-        if not room.fits(room.allocatable, needs, count):
-            return "FitsNoNode"
-        return "WaitingItsTurn" if room.fits(free, needs, count) else "WaitingForRoom"
-
-    def reason(entry: Entry) -> str:
+    def reason(entry: Entry, fits_ever: bool, fits_now: bool) -> str:
         if entry.lacks_class:
             return "NoPriorityClass"
-        return "PodsRefused" if entry.admitted.refusal else by_room(entry.needs, entry.count)
+        if entry.admitted.refusal:
+            return "PodsRefused"
+        return "WaitingItsTurn" if fits_now else "WaitingForRoom" if fits_ever else "FitsNoNode"
 
-    return {entry.uid: reason(entry) for entry in waiting}
+    return {entry.uid: reason(entry, *fits) for entry, *fits in zip(waiting, ever, now, strict=True)}
+
+
+def explained(entry: Entry, reason: str) -> str:
+    return f"{MESSAGES[reason]} {entry.admitted.refusal if reason == 'PodsRefused' else ''}".strip()
+
+
+def is_ready(entry: Entry, reason: str) -> bool:
+    """Whether it waits for nothing but room or its turn."""
+    return bool(entry.count) and reason.startswith("Waiting")

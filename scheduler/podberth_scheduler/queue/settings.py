@@ -7,7 +7,15 @@ from typing import Annotated, NamedTuple
 
 from typer import Option
 
-from podberth_scheduler.runtime.settings import ControllerSettings, LeaseName, duration_option, flag_seconds
+from podberth_model.placement.price_list import PriceList
+from podberth_scheduler.runtime.settings import (
+    ControllerSettings,
+    LeaseName,
+    Prices,
+    SpotAsOnDemand,
+    duration_option,
+    flag_seconds,
+)
 
 
 class Limits(NamedTuple):
@@ -16,6 +24,11 @@ class Limits(NamedTuple):
     ageing: float
     deadline: float
     placement_timeout: float
+    unfit_deadline: float = math.inf
+
+
+def _or_never(flag: str, text: str, *, or_zero: bool = False) -> float:
+    return math.inf if text.strip().lower() == "never" else flag_seconds(flag, text, or_zero=or_zero)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,15 +37,22 @@ class Settings(ControllerSettings):
     model: Annotated[Path | None, Option(help="A gpu-queue model folder. Default: the shipped one.")] = None
     ageing: Annotated[str, duration_option("A job that has waited this long goes first.")] = "24h"
     deadline: Annotated[str, duration_option("Release any job after this wait; or never.")] = "72h"
+    unfit_deadline: Annotated[
+        str, duration_option("The same for a job that fits no present node. 0s calls an autoscaler at once.")
+    ] = "never"
     placement_timeout: Annotated[str, duration_option("Suspend a Job that is not wholly placed by then.")] = (
         "5m"
     )
+    prices: Prices = None
+    spot_as_on_demand: SpotAsOnDemand = False
+
+    def price_list(self) -> PriceList:
+        return PriceList.read(self.prices, spot_as_on_demand=self.spot_as_on_demand)
 
     def limits(self) -> Limits:
         return Limits(
             flag_seconds("--ageing", self.ageing),
-            math.inf
-            if self.deadline.strip().lower() == "never"
-            else flag_seconds("--deadline", self.deadline),
+            _or_never("--deadline", self.deadline),
             flag_seconds("--placement-timeout", self.placement_timeout),
+            _or_never("--unfit-deadline", self.unfit_deadline, or_zero=True),
         )

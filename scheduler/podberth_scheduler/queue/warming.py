@@ -4,6 +4,7 @@ import threading
 
 import msgspec
 
+from podberth_model.placement.price_list import PriceList
 from podberth_model.queue.chooser import Chooser
 from podberth_scheduler.kube.objects import QUEUE_RECORD, Json, Node, Pod
 from podberth_scheduler.queue.entries import entries_of, room_for
@@ -30,6 +31,14 @@ def warm_up(chooser: Chooser) -> None:
     entries = entries_of(snapshot := view.snapshot())
     waiting, running = [each for each in entries if each.waiting], [each for each in entries if each.running]
     for kept_for in ("large", ""):  # A reservation may leave nothing to release.
-        planner = Planner(room_for(snapshot, entries), waiting, running, now=2.0, ageing=1e9, worst_wait=0.0)
+        planner = Planner(
+            room_for(snapshot, entries),
+            waiting,
+            running,
+            now=2.0,
+            ageing=1e9,
+            worst_wait=0.0,
+            prices=PriceList(),
+        )
         planner.resume(Reservation(kept_for, among=frozenset(each.uid for each in entries), until=3.0))
         list(planner.releases(chooser))

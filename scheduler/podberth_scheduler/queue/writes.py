@@ -1,47 +1,17 @@
 """The queue's changes to Jobs and pods. Each is refused if the object changed since it was read."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
-
 import msgspec
 from msgspec.structs import replace
 
 from podberth_scheduler.kube.api import CONFLICT, ApiError
 from podberth_scheduler.kube.jobs import Job
-from podberth_scheduler.kube.objects import QUEUE_RECORD, REQUIRED, Json, Pod
+from podberth_scheduler.kube.objects import PREFERRED, QUEUE_RECORD, REQUIRED, Json, Pod
 from podberth_scheduler.queue.entries import Entry
 from podberth_scheduler.queue.marks import QUEUE, Record
+from podberth_scheduler.queue.steering import Steering, node_affinity
 from podberth_scheduler.runtime.writes import Writer
 
-
-class Steering(NamedTuple):
-    card: str = ""
-    labels: Mapping[str, str | None] = {}  # that its nodes must have; None for one that they must lack
-    avoid: Sequence[str] = ()  # nodes kept for another job
-
-
-def _narrowed(required: Json | None, steering: Steering) -> Json | None:
-    """Terms are alternatives, so each one gets the added conditions."""
-    added: dict[str, list[Json]] = {
-        "matchExpressions": [
-            {"key": key, "operator": "DoesNotExist"}
-            if value is None
-            else {"key": key, "operator": "In", "values": [value]}
-            for key, value in steering.labels.items()
-        ],
-        "matchFields": [
-            {"key": "metadata.name", "operator": "NotIn", "values": [name]} for name in steering.avoid
-        ],
-    }
-    if not any(added.values()):
-        return required
-    terms = (required or {}).get("nodeSelectorTerms") or [{}]
-    return {
-        "nodeSelectorTerms": [
-            term | {kind: [*(term.get(kind) or ()), *more] for kind, more in added.items() if more}
-            for term in terms
-        ]
-    }
+FORCED = ("deadline", "unfit", "command")  # The reasons for releasing a job that need not fit.
 
 
 def _noting(record: Record) -> Json:
@@ -56,19 +26,27 @@ def _ungated(pod: Pod) -> Json:
 def release(writer: Writer, entry: Entry, steering: Steering, *, reason: str, now: float) -> Json:
     item, version = entry.item, entry.item.metadata.resource_version
     # One that need not fit is never suspended again: its pending pods are what makes an autoscaler add nodes.
-    settled = reason in ("deadline", "command")
-    record = replace(entry.record, released=round(now, 3), reason=reason, card=steering.card, settled=settled)
+    record = replace(
+        entry.record,
+        released=round(now, 3),
+        reason=reason,
+        card=steering.card,
+        settled=reason in FORCED,
+        avoids=tuple(node.uid for node in (*steering.barred.nodes, *steering.dearer.nodes)),
+    )
     pod_spec: Json = {}
-    if steering.labels or steering.avoid or record.steered:
+    if steering.barred.expressions or steering.dearer.expressions or record.steered:
         stored = writer.read(item.path)
         if stored is None or stored["metadata"]["resourceVersion"] != version:
             raise ApiError(f"{item.path} has changed", status=CONFLICT)
         spec = stored["spec"].get("template", stored)["spec"]
-        present = spec.get("affinity", {}).get("nodeAffinity", {}).get(REQUIRED)
-        own = record.own_affinity if record.steered else present
-        record = replace(record, steered=True, own_affinity=own)
-        if (wanted := _narrowed(own, steering)) != present:
-            pod_spec = {"affinity": {"nodeAffinity": {REQUIRED: wanted}}}
+        present = {REQUIRED: None, PREFERRED: None} | spec.get("affinity", {}).get("nodeAffinity", {})
+        own = record.own_of(present)
+        wanted = node_affinity(own, steering)
+        by_price = wanted[PREFERRED] != own.get(PREFERRED)
+        record = replace(record, steered=True, own_affinity=own[REQUIRED], by_price=by_price)
+        if wanted != present:
+            pod_spec = {"affinity": {"nodeAffinity": wanted}}
             if isinstance(item, Job) and item.status.start_time:
                 # Only a Job that has never started may change its affinity.
                 cleared = writer.patch_status(item.path, {"startTime": None}, version=version)

@@ -1,13 +1,13 @@
 """The one fit rule: how many of a Job's pods the nodes' free room takes. Every resource counts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from podberth_model.compiled import Floats, Longs
-from podberth_model.queue.state import CPU, GPU, pods_that_fit
+from podberth_model.compiled import Flags, Floats, Longs
+from podberth_model.queue.state import CPU, GPU, Nodes, Shapes, pods_that_fit, slots_by_card
 from podberth_scheduler.kube.eligibility import Eligibility, NodeInfo
 from podberth_scheduler.kube.objects import Pod
 from podberth_scheduler.kube.requests import GPU_ENDINGS, Amounts, whole
@@ -32,6 +32,11 @@ def gpus_in(requests: Iterable[tuple[str, int]]) -> float:
     return sum(amount for name, amount in requests if name.endswith(GPU_ENDINGS)) / 1000
 
 
+def first_filled(slots: Floats, count: int) -> Floats:
+    """Return how many of so many pods each place takes, if they are filled in order."""
+    return np.diff(np.minimum(np.cumsum(slots), count), prepend=0)
+
+
 class Room:
     """A cluster at one moment, as tables with a row for each node.
 
@@ -44,12 +49,29 @@ class Room:
         others = {name for needs in asked for name, _ in needs.requests} - {"cpu", "memory", "pods"}
         self._columns = {name: at for at, name in enumerate(["cpu", "memory", "pods", *sorted(others)], CPU)}
         self.allocatable = self.table(self._vector(node.allocatable.items()) for node in self.nodes)
-        self.eligible = cache(lambda needs: np.array([*map(needs.eligibility.admits, self.nodes)], np.bool_))
+        self._admitting = cache(lambda rules: np.array([*map(rules.admits, self.nodes)], np.bool_))
         self.demand = cache(lambda requests: self._vector([*requests, ("pods", 1000)]))
         bound = [pod for pod in pods if pod.facts.node in self.rows]
         self._pod_rows = np.array([self.rows[pod.facts.node] for pod in bound], np.int64)
         self._pod_priority = np.array([pod.priority for pod in bound])
         self._pod_demand = self.table(self.demand(pod.requests) for pod in bound)
+
+    def eligible(self, needs: Needs) -> Flags:
+        return self._admitting(needs.eligibility)
+
+    def shapes(self, jobs: Sequence[tuple[Needs, int]]) -> Shapes:
+        """Each job is what one of its pods needs, and how many pods it has."""
+        return Shapes(
+            self.table(self.demand(needs.requests) for needs, _ in jobs),
+            np.array([count for _, count in jobs], np.int64),
+            np.array([self.eligible(needs) for needs, _ in jobs], np.bool_).reshape(
+                len(jobs), len(self.nodes)
+            ),
+        )
+
+    def which_fit(self, free: Floats, shapes: Shapes) -> Flags:
+        """`fits`, for many jobs at once. It is compiled."""
+        return slots_by_card(Nodes(free, np.zeros(len(free), np.int64), 1), shapes)[:, 0] >= shapes.pods
 
     def table(self, rows: Iterable[Floats]) -> Floats:
         return np.array(list(rows), np.float64).reshape(-1, len(self._columns) + 1)
@@ -70,7 +92,7 @@ class Room:
     def pack(self, free: Floats, needs: Needs, count: int) -> Longs:
         """Take room for as many of these pods as fit, fullest node first. Return the pods on each node."""
         order, pods = np.lexsort((free[:, CPU], free[:, GPU])), np.zeros(len(free), np.int64)
-        pods[order] = np.diff(np.minimum(np.cumsum(self.slots(free, needs)[order]), count), prepend=0)
+        pods[order] = first_filled(self.slots(free, needs)[order], count)
         free -= pods[:, None] * self.demand(needs.requests)
         return pods
 

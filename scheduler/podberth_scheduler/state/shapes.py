@@ -2,17 +2,21 @@
 
 import re
 import zlib
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from podberth_model.compiled import Floats, new_table
 from podberth_model.placement import cluster
+from podberth_model.placement.node import Node
 from podberth_model.placement.price_list import PriceList
+from podberth_model.placement.prices import hourly_prices
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.kube.objects import Pod
 from podberth_scheduler.kube.requests import GPU_ENDINGS, Amounts, devices, whole
 from podberth_scheduler.kube.selectors import matches, required_node_terms
 
-_PRODUCT_LABELS = (
+PRODUCT_LABELS = (
     "nvidia.com/gpu.product",
     "amd.com/gpu.product-name",
     "cloud.google.com/gke-accelerator",
@@ -35,15 +39,26 @@ class Card(NamedTuple):
 
 def card_of(node: NodeInfo) -> Card:
     gpus = _gpu_resources(node.allocatable)
-    return Card(
-        gpus, tuple((key, node.labels[key]) for key in _PRODUCT_LABELS if gpus and key in node.labels)
-    )
+    return Card(gpus, tuple((key, node.labels[key]) for key in PRODUCT_LABELS if gpus and key in node.labels))
 
 
 def node_price(node: NodeInfo, prices: PriceList) -> cluster.NodePrice:
     price = prices.of_node(node.labels, node.hourly_price)
     tainted = any(taint.key.startswith("virtual-kubelet.io/") for taint in node.taints)
     return price._replace(virtual=price.virtual or tainted)
+
+
+def node_prices(nodes: Sequence[NodeInfo], prices: PriceList) -> Floats:
+    """Return each node's price, stated or estimated, as placement sees it."""
+    table = new_table(Node, len(nodes))
+    rooms, known = [resources_of(node.allocatable) for node in nodes], [node_price(n, prices) for n in nodes]
+    for column in ("cpu", "memory", "gpus"):
+        table[column] = [getattr(each, column) for each in rooms]
+    for column in ("spot", "virtual", "slices"):
+        table[column] = [getattr(each, column) for each in known]
+    table["listed"], table["price"] = [e.hourly is not None for e in known], [e.hourly or 0 for e in known]
+    table["pod_slots"] = 1
+    return hourly_prices(table)
 
 
 def pod_slots(node: NodeInfo) -> int:
@@ -105,7 +120,7 @@ def _card_models(pod: Pod, resources: tuple[str, ...], cards: frozenset[Card]) -
     if not resources:
         return _ANY_CARD
     demands = [
-        [expression for expression in term.match_expressions or () if expression.key in _PRODUCT_LABELS]
+        [expression for expression in term.match_expressions or () if expression.key in PRODUCT_LABELS]
         for term in required_node_terms(pod.spec)
     ] or [[]]
     suitable = {

@@ -4,6 +4,7 @@ import math
 import shlex
 import sys
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,6 +71,10 @@ def train(
         list[str] | None,
         Option(metavar="SCENARIO", help="es: do not train on this one, but change its decisions little."),
     ] = None,
+    only: Annotated[
+        list[str] | None,
+        Option(metavar="FEATURES", help="es: change only the weights of these features, as in '*gpu*'."),
+    ] = None,
     hidden: Annotated[
         list[int] | None,
         Option(
@@ -118,6 +123,13 @@ def train(
         if not isinstance(method, EsSettings) or not set(keep) < set(plan.task.shares):
             raise InputError("--keep needs es, and names some of the scenarios to train, but not all")
         method = replace(method, kept=tuple(keep))
+    if only:
+        inputs = tuple(
+            at for at, name in enumerate(features) if any(fnmatchcase(name, each) for each in only)
+        )
+        if not isinstance(method, EsSettings) or not inputs:
+            raise InputError("--only needs es, and must match a feature in the model's manifest.json")
+        method = replace(method, only=inputs)
     if hidden and current:
         raise InputError(f"--hidden: training goes on from {source}, whose layers cannot change")
     if len(hidden or ()) > MAX_LAYERS:

@@ -9,6 +9,7 @@ import numpy as np
 
 from podberth_model.compiled import Flags, Floats, Longs, allocating_kernel, kernel
 from podberth_model.queue.choices import Choices, new_choices, offer, take
+from podberth_model.queue.room import finish
 from podberth_model.queue.state import (
     GPU,
     Nodes,
@@ -16,7 +17,6 @@ from podberth_model.queue.state import (
     Shapes,
     begin_round,
     enqueue,
-    finish,
     new_queue,
     usable_cards,
 )

@@ -30,6 +30,7 @@ class EsSettings:
     survey_episodes: int = 12  # in each family
     survey_calls: int = 200  # close calls kept from each
     kept: tuple[str, ...] = ()  # families that are not searched, and whose decisions the steps leave alone
+    only: tuple[int, ...] = ()  # if any, the inputs whose weights may change
 
 
 def _survey(task: Task, weights: Weights, settings: EsSettings, seed: int, step: int, family: int) -> Floats:
@@ -105,9 +106,14 @@ class EvolutionStrategies:
     def _find_directions(self, centre: Weights, number: int) -> None:
         # Which directions count as large depends on the units, so measure in units of the inputs' ranges.
         units = replace(centre, vector=np.ones_like(centre.vector))
-        linear, first_layer, *_ = units.tensors().values()
-        linear *= self._task.scales()
-        first_layer *= self._task.scales()
+        scales, only = self._task.scales(), self._settings.only
+        linear, first_layer, *others = units.tensors().values()
+        if only:
+            scales = scales * np.isin(np.arange(len(scales)), only)
+            for tensor in others:
+                tensor[:] = 0
+        linear *= scales
+        first_layer *= scales
         survey = partial(_survey, self._task, centre, self._settings, self._seed, number)
         shares = list(self._task.shares.values())
         scaled = [

@@ -65,6 +65,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path, scenario, cha
         (["train", "--minutes=0"], "--minutes must be above 0"),
         (["train", "--hidden=8", "--start-from=pack"], "pack, whose layers cannot change"),
         (["train", *["--hidden=8"] * 9], "more than the limit of 8 layers"),
+        (["train", "usage", "--only=gpus"], "--only needs es, and must match a feature"),
         (["train", "usage", "--keep=usage"], "--keep needs es, and names some of the scenarios"),
     ],
 )

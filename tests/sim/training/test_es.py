@@ -58,3 +58,16 @@ def test_a_kept_scenario_is_surveyed_but_never_searched(monkeypatch):
     start = first_weights(task, (2,), np.random.default_rng(0))
     new_trainer(settings, task, start, seed=0, executor=InProcess()).step(0, 0)
     assert (Counter(searched), surveyed) == ({1: 10, 2: 3}, [0, 1, 2])
+
+
+def test_a_search_of_some_features_changes_their_weights_alone():
+    task = PlacementTask((GpuFill(PlacementOptions(machines=8)),), Objective(), shortlist_size=16)
+    only = tuple(at for at, name in enumerate(task.features) if "gpu" in name)
+    start = first_weights(task, (2,), np.random.default_rng(0))
+    trainer = new_trainer(EsSettings(survey_episodes=2, only=only), task, start, seed=0, executor=InProcess())
+    trainer.step(0, 0)
+    linear, first_layer, *others = (
+        replace(start, vector=trainer.weights().vector - start.vector).tensors().values()
+    )
+    assert set() < set(np.flatnonzero(np.vstack([linear, first_layer]).any(axis=0))) <= set(only)
+    assert not any(each.any() for each in others)

@@ -12,6 +12,7 @@ from podberth_sim.placement.trajectory import NodeRewards
 from podberth_sim.placement.world import World
 from podberth_sim.traces.lists import read_pod_lists, read_pods
 from podberth_sim.training.dqn import DqnSettings
+from podberth_sim.workloads.draws import log_uniform
 from podberth_sim.workloads.gpu import gpu_nodes, gpu_pods
 from podberth_sim.workloads.lists import NodeList, PodList
 
@@ -20,6 +21,8 @@ MAX_PODS = 2_000_000
 GENERATED_NODES = 200
 TRAINING_NODES = 160
 EARLY_REFUSAL_COST = 0.3  # in Q-learning, for each card that is refused while demand is under 100%
+SPARE_SHARE = 0.3  # of training episodes, which have few shapes of pod and more GPUs than they need
+IDLE_PRICE = 0.3  # in those, for 1% of the GPUs lying idle on nodes in use
 PUBLISHED_NODES = "openb_node_list_gpu_node.csv"
 
 
@@ -34,6 +37,15 @@ def draw_pods(rng: np.random.Generator, pods: PodList, nodes: NodeList, demand: 
     while pods.gpu[rows].sum() < wanted:
         rows = np.append(rows, rng.integers(0, len(pods), len(rows)))
     return pods.take(rows[: np.searchsorted(np.cumsum(pods.gpu[rows]), wanted) + 1])
+
+
+def _idle_pct(episode: Episode, world: World) -> float:
+    """The share of all GPUs that are paid for and idle, as a mean over the placements."""
+    rows = np.flatnonzero(world.chosen[:, 0] != NOWHERE)
+    opened, first = np.unique(world.chosen[rows, 0], return_index=True)
+    idle = -episode.pods["gpu"][rows] / CARD
+    idle[first] += episode.nodes["gpus"][opened]
+    return float(100 * np.cumsum(idle).sum() / (max(len(rows), 1) * episode.nodes["gpus"].sum()))
 
 
 class GpuFill(PlacementScenario):
@@ -61,6 +73,8 @@ class GpuFill(PlacementScenario):
             raise InputError(f"{nodes}: gpu-fill needs GPUs, and no node has one")
 
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
+        if training and not self.lists and rng.random() < SPARE_SHARE:
+            return self._spare_episode(rng)
         count = self.options.machines or (TRAINING_NODES if training else None)
         nodes = self._nodes(rng, count)
         if self.lists:
@@ -70,6 +84,13 @@ class GpuFill(PlacementScenario):
         if self.options.whole_gpus:
             pods = pods.with_whole_gpus()
         return fill_episode(nodes, draw_pods(rng, pods, nodes), mix=None if training else pods)
+
+    def _spare_episode(self, rng: np.random.Generator) -> Episode:
+        """There is room to spare, so what counts is how many nodes they keep in use."""
+        nodes = self._nodes(rng, round(log_uniform(rng, 4, 60)))
+        pods = gpu_pods(rng, nodes, whole=True)
+        shapes = pods.take(rng.choice(np.flatnonzero(pods.gpu), rng.choice([1, 1, 2, 3])))
+        return fill_episode(nodes, draw_pods(rng, shapes, nodes, rng.uniform(0.4, 0.8)))
 
     def _nodes(self, rng: np.random.Generator, count: int | None) -> NodeList:
         if self.nodes is None:
@@ -91,6 +112,8 @@ class GpuFill(PlacementScenario):
         return Outcome(metrics, curve.tolist())
 
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
+        if episode.pods["gpu"].sum() < episode.nodes["gpus"].sum() * CARD:
+            return 100 - IDLE_PRICE * _idle_pct(episode, world)
         # Rewarding the final total alone teaches a policy to starve large pods.
         at_130, at_100, at_first_refusal = self.outcome(episode, world).metrics.values()
         return 0.85 * at_130 + 0.1 * at_100 + 0.05 * at_first_refusal
