@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from podberth_model.errors import InputError
 from podberth_sim.cli import app
-from podberth_sim.lab.bench import latency, repack, soak, tables, throughput
+from podberth_sim.lab.bench import latency, queue, repack, soak, tables, throughput
 from tests.released.surface import keys
 
 
@@ -53,3 +53,9 @@ def test_a_plan_is_timed_and_its_cost_lies_between_the_start_and_the_solvers():
     assert 0 < speed.moves < speed.pods == 300
     assert gap.optimum - 1e-6 <= gap.planned < gap.before
     assert [table.row_count for table in tables.of_plans(plans)] == [1, 1]
+
+
+def test_the_queue_releases_every_job_that_fits_and_no_other():
+    found = queue.measure(nodes=10, jobs=10)
+    assert found.released == 6
+    assert [table.row_count for table in tables.of_queue([found])] == [1]

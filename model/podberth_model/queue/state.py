@@ -114,17 +114,18 @@ def pods_in(room: Floats, kept: Floats, heed_kept: bool, node: int, demand: Floa
 
 
 @kernel
-def _count_by_card(room: Floats, card: Longs, demand: Floats, eligible: Flags, slots: Longs) -> None:
-    for shape in range(len(demand)):
-        for node in range(len(room)):
-            if eligible[shape, node]:
-                slots[shape, card[node]] += pods_in(room, room, False, node, demand, shape)
+def _count_by_card(room: Floats, most: Floats, card: Longs, shapes: Shapes, slots: Longs) -> None:
+    for shape in range(len(slots)):
+        for node in range(len(room) if pods_in(most, most, False, 0, shapes.demand, shape) else 0):
+            if shapes.eligible[shape, node]:
+                slots[shape, card[node]] += pods_in(room, room, False, node, shapes.demand, shape)
 
 
 def slots_by_card(nodes: Nodes, shapes: Shapes) -> Longs:
     """Return how many pods of each shape the nodes of each card take."""
     slots = np.zeros((len(shapes.pods), nodes.cards), np.int64)
-    _count_by_card(nodes.capacity, nodes.card, shapes.demand, shapes.eligible, slots)
+    most = nodes.capacity.max(axis=0, initial=0, keepdims=True)  # It rules out many shapes at once.
+    _count_by_card(nodes.capacity, most, nodes.card, shapes, slots)
     return slots
 
 

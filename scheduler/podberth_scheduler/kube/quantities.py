@@ -32,7 +32,7 @@ def _split(quantity: Quantity) -> tuple[str, str | None, str | None]:
     return match[1], match[2], match[3]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=32_768)
 def thousandths(quantity: Quantity) -> int:
     """The exact amount times 1,000, rounded up as kube-scheduler rounds requests."""
     number, exponent, suffix = _split(quantity)

@@ -36,6 +36,9 @@ class ControllerRuntime(Runtime):
         metrics.live_gauge("ready", "1 when it has warmed up and its cache is synced.", lambda: self.ready)
         self._warm = threading.Event()
         self._errors = metrics.counter("step_errors", "Steps that failed.")
+        self._times = metrics.histogram(
+            "step_seconds", "How long each step took.", (0.01, 0.1, 0.3, 1, 3, 10, 60)
+        )
         self._settings, self._beat = settings, time.monotonic()
         self._elector = Elector(api, settings) if settings.leader_elect else None
 
@@ -102,7 +105,8 @@ class ControllerRuntime(Runtime):
                     log.info("leading")
                     elected()
                     in_term = True
-                step()
+                with self._times.time():
+                    step()
             except Exception as error:  # The next step starts from the cluster's state again.
                 log.warning("a step failed: %s", error, exc_info=not isinstance(error, ApiError))
                 self._errors.inc()

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from podberth_model.commands import plain_console
 from podberth_model.errors import InputError
-from podberth_sim.lab.bench import latency, repack, soak, tables, throughput
+from podberth_sim.lab.bench import latency, queue, repack, soak, tables, throughput
 from podberth_sim.lab.bench.fleet import PODS_A_NODE
 
 SIZES = [100, 1000, 5000]
@@ -21,6 +21,7 @@ class Part(StrEnum):
     LATENCY = "latency"
     SOAK = "soak"
     REPACK = "repack"
+    QUEUE = "queue"
 
 
 def bench(
@@ -47,9 +48,13 @@ def bench(
     calls: Annotated[int, typer.Option(help="latency: calls of each kind.", min=1, max=100_000)] = 1000,
     lifetimes: Annotated[int, typer.Option(help="soak: pods that come and go.", min=100)] = 200_000,
     clusters: Annotated[int, typer.Option(help="repack: small clusters to solve.", min=0, max=1000)] = 12,
+    jobs: Annotated[
+        list[int] | None,
+        typer.Option(help="queue: Jobs, on 1000 nodes. Default: 500 and 5000.", min=1, max=50_000),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
 ) -> None:
-    """Measure the extender's speed and memory beside the stock scheduler's, or the repacker's plans."""
+    """Measure the extender's speed and memory beside the stock scheduler's, the repacker, or the queue."""
     chosen, sizes = parts or [Part.THROUGHPUT, Part.LATENCY], nodes or SIZES
     if sys.platform != "linux":
         raise InputError("bench reads memory from /proc, so it needs Linux")
@@ -75,6 +80,10 @@ def bench(
     if Part.REPACK in chosen:
         results["repack"] = plans = repack.measure(sizes=nodes or SIZES[:2], clusters=clusters)
         shown += tables.of_plans(plans)
+    if Part.QUEUE in chosen:
+        count = max(nodes or [1000])
+        results["queue"] = steps = [queue.measure(nodes=count, jobs=each) for each in jobs or [500, 5000]]
+        shown += tables.of_queue(steps)
     if as_json:
         typer.echo(msgspec.json.encode(results).decode())
     else:

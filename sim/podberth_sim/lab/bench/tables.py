@@ -6,6 +6,7 @@ from rich.table import Table
 
 from podberth_model.commands import figure_table
 from podberth_sim.lab.bench.latency import Size
+from podberth_sim.lab.bench.queue import Steps
 from podberth_sim.lab.bench.repack import Plans
 from podberth_sim.lab.bench.soak import Soak
 from podberth_sim.lab.bench.throughput import Comparison, Throughput, median
@@ -75,3 +76,18 @@ def of_plans(plans: Plans) -> Iterator[Table]:
         for seed, gap in enumerate(plans.gaps)
     )
     yield _table("The hourly cost of small clusters", "Seed|Before|Planned|Optimum|Ratio", gaps)
+
+
+def of_queue(found: list[Steps]) -> Iterator[Table]:
+    rows = (
+        [
+            *(f"{count:,}" for count in (each.nodes, each.jobs, each.released)),
+            *_scaled(1, each.seconds_to_release, each.step_seconds, each.newcomer_seconds, digits=2),
+        ]
+        for each in found
+    )
+    yield _table(
+        "The queue, in seconds",
+        "Nodes|Jobs|Released|Releasing\nthem|A step\nafterwards|A new Job\nwaits",
+        rows,
+    )

@@ -65,6 +65,11 @@ class ControlPlane:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    @property
+    def minor(self) -> int:
+        """The 34 of Kubernetes 1.34."""
+        return int(self.api.get("/version")["minor"])
+
     def kubeconfig_for(self, token: str) -> Path:
         """A kubeconfig for this plane that uses another token, such as one from `api.token`."""
         cluster = {"server": self.api.url, "certificate-authority": str(self._credentials.certificate)}
@@ -96,6 +101,11 @@ class ControlPlane:
         command.append(f"--extender-url={extender.url}")
         return start_server(self._group, command, env=self._environment(), flag="--metrics-port")
 
+    def start_queue(self) -> Extender:
+        """Runs `podberth queue`. The result has its metrics and its process."""
+        command = [*PODBERTH, "queue", f"--kubeconfig={self.kubeconfig}"]
+        return start_server(self._group, command, env=self._environment(), flag="--metrics-port")
+
     def podberth_config(self, extender_url: str, *flags: str) -> Object:
         """What `podberth scheduler-config` prints."""
         config: Object = yaml.safe_load(
@@ -123,8 +133,9 @@ class ControlPlane:
                 reply = http.request("GET", f"https://{LOOPBACK}:{port}/metrics", timeout=DEADLINE_SECONDS)
             return metric_in(reply.data.decode(), name)
 
-        flags = (f"--config={path}", "--authorization-always-allow-paths=/readyz,/metrics")
-        return self._start_component("kube-scheduler", *flags, probe="readyz", port=port), metric
+        flags = (f"--config={path}", "--authorization-always-allow-paths=/healthz,/readyz,/metrics")
+        probe = "readyz" if self.minor >= 31 else "healthz"
+        return self._start_component("kube-scheduler", *flags, probe=probe, port=port), metric
 
     def start_controllers(
         self, controllers: Sequence[str] = WORKLOAD_CONTROLLERS, *, qps: int = 20
