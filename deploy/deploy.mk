@@ -36,7 +36,7 @@ build/kubernetes/%/bin/kube-apiserver: | $(VENV)
 	$(BIN)/python -m podberth_sim.controlplane build/kubernetes/$* --kubernetes $*
 
 # The tests that are left out measure Podberth, or read Prometheus, and ask nothing more of Kubernetes.
-test-versions: $(CHECKS) $(KUBERNETES_VERSIONS:%=build/kubernetes/%/bin/kube-apiserver) ## Run the live tests on each Kubernetes minor (slow)
+test-versions: setup $(CHECKS) $(KUBERNETES_VERSIONS:%=build/kubernetes/%/bin/kube-apiserver) ## Run the live tests on each Kubernetes minor (slow)
 	for version in $(KUBERNETES_VERSIONS); do echo "Kubernetes $$version"; \
 		PODBERTH_TOOLS=$(CURDIR)/build/kubernetes/$$version $(PYTEST) tests/e2e \
 			$(patsubst %,--ignore tests/e2e/test_%.py,bench bill demo history) $(ARGS) || exit; done

@@ -3,6 +3,13 @@
 import pytest
 
 from podberth_sim.controlplane import ControlPlane
+from tests.e2e.versions import tested_minor
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("kubernetes"):
+        if tested_minor() < mark.args[0]:
+            pytest.skip(f"needs Kubernetes 1.{mark.args[0]}")
 
 
 @pytest.fixture(scope="module")

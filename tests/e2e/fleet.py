@@ -2,10 +2,13 @@
 
 import base64
 import json
+import os
 import threading
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from unittest import mock
 
 import yaml
 
@@ -14,8 +17,9 @@ from podberth_scheduler.dispatch.record import MANAGER
 from podberth_scheduler.dispatch.settings import Settings
 from podberth_scheduler.kube.jobs import jobs_path
 from podberth_scheduler.kube.objects import MEMBER_SELECTOR
-from podberth_sim.controlplane import node, pod, wait_for
+from podberth_sim.controlplane import ControlPlane, node, pod, wait_for
 from tests.chart.rendering import CHECKOUT, containers, one, render, scenario
+from tests.e2e.versions import tested_minor
 
 SERVED = ("default", "single", "missing", "quota", "cores")
 
@@ -138,3 +142,17 @@ class Fleet:
         for plane in (self.hub, *self.members.values()):
             for namespace in SERVED:
                 plane.api.request("DELETE", jobs_path(namespace), {"propagationPolicy": "Background"})
+
+
+@contextmanager
+def started_fleet(**east):
+    """A hub needs 1.32. When an older version is under test, only the members run it."""
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        hub, planes = ControlPlane(), [ControlPlane(**east), ControlPlane()]
+        if tested_minor() < 32:
+            with mock.patch.dict(os.environ, PODBERTH_TOOLS=""):
+                stack.enter_context(hub)
+        else:
+            planes.append(hub)
+        list(pool.map(stack.enter_context, planes))
+        yield Fleet(hub, east=planes[0], west=planes[1])

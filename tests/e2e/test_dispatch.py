@@ -5,8 +5,7 @@ import re
 import sys
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import msgspec
 import pytest
@@ -17,18 +16,17 @@ from podberth_scheduler.cli import app
 from podberth_scheduler.dispatch.copies import mirrored
 from podberth_scheduler.dispatch.record import MANAGER
 from podberth_scheduler.kube.jobs import Job, jobs_path
-from podberth_sim.controlplane import ControlPlane, free_port, node, pod, wait_for
+from podberth_sim.controlplane import free_port, node, pod, wait_for
 from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
 from tests.e2e import dying_dispatcher
-from tests.e2e.fleet import Fleet, job, named, only
+from tests.e2e.fleet import job, named, only, started_fleet
 from tests.e2e.replicas import get
 
 
 @pytest.fixture(scope="module")
 def planes():
-    with ExitStack() as stack, ThreadPoolExecutor() as pool:
-        hub, east, west = pool.map(stack.enter_context, [ControlPlane() for _ in range(3)])
-        yield Fleet(hub, east=east, west=west)
+    with started_fleet() as made:
+        yield made
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from tests.e2e.live import Live
 from tests.e2e.queueing import Jobs, Running, job
 
 DRIVER, API = "gpu.nvidia.com", "resource.k8s.io/v1"
+pytestmark = pytest.mark.kubernetes(34)
 
 
 def named(kind, name, spec):

@@ -4,16 +4,15 @@ East adds the toleration of a taint that is named for a device, as GKE does. Wes
 """
 
 import itertools
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
 
-from podberth_sim.controlplane import GPU, ApiError, ControlPlane, node, pod, stock_config, wait_for
+from podberth_sim.controlplane import GPU, ApiError, node, pod, stock_config, wait_for
 from tests.chart.rendering import render, scenario
 from tests.e2e import fleet as dispatched
 from tests.e2e import queueing as queued
-from tests.e2e.fleet import Fleet, named, only
+from tests.e2e.fleet import named, only, started_fleet
 
 PODS = "/api/v1/namespaces/default/pods"
 _NUMBERS = itertools.count()
@@ -23,11 +22,8 @@ NINE = {f"example.com/device-{number}": "1" for number in range(9)}
 
 @pytest.fixture(scope="module")
 def fleet():
-    planes = [ControlPlane(), ControlPlane(admission_plugins=["ExtendedResourceToleration"]), ControlPlane()]
-    with ExitStack() as stack, ThreadPoolExecutor() as pool:
-        hub, east, west = pool.map(stack.enter_context, planes)
-        made = Fleet(hub, east=east, west=west)
-        for member in (east, west):
+    with started_fleet(admission_plugins=["ExtendedResourceToleration"]) as made:
+        for member in made.members.values():
             member.start_scheduler(stock_config())
             member.api.create(named("Namespace", "podberth"))
             for item in render(scenario("queue")):
@@ -165,6 +161,7 @@ def test_a_refused_job_blocks_nobody_and_runs_when_the_refusal_ends(controller):
     wait_for(lambda: queued.Jobs(controller.api).pods(item["metadata"]["name"]), "the refused Job's pod")
 
 
+@pytest.mark.kubernetes(34)
 def test_limits_of_the_whole_pod_count_as_its_requests(controller):
     controller.given("west", node("a", cpu=8))
     controller.waits("no node", resources={"limits": {"cpu": "9"}})

@@ -31,6 +31,7 @@ from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.task import Plan, Request
 
 TRAINING_JOBS = 4000  # the longest stretch of a trace that makes one episode
+_SHARES = {"equal cards": 0.3, "mixed cards": 0.3}  # of training, beside 1 for the others
 _SECOND = 1 / 3600  # the least wait that enters a geometric mean
 
 
@@ -71,10 +72,11 @@ class GpuQueue(Scenario):
         machines = pai.read_machines(options.nodes) if options.nodes else workloads.PAI_LIKE
         self.generators: dict[str, Callable[[np.random.Generator], Workload]] = {
             "equal cards": partial(workloads.training_jobs, machines=options.machines),
+            "heavy tails": partial(workloads.heavy_tailed_jobs, machines=options.machines),
             "mixed cards": partial(workloads.mixed_jobs, machines=machines, count=options.machines),
         }
         if options.mixed_cards or options.nodes:
-            del self.generators["equal cards"]
+            del self.generators["equal cards"], self.generators["heavy tails"]
 
     def _read(self) -> list[Workload]:
         options = self.options
@@ -137,9 +139,7 @@ class GpuQueue(Scenario):
         request.refuse(cls.name)
         own = scenarios[0]
         sources = {"trace": partial(_stretch, own.clusters)} if own.clusters else own.generators
-        families = {
-            name: (0.35 if name == "mixed cards" else 1.0, source) for name, source in sources.items()
-        }
+        families = {name: (_SHARES.get(name, 1.0), source) for name, source in sources.items()}
         return Plan(
             task=GpuQueueTask(families, own.options.noise, own.options.ageing_days * DAY),
             schema=SCHEMA,

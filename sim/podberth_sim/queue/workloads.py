@@ -8,6 +8,7 @@ from podberth_model.compiled import Floats, Longs
 from podberth_model.queue.state import DAY, GPU, Nodes, Shapes
 from podberth_sim.queue.engine import Workload
 from podberth_sim.traces.pai import Machines, PaiJobs
+from podberth_sim.workloads.draws import log_uniform
 
 LOAD, NODE_GPUS, HOUR = 0.85, 8, 3600.0
 
@@ -92,6 +93,27 @@ def training_jobs(rng: np.random.Generator, machines: int | None = None) -> Work
         kind="stable",
     )
     return on_equal_nodes("generated", submitted[kept], duration[kept], gpus[burst][kept], count)
+
+
+def heavy_tailed_jobs(rng: np.random.Generator, machines: int | None = None) -> Workload:
+    """Generate what real clusters add: sweeps of a thousand, runs of weeks, and jobs that take every node."""
+    count, span = machines or round(log_uniform(rng, 6, 28)), rng.uniform(30, 60) * DAY
+    sizes = np.array([1, 2, 4, 8, 16, 32, 64])
+    shares = rng.dirichlet([1, 0.1, 0.5, 1.5, 0.5, 0.7, 0.7]) * (sizes <= count * NODE_GPUS)
+    work = shares / shares.sum() * rng.uniform(0.6, LOAD) * count * NODE_GPUS * span
+    drawn, usual, bursts = [], rng.uniform(1.2, 3.5) * HOUR, 600
+    for size, wanted in zip(sizes, work, strict=True):
+        jobs = np.minimum(1 + rng.pareto(rng.uniform(0.7, 1.3), bursts) * 2, 1000 / size**1.2).astype(int)
+        typical = rng.lognormal(math.log(usual), 1.5 / jobs**0.2) * np.where(jobs < 5, size**0.3, 1)
+        burst = np.repeat(np.arange(bursts), jobs)
+        duration = typical[burst] * rng.lognormal(0, rng.uniform(0.1, 1.2, bursts)[burst])
+        duration = np.round(np.clip(duration, 600, min(18 * DAY, 0.06 * work.sum() / size)))
+        kept = min(np.searchsorted(np.cumsum(duration) * size, wanted), 5000)
+        drawn.append((np.bincount(burst[:kept]), duration[:kept], np.full(kept, size)))
+    jobs, duration, gpus = map(np.concatenate, zip(*drawn, strict=True))
+    submitted = _bursts(rng, jobs, span)[1]
+    order = np.argsort(submitted, kind="stable")
+    return on_equal_nodes("generated", submitted[order], duration[order], gpus[order], count)
 
 
 def mixed_jobs(rng: np.random.Generator, machines: Machines, count: int | None = None) -> Workload:

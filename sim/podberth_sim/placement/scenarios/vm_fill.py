@@ -36,7 +36,7 @@ from podberth_sim.placement.world import World
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.lists import read_pods
 from podberth_sim.workloads.lists import GIB, NodeList, PodList
-from podberth_sim.workloads.vms import vm_requests
+from podberth_sim.workloads.vms import tenant_requests, vm_requests
 
 MACHINES, MACHINE_CPU, MACHINE_MEMORY = 20, 80_000, 180 * GIB
 SPLIT_ABOVE = 10 * GIB
@@ -44,6 +44,7 @@ POOLED = "pooled"
 # Starts are drawn from this first share of the trace, so that most replays end before it does.
 STARTS = 0.75
 GROWTH_THRESHOLD = 0.7
+LASTING_SHARE = 0.15  # of generated training episodes, in which no VM leaves
 DISCOUNT = 0.7  # for each snapshot, in Q-learning
 _NO_SLOT_LIMIT = 1_000_000
 
@@ -77,7 +78,9 @@ class VmFill(PlacementScenario):
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
         """The episode holds the VMs up to the first that even the pooled machines could not take."""
         if self.requests is None:
-            vms = vm_requests(rng, self.machines * MACHINE_CPU / 1000)
+            vms = (tenant_requests if training else vm_requests)(rng, self.machines * MACHINE_CPU / 1000)
+            if training and rng.random() < LASTING_SHARE:
+                vms = replace(vms, duration=np.full(len(vms), np.inf))
         else:
             vms = self.requests.take(slice(rng.integers(max(int(STARTS * len(self.requests)), 1)), None))
         arrival, departure = self._times(vms)
