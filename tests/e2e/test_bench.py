@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from podberth_model.errors import InputError
 from podberth_sim.cli import app
-from podberth_sim.lab.bench import latency, queue, repack, soak, tables, throughput
+from podberth_sim.lab.bench import latency, memory, queue, repack, soak, tables, throughput
 from tests.released.surface import keys
 
 
@@ -59,3 +59,12 @@ def test_the_queue_releases_every_job_that_fits_and_no_other():
     found = queue.measure(nodes=10, jobs=10)
     assert found.released == 6
     assert [table.row_count for table in tables.of_queue([found])] == [1]
+
+
+def test_each_command_is_weighed_after_it_has_read_the_cluster(monkeypatch):
+    monkeypatch.setattr(
+        memory, "_COMMANDS", {name: memory._COMMANDS[name] for name in ("record", "dispatch")}
+    )
+    found = memory.measure(10)
+    assert [20 < size < 2000 for size in found.mebibytes.values()] == [True, True]
+    assert [table.row_count for table in tables.of_memory([found])] == [1]

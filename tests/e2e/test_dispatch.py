@@ -1,11 +1,12 @@
 """The dispatcher between three real API servers, with the real Job controller in each member."""
 
+import json
 import os
 import re
 import sys
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import msgspec
 import pytest
@@ -20,6 +21,7 @@ from podberth_sim.controlplane import free_port, node, pod, wait_for
 from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
 from tests.e2e import dying_dispatcher
 from tests.e2e.fleet import job, named, only, started_fleet
+from tests.e2e.job_lives import JobLives
 from tests.e2e.replicas import get
 
 
@@ -259,3 +261,46 @@ def test_jobs_go_to_the_cheaper_member_while_it_has_room_and_their_waits_count_f
         assert dispatcher.runtime.metrics.registry.get_sample_value("podberth_dispatch_wait_seconds_sum") >= 5
     finally:
         price(east=None, west=None)
+
+
+class DispatchedLives(JobLives):
+    """Each member holds four pods."""
+
+    namespace = "single"
+
+    def __init__(self, fleet):
+        super().__init__()
+        self.api, self.workers = fleet.hub.api, [member.api for member in fleet.members.values()]
+        self._fleet, self._stack = fleet, ExitStack()
+        self.restart()
+
+    def job(self, name, size, pods):
+        return job(name, cpu=f"{3000 + size}m", pods=pods)
+
+    def can_run(self, pod):
+        return True
+
+    def start_of(self, item):
+        return json.loads(item["metadata"].get("annotations", {}).get(MANAGER, "{}")).get("copy")
+
+    def waiting_in_vain(self):
+        jobs = self.jobs().values()
+        copies = [api.get(jobs_path(self.namespace))["items"] for api in self.workers]
+        if {each["metadata"]["uid"] for held in copies for each in held} != {
+            *filter(None, map(self.start_of, jobs))
+        }:
+            return True
+        free = max(4 - sum(each["status"].get("active", 0) for each in held) for held in copies)
+        return any(each["spec"]["parallelism"] <= free for each in jobs if not self.start_of(each))
+
+    def restart(self):
+        self._stack.close()
+        self._stack.enter_context(self._fleet.dispatching())
+
+    def close(self):
+        self._stack.close()
+        self._fleet.clear()
+
+
+def test_through_random_lives_no_room_is_held_for_nothing_and_each_job_runs_once(fleet):
+    DispatchedLives.run(fleet)

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections import Counter
 from contextlib import closing
 
 import numpy as np
@@ -14,11 +15,12 @@ from podberth_model.queue.chooser import Chooser
 from podberth_model.queue.models import QUEUE_MODEL
 from podberth_model.queue.state import DAY
 from podberth_scheduler.cli import app
-from podberth_scheduler.kube.objects import DURATION, PREFERRED, REQUIRED
+from podberth_scheduler.kube.objects import DURATION, PREFERRED, QUEUE_RECORD, REQUIRED
 from podberth_scheduler.queue.marks import NODE_LABEL, QUEUE
 from podberth_sim.controlplane import node, stock_config, wait_for
 from podberth_sim.lab.controlplane.processes import ProcessGroup
 from tests.chart.rendering import one, render, scenario, template
+from tests.e2e.job_lives import JobLives, live_pods
 from tests.e2e.prometheus import Prometheus
 from tests.e2e.queueing import HOUR, JOBS, LIMITS, PRODUCT, Jobs, Running, gpu_node, job, plain_pod
 from tests.e2e.replicas import Replica
@@ -360,3 +362,49 @@ def test_the_charts_controller_releases_in_the_simulators_order_though_it_is_kil
         for target in (target for panel in dashboard["panels"] for target in panel["targets"]):
             query = re.sub(r"\$\w+", lambda name: grafana[name[0]], target["expr"])
             wait_for(lambda query=query: prometheus.values(query), f"data for {query}")
+
+
+class QueuedLives(JobLives):
+    namespace = "default"
+
+    def __init__(self, cluster, jobs):
+        super().__init__()
+        self.api, self.workers, self._cluster, self._jobs = cluster.api, [cluster.api], cluster, jobs
+        jobs.create(gpu_node("a"), gpu_node("b"))
+        self._queue = Running(cluster.kubeconfig)
+
+    def job(self, name, size, pods):
+        return job(name, size, pods=pods)
+
+    def can_run(self, pod):
+        return "nodeName" in pod["spec"]
+
+    def start_of(self, item):
+        return json.loads(item["metadata"]["annotations"].get(QUEUE_RECORD, "{}")).get("released")
+
+    def waiting_in_vain(self):
+        def gpus(spec):
+            return int(spec["containers"][0]["resources"]["limits"]["nvidia.com/gpu"])
+
+        self._queue.ahead += 1  # A release waits up to ten seconds for a rival's pods.
+        free = Counter(a=8, b=8)
+        for each in filter(self.can_run, live_pods(self.api, self.namespace)):
+            free[each["spec"]["nodeName"]] -= gpus(each["spec"])
+        held = (each["spec"] for each in self.jobs().values() if not self.start_of(each))
+        return any(
+            sum(left // gpus(spec["template"]["spec"]) for left in free.values()) >= spec["parallelism"]
+            for spec in held
+        )
+
+    def restart(self):
+        self._queue.close()
+        ahead, self._queue = self._queue.ahead, Running(self._cluster.kubeconfig)
+        self._queue.ahead = ahead
+
+    def close(self):
+        self._queue.close()
+        self._jobs.clear()
+
+
+def test_through_random_lives_no_room_is_held_for_nothing_and_each_job_runs_once(cluster, jobs):
+    QueuedLives.run(cluster, jobs)

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from podberth_model.commands import plain_console
 from podberth_model.errors import InputError
-from podberth_sim.lab.bench import latency, queue, repack, soak, tables, throughput
+from podberth_sim.lab.bench import latency, memory, queue, repack, soak, tables, throughput
 from podberth_sim.lab.bench.fleet import PODS_A_NODE
 
 SIZES = [100, 1000, 5000]
@@ -22,6 +22,7 @@ class Part(StrEnum):
     SOAK = "soak"
     REPACK = "repack"
     QUEUE = "queue"
+    MEMORY = "memory"
 
 
 def bench(
@@ -37,7 +38,7 @@ def bench(
         ),
     ] = None,
     pods: Annotated[int, typer.Option(help="throughput: pods in each run.", min=10, max=100_000)] = 1000,
-    rounds: Annotated[int, typer.Option(help="throughput: runs of each scheduler.", min=1, max=100)] = 3,
+    rounds: Annotated[int, typer.Option(help="throughput: runs of each scheduler.", min=1, max=100)] = 5,
     percentage_of_nodes: Annotated[
         list[int] | None,
         typer.Option(
@@ -84,6 +85,9 @@ def bench(
         count = max(nodes or [1000])
         results["queue"] = steps = [queue.measure(nodes=count, jobs=each) for each in jobs or [500, 5000]]
         shown += tables.of_queue(steps)
+    if Part.MEMORY in chosen:
+        results["memory"] = peaks = list(map(memory.measure, sizes))
+        shown += tables.of_memory(peaks)
     if as_json:
         typer.echo(msgspec.json.encode(results).decode())
     else:

@@ -21,6 +21,7 @@ from podberth_sim.queue.agent import new_agent
 from podberth_sim.queue.baselines import BASELINES
 from podberth_sim.queue.engine import Workload, replay
 from podberth_sim.queue.gpu_task import GpuQueueTask
+from podberth_sim.report.frontier import frontier
 from podberth_sim.report.page import Section
 from podberth_sim.scenario import Options, Scenario
 from podberth_sim.seeds import Purpose, generator
@@ -132,7 +133,11 @@ class GpuQueue(Scenario):
         return sections.wait_tables(comparison)
 
     def charts(self, comparison: Comparison) -> list[Section]:
-        return sections.timelines(comparison)
+        axes = {"mean_wait": "Mean wait (hours)", "max_wait": "Longest wait (hours)"}
+        return [
+            frontier("The mean against the longest wait", comparison, BASELINES, axes),
+            *sections.timelines(comparison),
+        ]
 
     @classmethod
     def plan(cls, scenarios: Sequence[Self], request: Request) -> Plan:

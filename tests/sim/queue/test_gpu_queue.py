@@ -140,6 +140,7 @@ def test_several_clusters_give_geometric_means_and_a_report_over_time(tmp_path):
     )
     assert found["fifo"]["max_wait"] == pytest.approx(4)
     assert "Waits over time: &lt;one&gt;" in page.read_text()
+    assert "The mean against the longest wait" in page.read_text()
     assert "Utilisation over time: two" in page.read_text()
 
 

@@ -2,12 +2,20 @@
 
 import sys
 
+import msgspec
 import uvicorn
 from fastapi import FastAPI, Request, Response
 
 from podberth_sim.lab.controlplane.processes import LOOPBACK
 
 app = FastAPI()
+
+
+@app.post("/first/filter")
+async def first_node(request: Request) -> Response:
+    """The least that satisfies kube-scheduler, which then scores nothing."""
+    offered = msgspec.json.decode(await request.body())["NodeNames"]
+    return Response(msgspec.json.encode({"NodeNames": offered[:1]}), media_type="application/json")
 
 
 @app.get("/readyz")

@@ -1,19 +1,27 @@
 """The benchmarks' results as tables."""
 
+import statistics
 from collections.abc import Iterable, Iterator
 
 from rich.table import Table
 
 from podberth_model.commands import figure_table
 from podberth_sim.lab.bench.latency import Size
+from podberth_sim.lab.bench.memory import Peaks
 from podberth_sim.lab.bench.queue import Steps
 from podberth_sim.lab.bench.repack import Plans
 from podberth_sim.lab.bench.soak import Soak
-from podberth_sim.lab.bench.throughput import Comparison, Throughput, median
+from podberth_sim.lab.bench.throughput import Comparison, Run, Throughput, median
 
 
 def _table(title: str, headings: str, rows: Iterable[Iterable[str]]) -> Table:
     return figure_table(headings.split("|"), rows, title=title)
+
+
+def _ratio(runs: list[Run], stock: list[Run]) -> str:
+    """The median of the rounds, with their range."""
+    ratios = [ours.pods_a_second / theirs.pods_a_second for ours, theirs in zip(runs, stock, strict=True)]
+    return f"{statistics.median(ratios):.2f}\n{min(ratios):.2f} to {max(ratios):.2f}"
 
 
 def of_throughput(found: Throughput) -> Iterator[Table]:
@@ -21,12 +29,12 @@ def of_throughput(found: Throughput) -> Iterator[Table]:
         yield f"{each.nodes:,}"
         yield f"{each.percentage_of_nodes}%" if each.percentage_of_nodes else "default"
         yield each.kind
-        stock, ours = (median(runs, "pods_a_second") for runs in (each.stock, each.podberth))
-        yield from (f"{stock:.0f}", f"{ours:.0f}", f"{ours / stock:.2f}")
+        yield from (f"{median(runs, 'pods_a_second'):.0f}" for runs in (each.stock, each.podberth))
+        yield from (_ratio(runs, each.stock) for runs in (each.podberth, each.do_nothing))
         yield from (f"{median(runs, 'cycle_seconds') * 1000:.2f}" for runs in (each.stock, each.podberth))
         yield f"{sum(run.by_network for run in each.podberth) / (each.pods * len(each.podberth)):.1%}"
 
-    rates = "Stock\npods/s|Podberth\npods/s|Ratio"
+    rates = "Stock\npods/s|Podberth\npods/s|Ratio|Do-nothing\nratio"
     headings = f"Nodes|Sample|Pods|{rates}|Stock\nms/pod|Podberth\nms/pod|By the\nnetwork"
     yield _table(
         "Bindings a second, and the time to choose a node (medians)", headings, map(row, found.comparisons)
@@ -91,3 +99,8 @@ def of_queue(found: list[Steps]) -> Iterator[Table]:
         "Nodes|Jobs|Released|Releasing\nthem|A step\nafterwards|A new Job\nwaits",
         rows,
     )
+
+
+def of_memory(found: list[Peaks]) -> Iterator[Table]:
+    rows = ([f"{each.nodes:,}", f"{each.pods:,}", *_scaled(1, *each.mebibytes.values())] for each in found)
+    yield _table("Peak memory, in MiB", "|".join(["Nodes", "Pods", *found[0].mebibytes]), rows)

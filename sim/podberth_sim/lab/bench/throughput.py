@@ -10,6 +10,7 @@ from itertools import product
 import msgspec
 
 from podberth_sim.lab.bench import fleet
+from podberth_sim.lab.bench.servers import do_nothing_server
 from podberth_sim.lab.controlplane import ControlPlane, ControlPlaneError, stock_config, wait_for
 from podberth_sim.lab.controlplane.objects import Object, owned_by, pod, replica_set
 from podberth_sim.progress import counting
@@ -37,6 +38,7 @@ class Comparison:
     percentage_of_nodes: int
     stock: list[Run]
     podberth: list[Run]
+    do_nothing: list[Run]
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,14 @@ def median(runs: list[Run], figure: str) -> float:
 
 
 class _Bench:
-    def __init__(self, plane: ControlPlane) -> None:
+    def __init__(self, plane: ControlPlane, do_nothing_url: str) -> None:
         self._plane, self._nodes = plane, 0
         self._metrics = plane.start_metrics()
         self._extender = plane.start_extender("--usage-max-age=86400", wait=False)
         self._configs = {
             "stock": stock_config("podberth"),
             "podberth": plane.podberth_config(self._extender.url),
+            "do_nothing": plane.podberth_config(f"{do_nothing_url}/first"),
         }
         self._owners = {"Job": [owned_by("Job", f"app-{number}") for number in range(_OWNERS)]}
         self._owners["ReplicaSet"] = [self._replica_set(number) for number in range(_OWNERS)]
@@ -78,7 +81,7 @@ class _Bench:
         self._create(self._pod(kind, number) for number in range(pods))
         version = self._plane.api.get(f"{_PODS}?limit=1")["metadata"]["resourceVersion"]
         before = self._by_network()
-        if frozen or side == "stock":  # Or its watch would take CPU from the baseline.
+        if frozen or side != "podberth":  # Or its watch would take CPU from the baseline.
             self._extender.process.freeze()
         with ThreadPoolExecutor(1) as pool:
             rate: Future[float] = pool.submit(self._binding_rate, version, pods)
@@ -131,14 +134,14 @@ class _Bench:
 
 def measure(*, sizes: list[int], pods: int, rounds: int, percentages: list[int]) -> Throughput:
     results = []
-    with ControlPlane() as plane:
-        bench = _Bench(plane)
+    with ControlPlane() as plane, do_nothing_server() as nothing:
+        bench = _Bench(plane, nothing.url)
         cases = list(product(sorted(set(sizes)), percentages, KINDS))
         for nodes, percentage, kind in counting(cases, "Scheduling", len(cases)):
             bench.grow(nodes)
-            runs: dict[str, list[Run]] = {"stock": [], "podberth": []}
+            runs: dict[str, list[Run]] = {"stock": [], "podberth": [], "do_nothing": []}
             for number in range(rounds):
-                for side in sorted(runs, reverse=number % 2 == 0):  # Each goes first in turn.
+                for side in [*runs, *runs][number % 3 :][:3]:  # Each goes first in turn.
                     runs[side].append(bench.run(side, KINDS[kind], percentage, pods=pods))
             results.append(Comparison(nodes, kind, pods, percentage, **runs))
         frozen = bench.run("podberth", "Job", percentages[0], pods=FROZEN_PODS, frozen=True)

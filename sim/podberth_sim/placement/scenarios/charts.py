@@ -5,6 +5,7 @@ import numpy as np
 from podberth_sim.evaluation import Comparison
 from podberth_sim.placement.baselines import BASELINES
 from podberth_sim.report.charts import Series, chart
+from podberth_sim.report.frontier import frontier
 from podberth_sim.report.page import Section
 
 NODES, HOT = "nodes_in_use", "hot_pod_time_pct"
@@ -18,7 +19,8 @@ def placement_charts(comparison: Comparison) -> list[Section]:
     if comparison.outcomes[comparison.reference][0].curve:
         sections.append(_allocation(comparison))
     if {NODES, HOT} <= set(comparison.metrics):
-        sections.append(_frontier(comparison))
+        axes = {NODES: "Nodes in use", HOT: "Pod time on hot nodes (%)"}
+        sections.append(frontier("Nodes against hot time", comparison, BASELINES, axes, log_y=True))
     if {COST, EVICTIONS} <= set(comparison.metrics):
         sections.append(_cost_against_evictions(comparison))
     return sections
@@ -36,26 +38,6 @@ def _allocation(comparison: Comparison) -> Section:
         chart=chart(
             series, x_label="GPU demand that has arrived (% of capacity)", y_label="GPUs allocated (%)"
         ),
-    )
-
-
-def _frontier(comparison: Comparison) -> Section:
-    families: dict[str, list[tuple[float, float, str]]] = {}
-    for policy in comparison.outcomes:
-        name, _, setting = (
-            policy.partition(":") if policy.partition(":")[0] in BASELINES else (policy, "", "")
-        )
-        point = comparison.estimate(policy, NODES).mean, comparison.estimate(policy, HOT).mean, setting
-        families.setdefault(name, []).append(point)
-    series = []
-    for name, points in families.items():
-        nodes, hot, settings = zip(*sorted(points, key=lambda point: float(point[2] or 0)), strict=True)
-        series.append(Series(name, nodes, hot, name == comparison.reference, settings))
-    log_y = all(min(each.y) > 0 for each in series)
-    return Section(
-        "Nodes against hot time",
-        "Down and to the left is better. A line joins the settings of one policy.",
-        chart=chart(series, x_label="Nodes in use", y_label="Pod time on hot nodes (%)", log_y=log_y),
     )
 
 

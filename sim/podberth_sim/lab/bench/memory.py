@@ -1,0 +1,65 @@
+"""The memory that each long-running command needs, by the size of the cluster."""
+
+import random
+from contextlib import closing
+from dataclasses import dataclass
+
+from podberth_sim.lab.bench import fleet
+from podberth_sim.lab.bench.replay import NODE_USAGE, NODES, POD_USAGE, PODS, Replay
+from podberth_sim.lab.bench.servers import megabytes
+from podberth_sim.lab.controlplane import wait_for
+from podberth_sim.lab.controlplane.credentials import write_kubeconfig
+from podberth_sim.lab.controlplane.extender import PODBERTH, start_server
+from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
+from podberth_sim.lab.controlplane.waiting import START_SECONDS
+from podberth_sim.progress import counting
+
+# Each command's flags, and a metric that rises once it has done its largest piece of work.
+_COMMANDS = {
+    "serve": ("--usage-interval=1", ""),
+    "record": ("--usage-interval=1 --out={folder}/recording", ""),
+    "repack": ("--interval=1", "podberth_repack_plan_duration_seconds_count"),
+    "queue": ("--leader-elect=false", "podberth_queue_step_seconds_count"),
+    "dispatch": (
+        "--leader-elect=false --namespace=default --member=one={folder}/kubeconfig",
+        "podberth_dispatch_member_up",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Peaks:
+    nodes: int
+    pods: int
+    mebibytes: dict[str, float]  # by command
+
+
+def measure(nodes: int) -> Peaks:
+    rng = random.Random(0)
+    members = list(fleet.members(nodes, rng))
+    with closing(Replay()) as replay:
+        replay.set_list(NODES, map(fleet.node_json, range(nodes)))
+        replay.set_list(PODS, map(fleet.pod_json, members))
+        replay.set_list(NODE_USAGE, (fleet.node_usage(number, rng) for number in range(nodes)))
+        replay.set_list(POD_USAGE, (fleet.pod_usage(member, rng) for member in members))
+        commands = counting(_COMMANDS, f"Starting each command on {nodes:,} nodes", len(_COMMANDS))
+        return Peaks(nodes, len(members), {command: _peak(replay, command) for command in commands})
+
+
+def _peak(replay: Replay, command: str) -> float:
+    flags, done = _COMMANDS[command]
+    with closing(ProcessGroup()) as group:
+        kubeconfig = write_kubeconfig(group.folder / "kubeconfig", {"server": replay.url}, user={})
+        words = [
+            command,
+            f"--kubeconfig={kubeconfig}",
+            *(each.format(folder=group.folder) for each in flags.split()),
+        ]
+        polls, port = replay.lists[POD_USAGE], "--port" if command == "serve" else "--metrics-port"
+        server = start_server(group, [*PODBERTH, *words], env=clean_environment(), flag=port)
+        wait_for(
+            lambda: server.metric(done) if done else replay.lists[POD_USAGE] > polls + 2,
+            f"{command} to work",
+            timeout=START_SECONDS,
+        )
+        return megabytes(server.process, peak=True) * 1e6 / 2**20
