@@ -10,11 +10,11 @@ from podberth_sim.lab.bench.servers import megabytes
 from podberth_sim.lab.controlplane import wait_for
 from podberth_sim.lab.controlplane.credentials import write_kubeconfig
 from podberth_sim.lab.controlplane.extender import PODBERTH, start_server
-from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
+from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment, free_port
 from podberth_sim.lab.controlplane.waiting import START_SECONDS
 from podberth_sim.progress import counting
 
-# Each command's flags, and a metric that rises once it has done its largest piece of work.
+# Each command's flags, and a metric that rises once it has done its largest work. Or else usage polls tell.
 _COMMANDS = {
     "serve": ("--usage-interval=1", ""),
     "record": ("--usage-interval=1 --out={folder}/recording", ""),
@@ -55,11 +55,15 @@ def _peak(replay: Replay, command: str) -> float:
             f"--kubeconfig={kubeconfig}",
             *(each.format(folder=group.folder) for each in flags.split()),
         ]
-        polls, port = replay.lists[POD_USAGE], "--port" if command == "serve" else "--metrics-port"
-        server = start_server(group, [*PODBERTH, *words], env=clean_environment(), flag=port)
-        wait_for(
-            lambda: server.metric(done) if done else replay.lists[POD_USAGE] > polls + 2,
-            f"{command} to work",
-            timeout=START_SECONDS,
-        )
-        return megabytes(server.process, peak=True) * 1e6 / 2**20
+        polls, env = replay.lists[POD_USAGE], clean_environment()
+        if done:
+            server = start_server(group, [*PODBERTH, *words], env=env, flag="--metrics-port")
+            process = server.process
+            wait_for(lambda: server.metric(done), f"{command} to work", timeout=START_SECONDS)
+        else:
+            words += [f"--port={free_port()}"] * (command == "serve")
+            process = group.launch(
+                command, [*PODBERTH, *words], env=env, ready=lambda: replay.lists[POD_USAGE] > polls + 2
+            )
+            process.wait_ready()
+        return megabytes(process, peak=True) * 1e6 / 2**20
