@@ -38,6 +38,7 @@ def measure(nodes: int) -> Peaks:
     rng = random.Random(0)
     members = list(fleet.members(nodes, rng))
     with closing(Replay()) as replay:
+        replay.set_list("/api/v1/namespaces", [b'{"metadata":{"name":"kube-system","uid":"1"}}'])
         replay.set_list(NODES, map(fleet.node_json, range(nodes)))
         replay.set_list(PODS, map(fleet.pod_json, members))
         replay.set_list(NODE_USAGE, (fleet.node_usage(number, rng) for number in range(nodes)))
