@@ -19,9 +19,9 @@ _COMMANDS = {
     "serve": ("--usage-interval=1", ""),
     "record": ("--usage-interval=1 --out={folder}/recording", ""),
     "repack": ("--interval=1", "podberth_repack_plan_duration_seconds_count"),
-    "queue": ("--leader-elect=false", "podberth_queue_step_seconds_count"),
+    "queue": ("--no-leader-elect", "podberth_queue_step_seconds_count"),
     "dispatch": (
-        "--leader-elect=false --namespace=default --member=one={folder}/kubeconfig",
+        "--no-leader-elect --namespace=default --member=one={folder}/kubeconfig",
         "podberth_dispatch_member_up",
     ),
 }
