@@ -24,6 +24,7 @@ from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, PlacementOp
 from podberth_sim.placement.scenarios.bill import BY_PLACEMENT, BY_SCALER, Bill, RollOut
 from podberth_sim.placement.scenarios.gpu_fill import TRAINING_NODES, GpuFill
 from podberth_sim.placement.scenarios.usage import NODES, Churn, UsageScenario
+from podberth_sim.placement.scenarios.vm_fill import POOLED, VmFill
 from podberth_sim.policies import UNTRAINED
 from podberth_sim.progress import counting
 from podberth_sim.scenario import Part
@@ -235,6 +236,29 @@ def roll_outs(clusters: int = 300, repeats: int = 3, workers: Workers = None) ->
             print(f"{told}: the dearest seeds are {np.argsort(-ratio * cool)[:5].tolist()}")
     _print_table(["Policy", "Told", "Mean", "5%", "Median", "95%", "Worst", "Over 1.10", "Hot"], table)
     print(f"Worst and Over 1.10 count the {cool.sum()} clusters where MostAllocated left no node hot.")
+
+
+@app.command()
+def vm_fill(trace: Path, model: str = "vm", seeds: int = 60, workers: Workers = None) -> None:
+    """`vm-fill` at four sizes, since one peak of the trace decides most runs at any single one."""
+    policies, sizes = ["best-fit", "first-fit", UNTRAINED, "podberth", model, POOLED], (16, 20, 24, 28)
+    with open_executor(workers=workers) as executor:
+        found = [
+            compare(
+                VmFill(PlacementOptions(trace=trace, machines=size)), policies, seeds=seeds, executor=executor
+            )
+            for size in sizes
+        ]
+    lengths = np.array(
+        [[each.estimate(policy, "scheduled_length").mean for each in found] for policy in policies]
+    )
+    means = np.exp(np.log(lengths).mean(axis=1))
+    closed = (means - means[0]) / (means[-1] - means[0])
+    rows = (
+        [f"`{policy}`", *(f"{length:,.0f}" for length in (*row, mean)), f"{share:.0%}"]
+        for policy, row, mean, share in zip(policies, lengths, means, closed, strict=True)
+    )
+    _print_table(["Policy", *map(str, sizes), "Geometric mean", "Gap closed"], rows)
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:

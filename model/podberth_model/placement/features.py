@@ -370,6 +370,7 @@ _ADDED: tuple[Feature[View], ...] = (
     # GPU nodes.
     Feature("has_gpus", "the node has GPUs", lambda v: v.node.gpus > 0),
     Feature("gpus_in_use", "a GPU node is in use", lambda v: (v.node.gpus > 0) * _used(v)),
+    Feature("gpus_used_up", "all of the node's GPUs are in use", lambda v: v.gpu > 0 and v.gpu_free == 0),
     Feature(
         "cost_gpus_in_use", "the price of the GPU node, if it is in use", lambda v: v.gpu_price * _used(v)
     ),
