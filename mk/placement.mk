@@ -15,7 +15,9 @@ models: models-placement models-queue models-federation ## Rebuild the shipped m
 
 models-placement: $(VENV)
 	$(SIM) train --start-from tests/released/models/pack --steps 600 --out runs/pack-1
-	$(SIM) train --start-from runs/pack-1 --hot-price 3.5 --seed 1 --steps 240 --out runs/pack
+	$(SIM) train --start-from runs/pack-1 --hot-price 3.5 --seed 1 --steps 240 --out runs/pack-2
+	$(SIM) train gpu-fill --start-from runs/pack-2 --only 'gpu*' --only '*card*' --only has_gpus --hot-price 3.5 --steps 240 \
+		--validation-episodes 400 --out runs/pack
 	$(SIM) train usage churn --objective balance --hot-price 6 --steps 90 --validation-episodes 16 --out runs/balance
 	cp -r runs/pack runs/balance $(SHIPPED)/
 

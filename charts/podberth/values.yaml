@@ -157,7 +157,7 @@ queue:
   resources:
     requests:
       cpu: 100m
-      memory: 640Mi
+      memory: 512Mi
     limits:
       memory: 2Gi
 

@@ -90,6 +90,7 @@ def test_the_queue(plane, api, start, lost):
     assert lost("queue", [*keys(record, "record"), *keys(rows, "status"), *health_and_metrics(url)]) == []
 
 
+@pytest.mark.kubernetes(32)
 def test_the_dispatcher(api, start, lost):
     with ControlPlane() as member:
         member.api.create(node("a"))
