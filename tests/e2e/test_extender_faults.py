@@ -130,6 +130,7 @@ def test_a_scheduler_that_sends_whole_nodes_gets_the_first_choice_too(live):
     scheduler.kill()
 
 
+@pytest.mark.kubernetes(34)
 def test_a_pod_with_a_resource_claim_is_bound_on_neutral_answers(live):
     claim = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": {"name": "nothing"}}
     live.given(claim | {"spec": {"devices": {}}}, node("a"), node("b"))

@@ -10,7 +10,7 @@ from podberth_scheduler import cli
 
 @pytest.fixture
 def run(monkeypatch, capsys):
-    for name in [name for name in os.environ if name.startswith("PODBERTH_")]:
+    for name in [name for name in os.environ if name.startswith("PODBERTH_") and name != "PODBERTH_TOOLS"]:
         monkeypatch.delenv(name)
 
     def run(*arguments):
