@@ -31,12 +31,10 @@ def _expected_length(
     length, alive, risk = 0.0, 1.0, 0.0
     for number in range(len(events)):
         kind, row = events[number].kind, events[number].subject
-        if kind == Kind.END:
+        if kind == Kind.END and homes[row, 0] != NOWHERE:
             add_requests(nodes[homes[row, 0]], pods[row], homes[row, 1], -1)
         if kind not in (Kind.ARRIVE, Kind.PIN):
             continue
-        if homes[row, 0] == NOWHERE:
-            break
         if row % LOOK_EVERY == 0:
             risk = 0.0
             for shape in range(len(shapes)):
@@ -46,7 +44,8 @@ def _expected_length(
                 risk += rates[shape] * GOES_ON**copies
         alive *= 1 - risk
         length += alive
-        add_requests(nodes[homes[row, 0]], pods[row], homes[row, 1], 1)
+        if homes[row, 0] != NOWHERE:
+            add_requests(nodes[homes[row, 0]], pods[row], homes[row, 1], 1)
     return length
 
 
@@ -76,7 +75,7 @@ class Batches:
         self._rates, self._shares = counts[kept] / len(sizes), danger[kept] / danger[kept].sum()
 
     def expected_length(self, world: World) -> float:
-        """Return how many of the placed VMs could expect a place, if batches came at random times."""
+        """Return how many of the VMs could expect a place, if batches came at random times."""
         return _expected_length(
             world.events, world.state.pods, world.chosen, self._nodes.copy(), self._shapes, self._rates
         )

@@ -91,6 +91,7 @@ class PlacementScenario(Scenario):
     options: PlacementOptions
     shipped_model = DEFAULT_MODEL
     training_share: ClassVar[float] = 1.0
+    search: ClassVar[EsSettings] = SEARCH
     q_learning: ClassVar[DqnSettings | None] = DqnSettings()  # None: `dqn` cannot train on it
     unread: ClassVar[frozenset[str]] = RETIRED  # the features that a new model leaves out
     renews: ClassVar[bool] = False  # whether a model that training goes on from leaves them out too
@@ -140,7 +141,7 @@ class PlacementScenario(Scenario):
         size = DEFAULT_SIZE if request.shortlist is None else request.shortlist or NO_SHORTLIST
         ablation = Ablation(request.ablation) if request.ablation else None
         first = scenarios[0] if scenarios else cls
-        methods: dict[str, Settings] = {"es": SEARCH}
+        methods: dict[str, Settings] = {"es": first.search}
         if first.q_learning and not ablation and all(each.q_learning for each in scenarios):
             methods["dqn"] = first.q_learning
         features = tuple(

@@ -11,6 +11,7 @@ from podberth_model.placement.node import NOWHERE
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.baselines import BEST_FIT
 from podberth_sim.placement.episode import (
+    DROP,
     STOP,
     Episode,
     Growth,
@@ -35,6 +36,7 @@ from podberth_sim.placement.trajectory import NodeRewards
 from podberth_sim.placement.world import World
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.lists import read_pods
+from podberth_sim.training.es import EsSettings
 from podberth_sim.workloads.lists import GIB, NodeList, PodList
 from podberth_sim.workloads.vms import tenant_requests, vm_requests
 
@@ -63,6 +65,8 @@ class VmFill(PlacementScenario):
     takes = SERVING | {"trace", "part", "machines", "no_deletions", "warm_start", "expand_to"}
     policies = ("worst-fit", "first-fit", "best-fit", "podberth", POOLED)
     seeds = 60
+    # Small VMs make many near ties, which the usual noise would swamp.
+    search = EsSettings(episodes=24, noise=0.1, first_rate=0.2, last_rate=0.04)
 
     def __init__(self, options: PlacementOptions, *, training: bool = False) -> None:
         super().__init__(options)
@@ -97,7 +101,8 @@ class VmFill(PlacementScenario):
         nodes["pod_slots"][added["node"]] = 0
         episode = listed_episode(nodes, pods, arrival[kept], departure[kept], scales=len(added) > 0)
         growth = Growth(step=max(self.start_machines // 10, 1), threshold=GROWTH_THRESHOLD)
-        episode = replace(episode, refusal=STOP, changes=added, growth=growth)
+        # Stopping at the first refusal would put its luck back into the reward, which is its expected time.
+        episode = replace(episode, refusal=DROP if training else STOP, changes=added, growth=growth)
         if not self.options.warm_start:
             return episode
         # Best-fit fills the cluster to the given share, and then the policy takes over.
