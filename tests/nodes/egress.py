@@ -9,7 +9,7 @@ from podberth_sim.lab.controlplane.processes import LOOPBACK
 
 
 def _pump(read, target):
-    with suppress(OSError):
+    with suppress(OSError, ValueError):  # The other direction may have closed the file.
         while data := read(1 << 16):
             target.sendall(data)
     with suppress(OSError):
