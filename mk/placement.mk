@@ -19,7 +19,9 @@ models-placement: $(VENV)
 	$(SIM) train gpu-fill --start-from runs/pack-2 --only 'gpu*' --only '*card*' --only has_gpus --hot-price 3.5 --steps 240 \
 		--validation-episodes 400 --out runs/pack
 	$(SIM) train usage churn --objective balance --hot-price 6 --steps 90 --validation-episodes 16 --out runs/balance
-	cp -r runs/pack runs/balance $(SHIPPED)/
+	$(SIM) train vm-fill --machines 12 --only lopsided --only short_room --only cpu_stranded --only memory_stranded \
+		--only cpu_packed --only memory_packed --only '*_blocks_free' --only '*_fits' --steps 192 --validation-episodes 400 --out runs/vm
+	cp -r runs/pack runs/balance runs/vm $(SHIPPED)/
 
 bench: bench-bill bench-repack bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live bench-queue bench-federation ## Rerun the figures of the benchmarks, queue and dispatch pages (needs PODBERTH_TRACES)
 
@@ -45,12 +47,10 @@ bench-usage: $(VENV)
 	$(USAGE) --spread --report runs/usage-spread.html
 	$(FIGURES) without-metrics
 
-VM_JUDGE = $(SIM) evaluate $(VM_FILL) --part second-half --seeds 120 $(addprefix --policy ,best-fit pooled untrained podberth)
-bench-vm-fill: $(patsubst %,runs/vm-%/manifest.json,es dqn 50)
-	$(VM_JUDGE) --policy worst-fit --policy first-fit --policy runs/vm-dqn --policy runs/vm-es
-	$(VM_JUDGE) --warm-start 0.5 --policy runs/vm-dqn --policy runs/vm-es
-	$(VM_JUDGE) --machines 10 --expand-to 20 --policy runs/vm-dqn --policy runs/vm-es
-	for machines in 5 100 500; do $(VM_JUDGE) --seeds 30 --no-deletions --machines $$machines --policy runs/vm-50 || exit; done
+bench-vm-fill: $(VENV)
+	$(FIGURES) vm-fill $(TRACES)/huawei-east-1
+	for machines in 5 50 500; do $(SIM) evaluate $(VM_FILL) --no-deletions --machines $$machines \
+		$(addprefix --policy ,best-fit untrained vm pooled) || exit; done
 
 ABLATIONS := $(addprefix runs/ablations/,k16 k10 k5 k3 k0 no-decomposition no-look-ahead no-usage dqn)
 bench-ablations: $(addsuffix /manifest.json,$(ABLATIONS))
@@ -68,13 +68,6 @@ bench-live: setup
 runs/half/manifest.json: | $(VENV)
 	$(SIM) train gpu-fill --trace $(ALIBABA) --part first-half --start-from pack --machines 300 --steps 420 \
 		--validation-episodes 32 --out $(@D)
-
-VM_TRAIN = $(SIM) train $(VM_FILL) --part first-half --validation-episodes 40 --out $(@D)
-runs/vm-es/manifest.json runs/vm-dqn/manifest.json: runs/vm-%/manifest.json: | $(VENV)
-	$(VM_TRAIN) --algorithm $* --steps 72
-
-runs/vm-50/manifest.json: | $(VENV)
-	$(VM_TRAIN) --machines 50 --no-deletions --steps 24
 
 ABLATE = $(SIM) train gpu-fill usage --steps 144 --validation-episodes 16 --out $(@D)
 runs/ablations/k%/manifest.json: | $(VENV)

@@ -43,7 +43,7 @@ def test_a_saved_model_opens_with_the_same_weights_and_names_no_local_path(tmp_p
     assert b"site-packages" not in model.archive
 
 
-@pytest.mark.parametrize("name", ["pack", "balance"])
+@pytest.mark.parametrize("name", ["pack", "balance", "vm"])
 def test_shipped_models_were_trained_on_generated_workloads(name):
     manifest = load_placement(name).manifest
     assert (manifest.objective, manifest.training["workload"]) == (name, "generated")

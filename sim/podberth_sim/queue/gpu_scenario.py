@@ -150,7 +150,15 @@ class GpuQueue(Scenario):
             schema=SCHEMA,
             objective=request.objective_among("wait"),
             methods={
-                "es": EsSettings(hidden=(8,), directions=20, noise=0.5, survey_episodes=6),
+                "es": EsSettings(
+                    hidden=(8,),
+                    episodes=24,
+                    directions=20,
+                    noise=0.25,
+                    first_rate=0.15,
+                    last_rate=0.03,
+                    survey_episodes=6,
+                ),
                 "ppo": PpoSettings(hidden=(16,), episodes=6, rollouts=6),
                 "dqn": DqnSettings(hidden=(32, 32), snapshots=400, batch_nodes=256),
             },

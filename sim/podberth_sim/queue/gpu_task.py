@@ -15,7 +15,7 @@ from podberth_sim.queue.metrics import metrics
 from podberth_sim.queue.task import Episode, Played, QueueTask
 
 # What 1% of the longest wait, and one point of GPU utilisation, are worth in percent of the mean wait.
-LONGEST_WAIT_PRICE, UTILIZATION_PRICE = 0.6, 0.5
+LONGEST_WAIT_PRICE, UTILIZATION_PRICE = 0.5, 0.5
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def _pooled_use(amounts: Floats, arrival: Floats, departure: Floats) -> Floats:
 class VmFill(PlacementScenario):
     name = "vm-fill"
     takes = SERVING | {"trace", "part", "machines", "no_deletions", "warm_start", "expand_to"}
-    policies = ("worst-fit", "first-fit", "best-fit", "podberth", POOLED)
+    policies = ("worst-fit", "first-fit", "best-fit", "vm", "podberth", POOLED)
     seeds = 60
     # Small VMs make many near ties, which the usual noise would swamp.
     search = EsSettings(episodes=24, noise=0.1, first_rate=0.2, last_rate=0.04)
