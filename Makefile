@@ -7,7 +7,8 @@ BIN := .venv/bin
 VENV := .venv/.installed
 TOOLS := $(if $(PODBERTH_TOOLS),,.tools/.installed)
 CHECKS := build/checks/.installed
-PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+# The live tests mostly wait, so two cores keep three workers busy.
+PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 
 .PHONY: help setup checks demo test test-offline test-install lint lint-workflows docs format clean
 .PRECIOUS: %/.torch

@@ -3,6 +3,7 @@ queue:
   replicas: 1
   ageing: 30d
   deadline: never
+  unfitDeadline: 0s
   placementTimeout: 10m
   modelConfigMap: queue-model
   extraArgs: [--lease-seconds=4]

@@ -106,18 +106,21 @@ def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
 class SelectorIndex(Generic[T]):
     """Finds the items whose selectors match some labels, without trying every selector.
 
-    A selector is filed under a label that it demands, when it has one.
+    A selector is filed under a label that it demands, when it has one: the one with the fewest filed so far.
     """
 
     def __init__(self) -> None:
         self._filed: dict[tuple[str, str] | None, dict[T, Selector]] = {}
 
     def add(self, item: T, selector: Selector) -> None:
-        for label in _demanded(selector):
+        options = _demanded(selector)
+        for label in min(options, key=lambda labels: sum(len(self._filed.get(each, ())) for each in labels)):
             self._filed.setdefault(label, {})[item] = selector
 
     def remove(self, item: T, selector: Selector) -> None:
-        for label in _demanded(selector):
+        for label in set().union(*_demanded(selector)):
+            if item not in self._filed.get(label, ()):
+                continue
             del self._filed[label][item]
             if not self._filed[label]:
                 del self._filed[label]
@@ -132,8 +135,7 @@ class SelectorIndex(Generic[T]):
         return bool(self._filed)
 
 
-def _demanded(selector: Selector) -> Iterable[tuple[str, str] | None]:
-    for expression in selector:
-        if expression.operator == "In":
-            return {(expression.key, value) for value in expression.values or ()}
-    return (None,)
+def _demanded(selector: Selector) -> list[set[tuple[str, str] | None]]:
+    """Return sets of labels, such that whatever matches has one label of each."""
+    demands = (each for each in selector if each.operator == "In")
+    return [{(each.key, value) for value in each.values or ()} for each in demands] or [{None}]

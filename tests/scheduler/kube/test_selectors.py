@@ -1,5 +1,6 @@
 import pytest
 
+from podberth_scheduler.kube import selectors
 from podberth_scheduler.kube.objects import Expression, LabelSelector, NodeTerm, Taint, Toleration
 from podberth_scheduler.kube.selectors import matches, node_matches, selector_of, tolerated
 
@@ -46,3 +47,16 @@ def test_a_node_term_matches_by_name_and_an_empty_one_matches_nothing():
 )
 def test_a_toleration_must_match_key_value_and_effect(toleration, expected):
     assert tolerated(Taint("spot", "yes", "PreferNoSchedule"), [toleration]) is expected
+
+
+def test_selectors_that_share_their_first_label_are_not_all_tried(monkeypatch):
+    index, tried = selectors.SelectorIndex(), []
+    filed = {name: selectors.equal_to({"app": "shop", "part": name}) for name in map(str, range(500))}
+    for name, selector in filed.items():
+        index.add(name, selector)
+    monkeypatch.setattr(selectors, "matches", lambda *given: tried.append(given) or matches(*given))
+    assert list(index.matching({"app": "shop", "part": "7"})) == ["7"]
+    assert len(tried) <= 2
+    for name, selector in filed.items():
+        index.remove(name, selector)
+    assert not index
