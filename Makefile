@@ -6,6 +6,7 @@ ARGS ?=
 BIN := .venv/bin
 VENV := .venv/.installed
 TOOLS := $(if $(PODBERTH_TOOLS),,.tools/.installed)
+COMPILED := .venv/.compiled
 CHECKS := build/checks/.installed
 # The live tests mostly wait, so two cores keep three workers busy.
 PYTEST := $(BIN)/pytest -n 3 --dist loadfile
@@ -16,7 +17,7 @@ PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-setup: $(VENV) $(TOOLS) ## Install Podberth into .venv/ and the Kubernetes programs into .tools/bin/
+setup: $(VENV) $(TOOLS) $(COMPILED) ## Install and compile Podberth in .venv/, and put the Kubernetes programs into .tools/bin/
 
 checks: $(CHECKS) ## Fetch Prometheus, promtool, actionlint and shellcheck into build/checks/bin/
 
@@ -67,6 +68,10 @@ endif
 
 $(VENV): .venv/.torch pyproject.toml
 	$(BIN)/pip install -c constraints.txt -e '.[dev]'
+	@touch $@
+
+$(COMPILED): $(VENV)
+	$(BIN)/podberth-sim compile
 	@touch $@
 
 .tools/.installed: sim/podberth_sim/lab/controlplane/programs.py | $(VENV)

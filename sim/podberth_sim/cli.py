@@ -4,6 +4,7 @@ import typer
 
 from podberth_sim.commands.assess import assess
 from podberth_sim.commands.bench import bench
+from podberth_sim.commands.compile import compile_ahead
 from podberth_sim.commands.demo import demo
 from podberth_sim.commands.evaluate import evaluate
 from podberth_sim.commands.train import train
@@ -16,3 +17,4 @@ app.command()(train)
 app.command()(evaluate)
 app.command()(demo)
 app.command()(bench)
+app.command("compile")(compile_ahead)

@@ -13,6 +13,7 @@ from typing import Annotated, Any, TypeVar
 from typer import Option
 
 from podberth_model.errors import InputError
+from podberth_sim.progress import show_compiling
 
 _Result = TypeVar("_Result")
 Workers = Annotated[int | None, Option(min=1, max=512, help="Local processes. The default is one a core.")]
@@ -60,6 +61,11 @@ def _follow_parent() -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
+def _start_worker() -> None:
+    _follow_parent()
+    show_compiling()
+
+
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -73,7 +79,7 @@ def open_executor(*, workers: int | None = None, dask: str | None = None) -> Ite
         yield InProcess()
     else:
         context = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(workers or _cores(), mp_context=context, initializer=_follow_parent)
+        pool = ProcessPoolExecutor(workers or _cores(), mp_context=context, initializer=_start_worker)
         try:
             yield pool
         except BaseException:

@@ -12,7 +12,9 @@ def _run() -> None:
     if not all(map(importlib.util.find_spec, _EXTRAS)):
         raise InputError("the simulator's packages are missing; install Podberth with its sim extra")
     from podberth_sim.cli import app
+    from podberth_sim.progress import show_compiling
 
+    show_compiling()
     app(prog_name="podberth-sim")
 
 

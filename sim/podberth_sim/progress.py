@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from numba.core import event
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
@@ -29,6 +30,27 @@ def progress(title: str, total: float | None) -> Iterator[Callable[[float], None
                 last_line = time.monotonic()
 
         yield update
+
+
+class _Compiling(event.Listener):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self._functions, self._last_line = 0, time.monotonic()
+
+    def on_start(self, _: event.Event) -> None:
+        pass
+
+    def on_end(self, _: event.Event) -> None:
+        self._functions += 1
+        if time.monotonic() - self._last_line > LINE_SECONDS:
+            console.print(
+                f"Compiling for this machine, which is done once: {self._functions} functions so far"
+            )
+            self._last_line = time.monotonic()
+
+
+def show_compiling() -> None:
+    """From now on, print a line now and then while this process compiles."""
+    event.register("numba:compile", _Compiling())
 
 
 def counting(items: Iterable[_Item], title: str, total: int | None = None) -> Iterator[_Item]:

@@ -43,10 +43,10 @@ def test_a_saved_model_opens_with_the_same_weights_and_names_no_local_path(tmp_p
     assert b"site-packages" not in model.archive
 
 
-@pytest.mark.parametrize("name", ["pack", "balance", "vm"])
-def test_shipped_models_were_trained_on_generated_workloads(name):
+@pytest.mark.parametrize(("name", "objective"), [("pack", "pack"), ("balance", "balance"), ("vm", "pack")])
+def test_shipped_models_were_trained_on_generated_workloads(name, objective):
     manifest = load_placement(name).manifest
-    assert (manifest.objective, manifest.training["workload"]) == (name, "generated")
+    assert (manifest.objective, manifest.training["workload"]) == (objective, "generated")
     assert manifest.evaluation["best_step"] > 0
 
 

@@ -177,6 +177,17 @@ def host_allowance(constraints: Constraints, row: int) -> int:
     return 0
 
 
+@kernel
+def states_preferences(rules: Lists, profile: int) -> bool:
+    """Return whether a profile has a soft rule other than kube-scheduler's default spreading."""
+    for at in range(rules.start[profile], rules.start[profile + 1], 4):
+        kind, _, key, skew = rules.values[at : at + 4]
+        usual = spreading.HOST_SKEW if key == HOST_KEY else spreading.ZONE_SKEW
+        if kind == SHUN or (kind == SPREAD and skew != usual):
+            return True
+    return False
+
+
 @allocating_kernel
 def spread_scores(constraints: Constraints, row: int, offered: Ints, allowance: int) -> Longs:
     """Return the PodTopologySpread plugin's score, from 0 to 100, for each offered node."""

@@ -57,7 +57,7 @@ class Demand:
     per_memory: Annotated[Singles, COMMON]
     per_gpu: Annotated[Singles, COMMON]
     common_split: Annotated[Singles, COMMON]
-    common_models: Annotated[Longs, COMMON]
+    gpu_needed: Annotated[Singles, (CARD_MODELS, COMMON)]  # infinite for a model that the shape refuses
     by_count: Annotated[Singles, COMMON]
     by_gpu: Annotated[Singles, COMMON]
     by_size: Annotated[Singles, COMMON]
@@ -117,7 +117,7 @@ class Room(NamedTuple):
     gpu: np.float32
     gpu_room: np.float32
     slots: np.float32
-    card_bit: int
+    card_model: int
 
 
 @kernel
@@ -326,7 +326,9 @@ def _choose_common(demand: Demand) -> None:
         demand.common_memory[shape], demand.per_memory[shape] = demand.memory[entry], 1 / demand.memory[entry]
         demand.common_gpu[shape], demand.per_gpu[shape] = demand.gpu[entry], 1 / max(demand.gpu[entry], 1e-3)
         demand.common_split[shape] = demand.split[entry]
-        demand.common_models[shape] = demand.card_models[entry] if demand.gpu[entry] else ANY_CARD
+        models = demand.card_models[entry] if demand.gpu[entry] else ANY_CARD
+        for model in range(CARD_MODELS):
+            demand.gpu_needed[model, shape] = demand.gpu[entry] if models >> model & 1 else np.inf
         demand.by_short_size[shape] = _size(demand, entry)
         a, b, c, d = _weights(demand, entry)
         demand.by_count[shape] = a
@@ -355,7 +357,7 @@ def room_of(node: Node) -> Room:
         single(node.gpu_free + 0.5),
         single(node.gpu_room),
         single(max(node.pod_slots - node.pods, 0)),
-        1 << node.card_model,
+        node.card_model,
     )
 
 
@@ -367,7 +369,7 @@ def copies_that_fit(demand: Demand, shape: int, room: Room) -> np.float32:
     whole, halved = np.floor(first) + np.floor(second), np.floor(np.float32(2) * min(first, second))
     by_gpu = np.floor(room.gpu * demand.per_gpu[shape])
     copies = min(halved if demand.common_split[shape] > 0 else whole, room.slots, by_gpu)
-    allowed = (demand.common_gpu[shape] <= room.gpu_room) & (demand.common_models[shape] & room.card_bit != 0)
+    allowed = demand.gpu_needed[room.card_model, shape] <= room.gpu_room
     return np.float32(copies) if allowed else np.float32(0)
 
 

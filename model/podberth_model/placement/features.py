@@ -445,6 +445,13 @@ RETIRED = frozenset(
     {"size", "size_in_use", "cpu_free", "cpu_stranded", "memory_stranded", "largest_empty", "room_together"}
     | {"block_free", "last_block_free", "half_blocks_free", "quarter_blocks_free"}
 )
+# These are 0 in a cluster that reports no usage.
+NEED_USAGE = frozenset(
+    {"metered", "metered_in_use", "metered_packed", "cost_metered", "cost_metered_root"}
+    | {"cpu_now", "cpu_now_squared", "cpu_mean", "cpu_swing", "cpu_peak", "excess_cpu", "excess_memory"}
+    | {"memory_now", "memory_now_squared", "memory_swing", "sized_risk", "sized_risk_memory"}
+    | {"risk", "risk_soon", "risk_later", "risk_memory", "risk_together", "risk_peak", "risk_surprise"}
+)
 
 PLACEMENT = Schema("placement", _VERSION_1, _ADDED)
 _write = PLACEMENT.write

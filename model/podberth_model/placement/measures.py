@@ -143,7 +143,9 @@ def staying_work(node: Node, cpu: float, memory: float) -> float:
 @kernel
 def excess(level: float, limit: float) -> float:
     """Return how far the level is over the limit. It rises ever faster up to 12 times the node's size."""
-    over = min(max(level - limit, 0.0), 12.0)
+    if level <= limit:  # The usual case is spared the divisions.
+        return 0.0
+    over = min(level - limit, 12.0)
     return over * over / (over + 0.2) * (1 + over / 12) / 24
 
 
@@ -152,7 +154,7 @@ def fit_of(node: Node, demand: Demand) -> Fit:
     room, gpu, one = room_of(node), np.float32(node.gpu_free), np.float32(1)
     by_count = by_size = by_bulk = gpu_unfit = cpu_taken = memory_taken = gpu_left = np.float32(0)
     short_fits = short_room = np.float32(0)
-    for shape in range(demand.common):
+    for shape in range((demand.common + 7) // 8 * 8):  # Whole vectors are quicker. The rest weigh nothing.
         copies = copies_that_fit(demand, shape, room)
         fits = min(copies, one)
         by_count += fits * demand.by_count[shape]

@@ -9,7 +9,7 @@ node that has two. Everything else uses slot 0. Only the simulator has fractions
 
 from typing import Annotated
 
-from podberth_model.compiled import Floats, Ints, kernel
+from podberth_model.compiled import Floats, Ints, inlined, kernel
 
 CARD = 1000
 SHARED_CARDS = 16
@@ -139,13 +139,13 @@ def second_cell_part(node: Node, pod: PodRow, slot: int) -> float:
     return 0.5 if pod.split else float(slot)
 
 
-@kernel
-def _totals_fit(node: Node, pod: PodRow) -> bool:
-    if pod.gpu > 0 and (pod.gpu > node.gpu_room or not (pod.card_models >> node.card_model) & 1):
-        return False
-    if pod.cpu > max(node.cpu - node.cpu_requested, 0.0) or node.pods >= node.pod_slots:
-        return False
-    if pod.memory > max(node.memory - node.memory_requested, 0.0):
+@inlined
+def totals_fit(node: Node, pod: PodRow) -> bool:
+    # One branch, since the processor cannot foresee any of these.
+    fits = (pod.gpu == 0) | (pod.gpu <= node.gpu_room) & ((pod.card_models >> node.card_model) & 1 == 1)
+    fits &= (pod.cpu <= max(node.cpu - node.cpu_requested, 0.0)) & (node.pods < node.pod_slots)
+    fits &= pod.memory <= max(node.memory - node.memory_requested, 0.0)
+    if not fits:
         return False
     if pod.wants_extended:
         for kind in range(EXTENDED):
@@ -181,7 +181,7 @@ def next_slot(node: Node, pod: PodRow, after: int) -> int:
 @kernel
 def first_slot(node: Node, pod: PodRow) -> int:
     """Return the first slot that takes the pod, or NOWHERE if it does not fit the node."""
-    return next_slot(node, pod, NOWHERE) if _totals_fit(node, pod) else NOWHERE
+    return next_slot(node, pod, NOWHERE) if totals_fit(node, pod) else NOWHERE
 
 
 @kernel

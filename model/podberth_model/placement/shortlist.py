@@ -18,6 +18,7 @@ from podberth_model.placement.node import (
     first_slot,
     is_fraction,
     next_slot,
+    totals_fit,
 )
 from podberth_model.placement.rankers import (
     BEST_FIT,
@@ -97,7 +98,7 @@ def _note_offer(state: State, row: int, offered: Ints, priced: bool) -> None:
     """Bring the summary up to date if a node is offered for the first time, or the model has changed."""
     demand = state.demand[0]
     stale, demand.offered_only = demand.offered_only != priced, priced
-    for index in offered[: len(offered) * priced]:
+    for index in offered[: len(offered) * (priced and (stale or demand.nodes < len(state.nodes)))]:
         node = state.nodes[index]
         if not node.offered and first_slot(node, state.pods[row]) != NOWHERE:
             node.offered = stale = True
@@ -113,13 +114,13 @@ def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
     work.decisions[0] += 1
     for index in offered:
         node = state.nodes[index]
+        if not totals_fit(node, pod):
+            continue
         tier = 2 * node.strain + (node.virtual or is_reserved(demand, node, index))
-        if tier > lowest:
-            continue
         siblings = state.siblings[index]
-        if _met_before(work.seen, work.decisions[0], node.signature + 8 * siblings + tier):
+        if tier > lowest or _met_before(work.seen, work.decisions[0], node.signature + 8 * siblings + tier):
             continue
-        slot = first_slot(node, pod)
+        slot = next_slot(node, pod, NOWHERE)
         if slot == NOWHERE:
             continue
         if tier < lowest:
@@ -147,10 +148,10 @@ def _pick(work: Workspace, options: int, every: int) -> int:
             ranker = PRICE_TURNS[by_price % len(PRICE_TURNS)]
         costs = work.costs[ranker]
         best, lowest = place, np.float32(np.inf)
-        for option in range(place, options):
-            cost = costs[option] + work.listed[work.cards[option]]
+        for option in range(np.uint32(place), np.uint32(options)):  # Unsigned, an index needs no check.
+            cost = costs[option] + work.listed[np.uint32(work.cards[option])]
             if cost < lowest:
-                best, lowest = option, cost
+                best, lowest = np.int64(option), cost
         work.listed[work.cards[best]] += REPEAT
         work.cards[place], work.cards[best] = work.cards[best], work.cards[place]
         work.nodes[place], work.nodes[best] = work.nodes[best], work.nodes[place]

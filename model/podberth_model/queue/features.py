@@ -56,11 +56,13 @@ def _log(ratio: float) -> float:
 
 @kernel
 def _free_share(queue: Queue, card: int) -> float:
-    free = 0.0
+    """Return the free share of the GPUs, or of the CPU if there are none: an idle cluster would look full."""
+    free, every = 0.0, len(queue.appeal) - 1
+    resource = GPU if queue.totals[every, GPU] else CPU
     for node in range(len(queue.card)):
-        if card in (queue.card[node], len(queue.appeal) - 1):
-            free += max(queue.free[node, GPU], 0.0)
-    return float(free / max(queue.totals[card, GPU], 1.0))
+        if card in (queue.card[node], every):
+            free += max(queue.free[node, resource], 0.0)
+    return float(free / max(queue.totals[card, resource], 1.0))
 
 
 _VERSION_1: tuple[Feature[Choice], ...] = (

@@ -170,7 +170,8 @@ class Extender:
             if not (self._sync.knows_preferences and self._settings.decide_in_filter):
                 return None  # A node dropped here would be lost to every preference.
             # Scoring would part replicas that may share a node, so those are decided here all the same.
-            if cache.preferences.at_stake(pod) and not (allowance := cache.preferences.host_allowance(pod)):
+            allowance = cache.preferences.host_allowance(pod)
+            if not allowance and cache.preferences.stated(pod):
                 return None
         shape = decision.shape = cache.shape(pod)
         cache.note_arrival(decision.uid, shape)
@@ -183,10 +184,9 @@ class Extender:
         rows = cache.names.rows(call.hashes)
         if not len(rows):
             return Fallback.UNKNOWN_NODES
-        if allowance or not filtering:
-            rows = cache.preferences.best_liked(pod, rows, allowance)
-        elif cache.preferences.taint_at_stake(pod, rows):
+        if filtering and not allowance and cache.preferences.taint_at_stake(pod, rows):
             return None
+        rows = cache.preferences.best_liked(pod, rows, allowance)
 
         prepared = time.perf_counter()
         ranking = decision.placer.rank_sorted(cache.cluster, shape, rows)

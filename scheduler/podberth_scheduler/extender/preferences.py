@@ -33,10 +33,10 @@ class Preferences:
     services: Services
     namespaces: Namespaces
 
-    def at_stake(self, pod: Pod) -> bool:
-        """Whether spreading or affinity has something to say about this pod, whatever the nodes."""
+    def stated(self, pod: Pod) -> bool:
+        """Whether somebody has written a soft rule about this pod. The default spreading is not one."""
         return bool(
-            self._spread_constraints(pod)
+            any(each.when_unsatisfiable == PREFERRED for each in pod.spec.topology_spread_constraints or ())
             or _preferred_nodes(pod)
             or affinity_terms(pod, placed=False)
             or next(self._terms_of_others(pod), None)

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from podberth_model.placement.price_list import PriceList
 from podberth_model.queue.chooser import open_chooser
 from podberth_scheduler.kube.admission import Admission
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError, ApiServer
@@ -37,7 +38,8 @@ def _look(api: ApiServer) -> Snapshot:
 
 
 def status_rows(settings: Settings) -> list[dict[str, Any]]:
-    limits, prices = settings.limits(), settings.price_list()
+    limits = settings.limits()
+    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand)
     snapshot, now = _look(api := ApiServer(settings.kubeconfig)), time.time()
     entries = entries_of(snapshot, Admission(api, refresh_seconds=_DRY_RUN_SECONDS))
     room, waiting = room_for(snapshot, entries), [entry for entry in entries if entry.waiting]

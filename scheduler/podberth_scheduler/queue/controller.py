@@ -49,7 +49,8 @@ _RELEASED = {
 
 def run_queue(settings: Settings) -> None:
     limits, runtime = settings.limits(), ControllerRuntime("queue", settings)
-    chooser, prices = open_chooser(settings.model), settings.price_list()
+    chooser = open_chooser(settings.model)
+    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand)
     if limits.deadline <= limits.ageing:
         log.warning("--deadline is not above --ageing, so no job ever gets an overdue job's reservation")
     runtime.run(Controller(runtime, chooser, limits, prices=prices).step, warm_up=partial(warm_up, chooser))

@@ -7,7 +7,6 @@ from typing import Annotated, NamedTuple
 
 from typer import Option
 
-from podberth_model.placement.price_list import PriceList
 from podberth_scheduler.runtime.settings import (
     ControllerSettings,
     LeaseName,
@@ -45,9 +44,6 @@ class Settings(ControllerSettings):
     )
     prices: Prices = None
     spot_as_on_demand: SpotAsOnDemand = False
-
-    def price_list(self) -> PriceList:
-        return PriceList.read(self.prices, spot_as_on_demand=self.spot_as_on_demand)
 
     def limits(self) -> Limits:
         return Limits(

@@ -3,8 +3,10 @@
 import threading
 
 import msgspec
+import numpy as np
 
 from podberth_model.placement.price_list import PriceList
+from podberth_model.queue import features
 from podberth_model.queue.chooser import Chooser
 from podberth_scheduler.kube.objects import QUEUE_RECORD, Json, Node, Pod
 from podberth_scheduler.queue.entries import entries_of, room_for
@@ -30,6 +32,8 @@ def warm_up(chooser: Chooser) -> None:
         view.put_pod(pod)
     entries = entries_of(snapshot := view.snapshot())
     waiting, running = [each for each in entries if each.waiting], [each for each in entries if each.running]
+    chooser.best(np.zeros((2, features.COUNT), np.float32))
+    eager = Chooser(lambda rows: np.zeros(len(rows), np.float32))  # A model might wait, and release nothing.
     for kept_for in ("large", ""):  # A reservation may leave nothing to release.
         planner = Planner(
             room_for(snapshot, entries),
@@ -41,4 +45,5 @@ def warm_up(chooser: Chooser) -> None:
             prices=PriceList(),
         )
         planner.resume(Reservation(kept_for, among=frozenset(each.uid for each in entries), until=3.0))
-        list(planner.releases(chooser))
+        list(planner.releases(eager))
+        planner.forecast(eager)

@@ -67,7 +67,7 @@ def assess(
         console.print(f"Reading {name}")
         seen = recorded(name, [f"{flag}={value}" for flag, value in given.items()])
         history = history_of(seen, price_list, scheduler_name or ())
-    console.print("Simulating the next roll-outs (the first run compiles for a few minutes)")
+    console.print("Simulating the next roll-outs")
     found = forecast(present_of(history, move_single_replicas=move_single_replicas), model)
     bills, obstacles = bills_of(found), obstacles_of(found)
     if as_json:

@@ -38,7 +38,7 @@ def bench(
         ),
     ] = None,
     pods: Annotated[int, typer.Option(help="throughput: pods in each run.", min=10, max=100_000)] = 1000,
-    rounds: Annotated[int, typer.Option(help="throughput: runs of each scheduler.", min=1, max=100)] = 5,
+    rounds: Annotated[int, typer.Option(help="throughput: runs of each scheduler.", min=1, max=100)] = 3,
     percentage_of_nodes: Annotated[
         list[int] | None,
         typer.Option(

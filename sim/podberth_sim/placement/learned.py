@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from podberth_model.compiled import Floats, Ints, Singles, kernel, subkernel
 from podberth_model.network.forward import Layers, forward
-from podberth_model.placement.constraints import count_rules, host_allowance
+from podberth_model.placement.constraints import count_rules, host_allowance, states_preferences
 from podberth_model.placement.decide import Decision, decide, rank_of, score_of
 from podberth_model.placement.node import NOWHERE, first_slot
 from podberth_model.placement.shortlist import Workspace
@@ -17,7 +17,7 @@ from podberth_sim.placement.payments import Pricing, price
 from podberth_sim.placement.world import EVERY_NODE, World, uniform
 
 # When the choice reaches kube-scheduler as integer scores, which its own may overturn.
-NEVER, IF_SPREAD, ALWAYS = range(3)
+NEVER, IF_STATED, ALWAYS = range(3)
 # Ranks of the rivals kept for training. The far ones stop a search from overturning clear-cut choices.
 RIVALS = (1, 2, 3, 5, 9, 15)
 
@@ -53,7 +53,8 @@ def run_network(
         hard, soft = count_rules(constraints.rules, constraints.profile[row])
         soft += clock.discouraged
         allowance = 0 if scores == ALWAYS else host_allowance(constraints, row)
-        by_scores = scores == ALWAYS or (scores == IF_SPREAD and soft > 0 and allowance == 0)
+        stated = clock.discouraged > 0 or states_preferences(constraints.rules, constraints.profile[row])
+        by_scores = scores == ALWAYS or (scores == IF_STATED and stated and allowance == 0)
         # The shortlist checks what fits, so an unconstrained pod needs no list of its own.
         if hard or soft or by_scores or constraints.pool[row] or clock.percentage != EVERY_NODE:
             found, best_liked = kube.offer(world, allowance)

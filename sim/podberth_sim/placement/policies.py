@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from podberth_model.network.folder import DEFAULT_MODEL, locate, shipped_names
 from podberth_model.network.forward import Layers
 from podberth_model.network.weights import Weights
 from podberth_model.placement.decide import Decision
-from podberth_model.placement.features import PLACEMENT
+from podberth_model.placement.features import NEED_USAGE, PLACEMENT
 from podberth_model.placement.shortlist import new_workspace
 from podberth_sim.placement import learned
 from podberth_sim.placement.ablations import POD, AblatedNetwork, Ablation, schema_of
@@ -40,7 +40,7 @@ class ServingPath(StrEnum):
     PRIORITIZE = "prioritize"  # always as integer scores, added to the stock ones, with random ties
 
 
-_SCORES = {None: learned.NEVER, ServingPath.FILTER: learned.IF_SPREAD, ServingPath.PRIORITIZE: learned.ALWAYS}
+_SCORES = {None: learned.NEVER, ServingPath.FILTER: learned.IF_STATED, ServingPath.PRIORITIZE: learned.ALWAYS}
 
 
 class Policy:
@@ -101,7 +101,16 @@ class Network(Policy):
         return contested
 
     def _loop(self, episode: Episode, world: World, path: ServingPath | None) -> Loop:
-        return partial(Rollout(self, world, path).finish, episode)
+        # Inputs that stay 0 are a tenth of a decision's time.
+        network = self if episode.usage or self.ablation else self.without_usage()
+        return partial(Rollout(network, world, path).finish, episode)
+
+    def without_usage(self) -> "Network":
+        """Return a network that decides the same where there is no usage, from fewer inputs."""
+        newer = [feature.name for feature in PLACEMENT.added if feature.name in self.features]
+        marks = {self.features[0], *newer[:1]}  # Any newer feature makes the shortlist heed prices.
+        kept = tuple(name for name in self.features if name not in NEED_USAGE or name in marks)
+        return replace(self, weights=self.weights.rearranged(self.features, kept), features=kept)
 
 
 class Rollout:

@@ -32,7 +32,7 @@ from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.task import Plan, Request
 
 TRAINING_JOBS = 4000  # the longest stretch of a trace that makes one episode
-_SHARES = {"equal cards": 0.3, "mixed cards": 0.3}  # of training, beside 1 for the others
+_SHARES = {"equal cards": 0.3, "mixed cards": 0.3, "no GPUs": 0.2}  # of training; the others have 1
 _SECOND = 1 / 3600  # the least wait that enters a geometric mean
 
 
@@ -75,9 +75,10 @@ class GpuQueue(Scenario):
             "equal cards": partial(workloads.training_jobs, machines=options.machines),
             "heavy tails": partial(workloads.heavy_tailed_jobs, machines=options.machines),
             "mixed cards": partial(workloads.mixed_jobs, machines=machines, count=options.machines),
+            "no GPUs": partial(workloads.cpu_jobs, machines=options.machines),
         }
         if options.mixed_cards or options.nodes:
-            del self.generators["equal cards"], self.generators["heavy tails"]
+            self.generators = {"mixed cards": self.generators["mixed cards"]}
 
     def _read(self) -> list[Workload]:
         options = self.options

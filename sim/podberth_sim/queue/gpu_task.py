@@ -52,7 +52,8 @@ class GpuQueueTask(QueueTask):
         guess = workload.guesses(self.noise, rng)
 
         # Users set the limit, so the network must not count on one value.
-        ageing = self.ageing * (10 ** rng.uniform(-1, 0) if workload.nodes.cards > 1 else 1)
+        short_jobs = workload.nodes.cards > 1 or not workload.gpus.any()
+        ageing = self.ageing * (10 ** rng.uniform(-1.5, 0) if short_jobs else 1)
 
         def play(agent: Agent) -> Played:
             schedule = replay(workload, guess, kind=LEARNED, parameter=0.0, agent=agent, ageing=ageing)

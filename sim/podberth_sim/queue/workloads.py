@@ -116,6 +116,21 @@ def heavy_tailed_jobs(rng: np.random.Generator, machines: int | None = None) -> 
     return on_equal_nodes("generated", submitted[order], duration[order], gpus[order], count)
 
 
+def cpu_jobs(rng: np.random.Generator, machines: int | None = None) -> Workload:
+    """Generate small jobs for a cluster with no GPUs, which is often calm. There a wait is seldom of use."""
+    count, jobs = machines or round(log_uniform(rng, 2, 100)), 1500
+    nodes = Nodes(np.tile([0.0, 32, 128], (count, 1)), np.zeros(count, np.int64), 1)
+    cores = rng.choice([0.5, 1, 2, 4, 8, 16], jobs, p=rng.dirichlet(np.ones(6)))
+    pods = np.minimum(rng.choice([1, 2, 8], jobs, p=[0.85, 0.1, 0.05]), count)
+    shapes, shape = distinct_shapes(np.outer(cores, [0, 1, 4]), pods, np.full(jobs, -1), nodes)
+    duration = np.round(np.clip(rng.lognormal(math.log(log_uniform(rng, 600, 8 * HOUR)), 1.2, jobs), 30, DAY))
+    span = (duration * cores * pods).sum() / (rng.uniform(0.1, LOAD) * 32 * count)
+    submitted = np.sort(np.round(rng.uniform(0, span, jobs)))
+    return Workload(
+        "generated", nodes, shapes, shape, submitted, duration, np.ones((jobs, 2)), np.full(jobs, -1)
+    )
+
+
 def mixed_jobs(rng: np.random.Generator, machines: Machines, count: int | None = None) -> Workload:
     """Generate ten days shaped like PAI's: recurring groups, mixed cards, and jobs bound by their CPUs."""
     nodes, span, groups = sample_machines(machines, count or 20, rng), 10 * DAY, 60

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from podberth_sim.controlplane import owned_by
-from tests.scheduler.rig import Rig, node, node_sample, pod
+from tests.scheduler.rig import Rig, node, node_sample, pod, prefers_nodes
 
 
 @pytest.fixture
@@ -132,7 +132,7 @@ def test_deciding_in_filter_can_be_turned_off():
 
 
 def test_scores_worked_out_ahead_serve_only_the_same_body_and_count_once(rig):
-    replica = pod("p", owner=owned_by("ReplicaSet", "web"))
+    replica = pod("p", owner=owned_by("ReplicaSet", "web"), affinity=prefers_nodes("tier", "fast"))
     assert rig.filter(replica) == list("abc")
     assert len(rig.cache.ledger) == 1
     assert 10 in rig.prioritize(replica).values()

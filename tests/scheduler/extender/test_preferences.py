@@ -80,6 +80,14 @@ AT_STAKE = {
         {"topologySpreadConstraints": spread_over(ZONE, WEB), "nodeSelector": {"kubernetes.io/os": "linux"}},
         "abc",
     ),
+    "a PreferNoSchedule taint": ([node("b", taints=soft_taint())], {}, "ac"),
+    "a taint outweighs affinity": (
+        [node("c", zone="west", taints=soft_taint())],
+        {"affinity": prefers_nodes(ZONE, "west")},
+        "ab",
+    ),
+}
+SPREAD_BY_DEFAULT = {
     **{
         f"a {kind}": (
             [web("old", on="a", owner=owned_by(kind, "web"))],
@@ -89,12 +97,6 @@ AT_STAKE = {
         for kind in ("ReplicaSet", "StatefulSet", "ReplicationController")
     },
     "a Service": ([service("web", WEB), web("old", on="c")], {}, "ab"),
-    "a PreferNoSchedule taint": ([node("b", taints=soft_taint())], {}, "ac"),
-    "a taint outweighs affinity": (
-        [node("c", zone="west", taints=soft_taint())],
-        {"affinity": prefers_nodes(ZONE, "west")},
-        "ab",
-    ),
 }
 NOT_AT_STAKE = {
     "a Job": ([], {"owner": owned_by("Job", "train")}),
@@ -122,6 +124,20 @@ def test_with_a_preference_at_stake_all_nodes_pass_and_only_the_best_liked_score
     scores = rig.prioritize(item, "abc")
     assert max(scores.values()) == 10
     assert set(scores) <= set(best)
+
+
+@pytest.mark.parametrize(("items", "fields", "best"), SPREAD_BY_DEFAULT.values(), ids=SPREAD_BY_DEFAULT)
+def test_the_default_spreading_is_kept_in_one_call(items, fields, best):
+    rig, item = cluster(*items), web("new", **fields)
+    assert liked(rig, item) == best
+    (winner,) = rig.filter(item, "abc")
+    assert winner in best
+    assert set(rig.prioritize(item, "abc")) <= set(best)
+
+
+def test_a_replica_with_a_soft_taint_at_stake_is_left_to_scoring():
+    rig, item = cluster(node("b", taints=soft_taint())), web("new", owner=owned_by("ReplicaSet", "web"))
+    assert rig.filter(item, "abc") == list("abc")
 
 
 @pytest.mark.parametrize(("items", "fields"), NOT_AT_STAKE.values(), ids=NOT_AT_STAKE)

@@ -5,7 +5,7 @@ import pytest
 from podberth_scheduler.extender import protocol
 from podberth_scheduler.extender.settings import Mode
 from podberth_sim.controlplane import owned_by
-from tests.scheduler.rig import Rig, node, pod
+from tests.scheduler.rig import Rig, node, pod, prefers_nodes
 
 VERBS = ["filter", "prioritize"]
 
@@ -29,7 +29,7 @@ def test_node_objects_are_answered_with_the_same_node_objects(rig):
     nodes = [node("x"), node("b")]
     reply = with_nodes(rig, "filter", pod("p"), nodes)
     assert (reply["Nodes"]["items"], reply["NodeNames"]) == (nodes[1:], None)
-    replica = pod("q", owner=owned_by("ReplicaSet", "web"))
+    replica = pod("q", owner=owned_by("ReplicaSet", "web"), affinity=prefers_nodes("tier", "fast"))
     assert with_nodes(rig, "filter", replica, nodes)["Nodes"]["items"] == nodes
     assert with_nodes(rig, "prioritize", replica, nodes) == [{"Host": "b", "Score": 10}]
 

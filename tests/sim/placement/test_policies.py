@@ -1,11 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from podberth_model.errors import InputError
 from podberth_model.network.torchscript import ScriptedNetwork, script
 from podberth_model.network.weights import Weights
+from podberth_model.placement.features import NEED_USAGE, PLACEMENT
 from podberth_sim.placement.episode import fill_episode, timed_episode
-from podberth_sim.placement.policies import ServingPath, parse_policy
+from podberth_sim.placement.policies import Rollout, ServingPath, parse_policy
+from podberth_sim.placement.scenarios.base import PlacementOptions
+from podberth_sim.placement.scenarios.gpu_fill import GpuFill
+from podberth_sim.placement.world import new_world
 from podberth_sim.workloads.lists import Usage
 from tests.sim.builders import compiled_values, homes, nodes, pods
 
@@ -94,3 +100,18 @@ def test_the_compiled_network_computes_what_torchscript_does(hidden):
 def test_a_bad_policy_is_named(text, message):
     with pytest.raises(InputError, match=message):
         parse_policy(text)
+
+
+def test_the_inputs_that_are_left_out_with_no_usage_are_zero_there():
+    network, rng = parse_policy("podberth"), np.random.default_rng(0)
+    episode = GpuFill(PlacementOptions(machines=30)).episode(rng)
+    everything = replace(
+        network,
+        weights=network.weights.rearranged(network.features, PLACEMENT.names),
+        features=PLACEMENT.names,
+    )
+    inputs = everything.close_calls(episode).reshape(-1, len(PLACEMENT.names))
+    assert len(inputs) > 100
+    assert not inputs[:, [PLACEMENT.names.index(name) for name in NEED_USAGE]].any()
+    (whole := Rollout(network, new_world(episode))).finish(episode)
+    assert np.array_equal(network.play(episode).chosen, whole.world.chosen)

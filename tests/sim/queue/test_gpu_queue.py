@@ -8,12 +8,14 @@ from podberth_model.network.folder import load_model
 from podberth_model.network.weights import Weights
 from podberth_model.queue.features import COUNT, SCHEMA
 from podberth_model.queue.models import QUEUE_MODEL
+from podberth_model.queue.state import Nodes
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.policies import LEARNED, Policy
 from podberth_sim.queue import metrics, workloads
 from podberth_sim.queue.agent import new_agent
 from podberth_sim.queue.baselines import BASELINES
-from podberth_sim.queue.engine import replay
+from podberth_sim.queue.engine import Workload, replay
+from podberth_sim.queue.workloads import distinct_shapes
 from podberth_sim.training.run import read_curve
 from tests.sim.queue.builders import invoke, linear, means, schedule, workload
 
@@ -168,3 +170,15 @@ def test_every_algorithm_trains_a_model_that_can_be_evaluated(tmp_path, algorith
 def test_a_wrong_policy_is_refused_with_its_cause(scenario, policy, complaint):
     with pytest.raises(InputError, match=complaint):
         open_scenarios([scenario])[0].policy(policy)
+
+
+@pytest.mark.parametrize("gpus", [0, 8])
+@pytest.mark.parametrize("machines", [1, 10, 100])
+@pytest.mark.parametrize("seconds", [60.0, 3600.0, 86_400.0])
+def test_in_a_calm_cluster_the_shipped_model_starts_a_small_job_at_once(gpus, machines, seconds):
+    nodes = Nodes(np.tile([gpus, 16.0, 64], (machines, 1)), np.zeros(machines, np.int64), 1)
+    demand, pods = np.tile([min(gpus, 1), 1.0, 1], (2, 1)), np.array([4 * machines, 1])
+    shapes, shape = distinct_shapes(demand, pods, np.full(2, -1), nodes)
+    times = np.array([0.0, 10.0]), np.array([28_800.0, seconds])
+    jobs = Workload("calm", nodes, shapes, shape, *times, np.ones((2, 2)), np.full(2, -1))
+    assert schedule("podberth", jobs, ageing=86_400.0).started.tolist() == [0, 10]

@@ -105,6 +105,9 @@ class Process:
     def freeze(self) -> None:
         """Hangs the program: its port takes connections and nothing answers."""
         self._child.send_signal(signal.SIGSTOP)
+        # Its other threads go on until the signal reaches them.
+        if sys.platform == "linux" and self._child.poll() is None:
+            os.waitid(os.P_PID, self._child.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self) -> None:
         self._child.send_signal(signal.SIGCONT)

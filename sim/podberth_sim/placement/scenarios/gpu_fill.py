@@ -21,7 +21,7 @@ MAX_PODS = 2_000_000
 GENERATED_NODES = 200
 TRAINING_NODES = 160
 EARLY_REFUSAL_COST = 0.3  # in Q-learning, for each card that is refused while demand is under 100%
-SPARE_SHARE = 0.3  # of training episodes, which have few shapes of pod and more GPUs than they need
+SPARE_SHARE = 0.3  # of training episodes with no size given: few shapes of pod, and more GPUs than they need
 IDLE_PRICE = 0.3  # in those, for 1% of the GPUs lying idle on nodes in use
 PUBLISHED_NODES = "openb_node_list_gpu_node.csv"
 
@@ -73,7 +73,7 @@ class GpuFill(PlacementScenario):
             raise InputError(f"{nodes}: gpu-fill needs GPUs, and no node has one")
 
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
-        if training and not self.lists and rng.random() < SPARE_SHARE:
+        if training and not (self.lists or self.options.machines) and rng.random() < SPARE_SHARE:
             return self._spare_episode(rng)
         count = self.options.machines or (TRAINING_NODES if training else None)
         nodes = self._nodes(rng, count)
