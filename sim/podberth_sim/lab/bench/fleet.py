@@ -25,6 +25,7 @@ class Member(NamedTuple):
     owner: int
     uid: str
     node: str = ""
+    prefers: bool = False  # whether it has a preferred node affinity
 
     @property
     def name(self) -> str:
@@ -75,14 +76,14 @@ def labels_of(owner: int) -> dict[str, str]:
 
 
 def pod_json(member: Member) -> bytes:
-    template = _template(member.kind, member.owner, bool(member.node))
+    template = _template(member.kind, member.owner, bool(member.node), member.prefers)
     for mark, value in ((b"<name>", member.name), (b"<uid>", member.uid), (b"<node>", member.node)):
         template = template.replace(mark, value.encode())
     return template
 
 
 @lru_cache(maxsize=256)
-def _template(kind: str, owner: int, running: bool) -> bytes:
+def _template(kind: str, owner: int, running: bool, prefers: bool) -> bytes:
     cpu, memory = requests(owner)
     item = pod(
         "<name>",
@@ -97,6 +98,12 @@ def _template(kind: str, owner: int, running: bool) -> bytes:
             for key in ("not-ready", "unreachable")
         ],
     )
+    if prefers:
+        wish = {"matchExpressions": [{"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64"]}]}
+        terms = [{"weight": 1, "preference": wish}]
+        item["spec"]["affinity"] = {
+            "nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}
+        }
     [container] = item["spec"]["containers"]
     container["env"] = [{"name": f"SETTING_{number}", "value": "x" * 20} for number in range(8)]
     fields: Object = {f"f:field{number}": {".": {}, "f:name": {}} for number in range(25)}

@@ -17,12 +17,13 @@ from podberth_sim.lab.controlplane import ControlPlaneError, wait_for
 from podberth_sim.progress import counting
 
 _GAP_SECONDS = 0.001  # kube-scheduler works for about this long between two calls.
-# The kind of a new pod's owner, the calls made for it, and the pause before each. A Job's pod is decided in
-# `filter`; with no pause, each call also waits for the last one's book-keeping. A ReplicaSet's pod is passed
-# on and then scored; without the first call, none of the scoring can be done ahead.
+# The kind of a new pod's owner, the calls made for it, and the pause before each. With no pause, a call also
+# waits for the last one's book-keeping. A pod that gets to `prioritize` states a preference; without the
+# first call, none of its scoring can be done ahead.
 CALLS = (
     ("Job", {"filter, deciding": "filter"}, _GAP_SECONDS),
     ("Job", {"the same, with no pause": "filter"}, 0.0),
+    ("ReplicaSet", {"filter, deciding for a replica": "filter"}, _GAP_SECONDS),
     ("ReplicaSet", {"filter, passing on": "filter", "prioritize, after that": "prioritize"}, _GAP_SECONDS),
     ("ReplicaSet", {"prioritize, with no filter": "prioritize"}, _GAP_SECONDS),
 )
@@ -79,9 +80,11 @@ class _Subject:
         self.yardstick: defaultdict[str, list[float]] = defaultdict(list)
         self.hold_usage()
 
-    def body(self, kind: str) -> bytes:
+    def body(self, kind: str, *, prefers: bool = False) -> bytes:
         """A new pod of a running workload, and the next stretch of nodes, as kube-scheduler rotates."""
-        member = Member(kind, self._rng.choice(self._members).owner, fleet.new_uid(self._rng))
+        member = Member(
+            kind, self._rng.choice(self._members).owner, fleet.new_uid(self._rng), prefers=prefers
+        )
         self._asked.append(member)
         self._position = (self._position + self._offered) % self.nodes
         offered = self._names[self._position : self._position + self._offered]
@@ -144,7 +147,8 @@ def measure(*, nodes: int, offered: int, calls: int) -> list[Size]:
         nothing = stack.enter_context(closing(Caller(stack.enter_context(do_nothing_server()).url)))
         for number in counting(range(-1, -(-calls // _ROUND)), "Calling", -(-calls // _ROUND) + 1):
             for subject, (kind, verbs, gap) in product(subjects, CALLS):
-                bodies = [subject.body(kind) for _ in range(min(_ROUND, calls - max(number, 0) * _ROUND))]
+                count = min(_ROUND, calls - max(number, 0) * _ROUND)
+                bodies = [subject.body(kind, prefers="prioritize" in verbs.values()) for _ in range(count)]
                 for caller, times in ((nothing, subject.yardstick), (subject.caller, subject.times)):
                     for body, (name, verb) in product(bodies, verbs.items()):
                         if gap:
