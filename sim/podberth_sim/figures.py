@@ -14,17 +14,19 @@ import typer
 from podberth_model.commands import launch
 from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
+from podberth_model.placement.node import NOWHERE
 from podberth_model.tables.table import read_table
 from podberth_sim.evaluation import Comparison, Estimate, compare
 from podberth_sim.executors import Workers, open_executor
 from podberth_sim.placement.episode import Episode, timed_episode
-from podberth_sim.placement.policies import ServingPath, parse_policy
+from podberth_sim.placement.policies import Policy, ServingPath, parse_policy
 from podberth_sim.placement.priced import as_seen
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, PlacementOptions
 from podberth_sim.placement.scenarios.bill import BY_PLACEMENT, BY_SCALER, Bill, RollOut
 from podberth_sim.placement.scenarios.gpu_fill import TRAINING_NODES, GpuFill
 from podberth_sim.placement.scenarios.usage import NODES, Churn, UsageScenario
 from podberth_sim.placement.scenarios.vm_fill import POOLED, VmFill
+from podberth_sim.placement.world import ADAPTIVE
 from podberth_sim.policies import UNTRAINED
 from podberth_sim.progress import counting
 from podberth_sim.scenario import Part
@@ -281,10 +283,21 @@ def _steady_episode(ticks: int) -> Episode:
     return timed_episode(NodeList.identical(TRAINING_NODES, cpu=16_000, memory=64 * GIB), pods, ticks=ticks)
 
 
+def _bill_rate(policy: Policy) -> float:
+    """Return the pods placed in a second, with the time of the autoscaler and the usage polls counted."""
+    scenario = Bill(PlacementOptions())
+    drawn = [scenario.episode(generator(Purpose.TRAINING, number), training=True) for number in range(50)]
+    play = partial(policy.play, path=ServingPath.FILTER, percentage=ADAPTIVE)
+    placed = sum(
+        np.count_nonzero((play(each).chosen[:, 0] != NOWHERE) & ~each.lifecycles["pinned"]) for each in drawn
+    )
+    return float(placed / _cpu_seconds(lambda: list(map(play, drawn))))
+
+
 @app.command()
 def speed(traces: Path) -> None:
     """The simulator's speed with the shipped model, in CPU time on one core."""
-    policy, generated = parse_policy("podberth"), GpuFill(PlacementOptions())
+    policy, generated = parse_policy("podberth"), GpuFill(PlacementOptions(machines=TRAINING_NODES))
     drawn = [generated.episode(generator(Purpose.TRAINING, number), training=True) for number in range(50)]
     rate = sum(len(each.pods) for each in drawn) / _cpu_seconds(lambda: [policy.play(each) for each in drawn])
     real = GpuFill(PlacementOptions(trace=traces / "alibaba-gpu-2023" / "openb_pod_list_default.csv"))
@@ -292,6 +305,7 @@ def speed(traces: Path) -> None:
     ratio = _cpu_seconds(lambda: policy.play(long)) / _cpu_seconds(lambda: policy.play(short))
     rows = [
         [f"Decisions a second, on training episodes of {TRAINING_NODES} nodes", f"{rate:,.0f}"],
+        ["Decisions a second, on training episodes of `bill`", f"{_bill_rate(policy):,.0f}"],
         ["One seed of `gpu-fill` on 1,213 nodes", f"{_cpu_seconds(lambda: real.run(policy, 0)):.2f} s"],
         [
             f"{len(long.pods):,} pods against {len(short.pods):,}, on the same nodes",

@@ -151,7 +151,7 @@ def _pick(work: Workspace, options: int, every: int) -> int:
         for option in range(np.uint32(place), np.uint32(options)):  # Unsigned, an index needs no check.
             cost = costs[option] + work.listed[np.uint32(work.cards[option])]
             if cost < lowest:
-                best, lowest = np.int64(option), cost
+                best, lowest = np.int64(option), cost  # type: ignore[assignment]
         work.listed[work.cards[best]] += REPEAT
         work.cards[place], work.cards[best] = work.cards[best], work.cards[place]
         work.nodes[place], work.nodes[best] = work.nodes[best], work.nodes[place]

@@ -123,7 +123,7 @@ def cpu_jobs(rng: np.random.Generator, machines: int | None = None) -> Workload:
     cores = rng.choice([0.5, 1, 2, 4, 8, 16], jobs, p=rng.dirichlet(np.ones(6)))
     pods = np.minimum(rng.choice([1, 2, 8], jobs, p=[0.85, 0.1, 0.05]), count)
     shapes, shape = distinct_shapes(np.outer(cores, [0, 1, 4]), pods, np.full(jobs, -1), nodes)
-    duration = np.round(np.clip(rng.lognormal(math.log(log_uniform(rng, 600, 8 * HOUR)), 1.2, jobs), 30, DAY))
+    duration = rng.lognormal(math.log(log_uniform(rng, 600, 8 * HOUR)), 1.2, jobs).clip(30, DAY).round()
     span = (duration * cores * pods).sum() / (rng.uniform(0.1, LOAD) * 32 * count)
     submitted = np.sort(np.round(rng.uniform(0, span, jobs)))
     return Workload(
