@@ -165,7 +165,7 @@ class Extender:
             # The plan has weighed the pod's preferences already.
             decision.shape, decision.outcome, decision.choice = cache.shape(pod), Outcome.PLANNED, target
             return None
-        allowance = 0
+        allowance = None
         if filtering and not alone:
             if not (self._sync.knows_preferences and self._settings.decide_in_filter):
                 return None  # A node dropped here would be lost to every preference.
@@ -186,7 +186,8 @@ class Extender:
             return Fallback.UNKNOWN_NODES
         if filtering and not allowance and cache.preferences.taint_at_stake(pod, rows):
             return None
-        rows = cache.preferences.best_liked(pod, rows, allowance)
+        if allowance is not None or not filtering:
+            rows = cache.preferences.best_liked(pod, rows, allowance or 0)
 
         prepared = time.perf_counter()
         ranking = decision.placer.rank_sorted(cache.cluster, shape, rows)

@@ -45,10 +45,10 @@ class Preferences:
     def taint_at_stake(self, pod: Pod, rows: Rows) -> bool:
         return self._taints(pod, rows) is not None
 
-    def host_allowance(self, pod: Pod) -> int:
-        """How many siblings the pod may join on a node, if its spreading is kube-scheduler's default."""
-        defaults = [] if pod.spec.topology_spread_constraints else self._spread_constraints(pod)
-        return len(self._siblings(pod, defaults[0][1])) // spreading.ENOUGH_HOSTS if defaults else 0
+    def host_allowance(self, pod: Pod) -> int | None:
+        """How many siblings the pod may join on a node. None unless its spreading is the default one."""
+        defaults = [] if pod.spec.topology_spread_constraints else spreading_of(pod, self.services)
+        return len(self._siblings(pod, defaults[0][1])) // spreading.ENOUGH_HOSTS if defaults else None
 
     def best_liked(self, pod: Pod, rows: Rows, allowance: int = 0) -> Rows:
         """The rows whose weighted total is the highest, or so near it that a favourite there still wins."""
