@@ -26,7 +26,7 @@ def test_each_call_is_timed_on_both_servers_and_during_a_relist(monkeypatch, los
     monkeypatch.setattr(latency, "_LOG_SIZE", 100)
     monkeypatch.setattr(latency, "_ROUND", 5)
     [size] = latency.measure(nodes=20, offered=20, calls=4)
-    assert [times.calls for times in (*size.calls.values(), *size.do_nothing.values())] == [4] * 10
+    assert [times.calls for times in (*size.calls.values(), *size.do_nothing.values())] == [4] * 12
     assert [table.row_count for table in tables.of_latency([size])] == [6, 2, 1]
     assert lost("bench-latency", keys(msgspec.to_builtins(size), "")) == []
 
