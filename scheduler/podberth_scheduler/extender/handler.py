@@ -165,7 +165,7 @@ class Extender:
             # The plan has weighed the pod's preferences already.
             decision.shape, decision.outcome, decision.choice = cache.shape(pod), Outcome.PLANNED, target
             return None
-        allowance = None
+        allowance: int | None = 0
         if filtering and not alone:
             if not (self._sync.knows_preferences and self._settings.decide_in_filter):
                 return None  # A node dropped here would be lost to every preference.
@@ -186,8 +186,8 @@ class Extender:
             return Fallback.UNKNOWN_NODES
         if filtering and not allowance and cache.preferences.taint_at_stake(pod, rows):
             return None
-        if allowance is not None or not filtering:
-            rows = cache.preferences.best_liked(pod, rows, allowance or 0)
+        if allowance is not None:  # With None, the checks above have found no preference to weigh.
+            rows = cache.preferences.best_liked(pod, rows, allowance)
 
         prepared = time.perf_counter()
         ranking = decision.placer.rank_sorted(cache.cluster, shape, rows)
