@@ -9,6 +9,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import product
 
+import msgspec
+
 from podberth_sim.lab.bench import fleet
 from podberth_sim.lab.bench.fleet import Member
 from podberth_sim.lab.bench.replay import NODE_USAGE, NODES, POD_USAGE, PODS, Replay
@@ -18,14 +20,14 @@ from podberth_sim.progress import counting
 
 _GAP_SECONDS = 0.001  # kube-scheduler works for about this long between two calls.
 # The kind of a new pod's owner, the calls made for it, and the pause before each. With no pause, a call also
-# waits for the last one's book-keeping. A pod that gets to `prioritize` states a preference; without the
-# first call, none of its scoring can be done ahead.
+# waits for the last one's book-keeping. A pod that gets to `prioritize` states a preference, and is no
+# replica of a large ReplicaSet. Without the first call, none of its scoring can be done ahead.
 CALLS = (
     ("Job", {"filter, deciding": "filter"}, _GAP_SECONDS),
     ("Job", {"the same, with no pause": "filter"}, 0.0),
     ("ReplicaSet", {"filter, deciding for a replica": "filter"}, _GAP_SECONDS),
-    ("ReplicaSet", {"filter, passing on": "filter", "prioritize, after that": "prioritize"}, _GAP_SECONDS),
-    ("ReplicaSet", {"prioritize, with no filter": "prioritize"}, _GAP_SECONDS),
+    ("Job", {"filter, passing on": "filter", "prioritize, after that": "prioritize"}, _GAP_SECONDS),
+    ("Job", {"prioritize, with no filter": "prioritize"}, _GAP_SECONDS),
 )
 _ROUND = 50
 _LOG_SIZE = 5000  # The extender's default.
@@ -140,6 +142,12 @@ class _Subject:
         )
 
 
+def _check_filter(call: str, reply: bytes, *, decides: bool) -> None:
+    kept = len(msgspec.json.decode(reply)["NodeNames"])
+    if (kept == 1) != decides:
+        raise ControlPlaneError(f"`{call}` kept {kept} nodes, so its time would be another call's")
+
+
 def measure(*, nodes: int, offered: int, calls: int) -> list[Size]:
     with ExitStack() as stack:
         sizes = sorted({max(nodes // 10, offered), nodes})
@@ -153,7 +161,9 @@ def measure(*, nodes: int, offered: int, calls: int) -> list[Size]:
                     for body, (name, verb) in product(bodies, verbs.items()):
                         if gap:
                             time.sleep(gap)
-                        seconds, _ = caller.call(verb, body)
+                        seconds, reply = caller.call(verb, body)
+                        if verb == "filter" and caller is subject.caller:
+                            _check_filter(name, reply, decides=len(verbs) == 1)
                         if number >= 0:  # The first round warms every server.
                             times[name].append(seconds)
                     time.sleep(_GAP_SECONDS)

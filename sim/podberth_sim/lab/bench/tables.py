@@ -21,7 +21,7 @@ def _table(title: str, headings: str, rows: Iterable[Iterable[str]]) -> Table:
 def _ratio(runs: list[Run], stock: list[Run]) -> str:
     """The median of the rounds, with their range."""
     ratios = [ours.pods_a_second / theirs.pods_a_second for ours, theirs in zip(runs, stock, strict=True)]
-    return f"{statistics.median(ratios):.2f}\n{min(ratios):.2f} to {max(ratios):.2f}"
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def of_throughput(found: Throughput) -> Iterator[Table]:
