@@ -100,7 +100,8 @@ class Cache(MeasuredView):
 
     def forget(self, uid: str) -> None:
         """Take back the pod's assumed placement, if it has one."""
-        if self.ledger.close(uid) is not None:
+        if (decision := self.ledger.close(uid)) is not None:
+            decision.shed_features()
             self._vacate(uid)
             self._metrics.assumptions.labels("withdrawn").inc()
 
@@ -165,6 +166,7 @@ class Cache(MeasuredView):
         self._metrics.assumptions.labels("confirmed" if decision.choice == node else "corrected").inc()
         if (shortlist := decision.shortlist) is None:  # There was only one node.
             return
+        decision.shed_features()
         rows = self.cluster.rows([node])
         if node == decision.choice:
             decision.agreement = Agreement.AGREED

@@ -17,7 +17,7 @@ class Candidates(NamedTuple):
     names: list[str]
     scores: list[int]
     gains: Singles
-    features: Singles
+    features: Singles  # Of the first ones, at least.
     outlook: Floats  # A row of `cluster.Outlook` for each.
     sampled: Floats  # When each one's usage was measured.
     signature: int  # The first one's, which is equal for nodes in the same state.
@@ -43,6 +43,12 @@ class Decision:
     bound: str | None = None
     elsewhere: Candidates | None = None  # The node bound, when the shortlist lacks it.
     agreement: Agreement | None = None
+
+    def shed_features(self) -> None:
+        """They are most of its memory. An explanation reads only the best two's, and the bound node's."""
+        if (listed := self.shortlist) is not None:
+            last = listed.names.index(self.bound) if self.bound in listed.names else 0
+            self.shortlist = listed._replace(features=listed.features[: max(last, 1) + 1].copy())
 
 
 class DecisionLog:

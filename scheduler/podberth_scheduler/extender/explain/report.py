@@ -16,7 +16,7 @@ def explanation(decision: Decision) -> schema.Explanation:
     model, shape = decision.placer.model, decision.shape
     groups = [group for group in (decision.shortlist, decision.elsewhere) if group is not None]
     features = {
-        name: pair for group in groups for name, pair in zip(group.names, group.features, strict=True)
+        name: pair for group in groups for name, pair in zip(group.names, group.features, strict=False)
     }
     rivals = [name for name in (decision.bound, *features) if name in features and name != decision.choice]
     network = decision.placer.network if decision.outcome is Outcome.NETWORK else None
