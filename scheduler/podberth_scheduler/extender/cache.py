@@ -100,8 +100,7 @@ class Cache(MeasuredView):
 
     def forget(self, uid: str) -> None:
         """Take back the pod's assumed placement, if it has one."""
-        if (decision := self.ledger.close(uid)) is not None:
-            decision.shed_features()
+        if self.ledger.close(uid) is not None:
             self._vacate(uid)
             self._metrics.assumptions.labels("withdrawn").inc()
 

@@ -43,6 +43,7 @@ class _Attempt:
     last_call: bool  # Whether kube-scheduler will not ask about this attempt again.
     started: float
     locked: bool = False
+    narrowed: bool = False  # Whether the pod can only be bound to the choice.
     ranking: Ranking | None = None
     stages: tuple[float, ...] = ()  # The seconds of each stage before recording.
 
@@ -81,9 +82,9 @@ class Extender:
         if call.count > 1 and (not narrows or self._was_refused(call.pod)):
             return None
         attempt = self._attempt(call, acts=acts, filtering=True)
-        chosen = attempt.ranking is not None or attempt.decision.outcome is Outcome.PLANNED
-        attempt.last_call |= chosen
-        return attempt.decision.choice if chosen else None
+        attempt.narrowed = attempt.ranking is not None or attempt.decision.outcome is Outcome.PLANNED
+        attempt.last_call |= attempt.narrowed
+        return attempt.decision.choice if attempt.narrowed else None
 
     def prioritize(self, call: Call) -> list[tuple[str, int]]:
         """Scores for the shortlist. No scores at all is the neutral answer."""
@@ -212,6 +213,8 @@ class Extender:
         self._outcomes[decision.outcome].inc()
         if attempt.ranking is not None and decision.shape is not None:
             decision.shortlist = cache.candidates(attempt.ranking, decision.shape)
+            if attempt.narrowed:
+                decision.shed_features()
         cache.decisions.add(decision)
         if decision.choice is not None:
             cache.assume(attempt.pod, decision)

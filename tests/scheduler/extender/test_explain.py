@@ -69,16 +69,16 @@ def test_a_reason_is_in_money_or_in_the_tables_own_percentages(feature, text):
 
 
 @pytest.mark.parametrize(("bound", "rival", "kept"), [(5, 4, 2), (4, 4, 2), (2, 2, 4), (None, 4, 2)])
-def test_a_pod_that_is_bound_or_gone_keeps_only_the_features_that_its_reasons_need(bound, rival, kept):
+def test_a_pod_whose_node_is_certain_keeps_only_the_features_that_its_reasons_need(bound, rival, kept):
     names = [f"n{cores}" for cores in range(1, 6)]
     running = [pod(f"old-{name}", on=name, cpu=int(name[1])) for name in names]
-    rig = Rig(*map(node, names), *running, mode=Mode.SHADOW)
+    rig = Rig(*map(node, names), *running, mode=Mode.SHADOW if bound else Mode.ACTIVE)
     rig.placer.network = lambda rows: rows[:, rig.placer.features.index("cpu_packed")]
-    rig.prioritize(pod("p", cpu=1))
     if bound:
+        rig.prioritize(pod("p", cpu=1))
         rig.put(pod("p", cpu=1, on=f"n{bound}"))
     else:
-        rig.delete(pod("p", cpu=1))
+        rig.filter(pod("p", cpu=1))
     found = rig.explain("p")
     assert [each["node"] for each in found["candidates"]] == names[::-1]
     assert found["reasons"][0]["lead"] == pytest.approx(2 * (5 - rival) / 8**2)
