@@ -46,7 +46,7 @@ class Decision:
 
     def shed_features(self) -> None:
         """They are most of its memory. An explanation reads only the best two's, and the bound node's."""
-        if (listed := self.shortlist) is not None:
+        if (listed := self.shortlist) is not None and len(listed.features) > 2:
             last = listed.names.index(self.bound) if self.bound in listed.names else 0
             self.shortlist = listed._replace(features=listed.features[: max(last, 1) + 1].copy())
 
