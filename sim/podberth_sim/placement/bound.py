@@ -1,7 +1,6 @@
 """The least that a cluster could cost: the cheapest fractions of its pools that hold each moment's totals."""
 
 import numpy as np
-from scipy.optimize import linprog
 
 from podberth_model.compiled import Floats
 from podberth_model.placement.node import CARD
@@ -33,5 +32,7 @@ def lowest_cost(episode: Episode) -> float:
 
 def cheapest(prices: Floats, room: Floats, wanted: Floats, counts: Floats) -> float:
     """`room` is by resource and kind of node. `counts` has the fewest and the most nodes of each kind."""
+    from scipy.optimize import linprog  # Slow to import, and a replay does not need it.
+
     unit, wanted = np.maximum(room.max(axis=1), 1), np.minimum(wanted, room @ counts[:, 1])
     return float(linprog(prices, -room / unit[:, None], -wanted / unit * (1 - 1e-9), bounds=counts).fun)

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.signal import lfilter
 
 from podberth_model.compiled import Floats
 from podberth_sim.workloads.lists import TICK_SECONDS
@@ -18,6 +17,8 @@ def log_uniform(rng: np.random.Generator, low: float, high: float, size: Any = N
 
 def drift(rng: np.random.Generator, count: int, memory: float, ticks: int) -> Floats:
     """Return unit-variance noise, one row a series, that keeps `memory` of itself each tick."""
+    from scipy.signal import lfilter  # Slow to import, and a replay does not need it.
+
     shocks = rng.standard_normal((count, ticks)) * np.sqrt(1 - memory**2)
     noise: Floats = lfilter([1], [1, -memory], shocks, zi=rng.standard_normal((count, 1)) * memory)[0]
     return noise

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from scipy.optimize import LinearConstraint, milp
 
 from podberth_model.compiled import Floats
 from podberth_model.placement.price_list import PRICE_ANNOTATION
@@ -129,6 +128,8 @@ def _pod(number: int, app: str, on: str, requests: Floats) -> Object:
 
 def cheapest_nodes(prices: Floats, room: Floats, requests: Floats, replicas: Floats) -> float:
     """The variables are whether each node is in use, and then each node's count of each service's pods."""
+    from scipy.optimize import LinearConstraint, milp  # Slow to import, and every command loads this file.
+
     nodes, services = len(prices), len(replicas)
     rules = [
         LinearConstraint(
