@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from podberth_model.cluster.node import CARD, NOWHERE
 from podberth_model.network.torchscript import ScriptedNetwork, script
 from podberth_model.network.weights import Weights
-from podberth_model.placement.node import CARD, NOWHERE
 from podberth_scheduler.state import usage as usage_module
 from podberth_sim.controlplane import owned_by
 from podberth_sim.placement.episode import fill_episode, timed_episode

@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from podberth_model.commands import PODBERTH
 from podberth_sim.controlplane import wait_for
-from podberth_sim.lab.controlplane.extender import PODBERTH
 from tests.sim.builders import command
 
 RECORDING = Path(__file__).parent / "released" / "recording"

@@ -17,6 +17,8 @@ from rich.text import Text
 from podberth_model.errors import InputError, RunError
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# The simulator never imports the live side, and runs it as a program.
+PODBERTH = (sys.executable, "-m", "podberth_scheduler")
 # typer does not export click's UsageError, and newer versions carry their own copy of click.
 _UsageError = cast(type[typer.BadParameter], typer.BadParameter.__base__)
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import typer
 
+from podberth_model.cluster.node import NOWHERE
 from podberth_model.commands import launch
 from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
-from podberth_model.placement.node import NOWHERE
 from podberth_model.tables.table import read_table
 from podberth_sim.evaluation import Comparison, Estimate, compare
 from podberth_sim.executors import Workers, open_executor
@@ -26,7 +26,6 @@ from podberth_sim.placement.scenarios.bill import BY_PLACEMENT, BY_SCALER, Bill,
 from podberth_sim.placement.scenarios.gpu_fill import TRAINING_NODES, GpuFill
 from podberth_sim.placement.scenarios.usage import NODES, Churn, UsageScenario
 from podberth_sim.placement.scenarios.vm_fill import POOLED, VmFill
-from podberth_sim.placement.world import ADAPTIVE
 from podberth_sim.policies import UNTRAINED
 from podberth_sim.progress import counting
 from podberth_sim.scenario import Part
@@ -287,7 +286,7 @@ def _bill_rate(policy: Policy) -> float:
     """Return the pods placed in a second, with the time of the autoscaler and the usage polls counted."""
     scenario = Bill(PlacementOptions())
     drawn = [scenario.episode(generator(Purpose.TRAINING, number), training=True) for number in range(50)]
-    play = partial(policy.play, path=ServingPath.FILTER, percentage=ADAPTIVE)
+    play = policy.serve
     placed = sum(
         np.count_nonzero((play(each).chosen[:, 0] != NOWHERE) & ~each.lifecycles["pinned"]) for each in drawn
     )

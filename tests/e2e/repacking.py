@@ -3,7 +3,7 @@
 import json
 from contextlib import contextmanager
 
-from podberth_model.placement.price_list import PRICE_ANNOTATION, PriceList
+from podberth_model.cluster.price_list import PRICE_ANNOTATION, PriceList
 from podberth_sim.controlplane import node, pod, wait_for
 from podberth_sim.lab.demo.kubelets import Kubelets
 from podberth_sim.lab.demo.manifests import USE

@@ -13,8 +13,8 @@ from pathlib import Path
 import urllib3
 import yaml
 
+from podberth_model.commands import PODBERTH
 from podberth_sim.controlplane import Extender, find_program, free_port
-from podberth_sim.lab.controlplane.extender import PODBERTH
 from podberth_sim.lab.controlplane.processes import LOOPBACK, clean_environment
 
 _ANY_CERTIFICATE = ssl.create_default_context()  # As a kubelet's probes: kube-scheduler signs its own.

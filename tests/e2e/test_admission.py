@@ -12,13 +12,14 @@ import pytest
 import urllib3
 from cryptography import x509
 
+from podberth_model.commands import PODBERTH
 from podberth_scheduler.admission.certificate import LIFETIME, OwnCertificate, self_signed
 from podberth_scheduler.kube.api import ApiServer
 from podberth_scheduler.queue.marks import QUEUE
 from podberth_scheduler.repack.marks import TAINT
 from podberth_scheduler.runtime.writes import Writer
 from podberth_sim.controlplane import free_port, node, owned_by, pod, stock_config, wait_for
-from podberth_sim.lab.controlplane.extender import PODBERTH, start_server
+from podberth_sim.lab.controlplane.extender import start_server
 from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
 from tests.chart.rendering import CHART, helm
 from tests.e2e.live import workload

@@ -12,7 +12,7 @@ import msgspec
 import pytest
 from typer.testing import CliRunner
 
-from podberth_model.placement.price_list import PRICE_ANNOTATION
+from podberth_model.cluster.price_list import PRICE_ANNOTATION
 from podberth_scheduler.cli import app
 from podberth_scheduler.dispatch.copies import mirrored
 from podberth_scheduler.dispatch.record import MANAGER

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from podberth_model.placement.price_list import INSTANCE_TYPE, PRICE_ANNOTATION
+from podberth_model.cluster.price_list import INSTANCE_TYPE, PRICE_ANNOTATION
 from podberth_model.queue.chooser import Chooser
 from podberth_model.queue.models import QUEUE_MODEL
 from podberth_model.queue.state import DAY

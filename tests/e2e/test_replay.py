@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from podberth_model.commands import PODBERTH
 from podberth_model.network import folder
 from podberth_model.recording import records
 from podberth_model.recording.reader import read_segment, segments
 from podberth_sim.controlplane import most_allocated_config, node, owned_by, pod, wait_for
-from podberth_sim.lab.controlplane.extender import PODBERTH
 from podberth_sim.lab.controlplane.processes import clean_environment
 from podberth_sim.placement.policies import Policy, parse_policy
 from podberth_sim.placement.world import Total

@@ -1,6 +1,6 @@
 import numpy as np
 
-from podberth_model.placement.constraints import (
+from podberth_model.cluster.constraints import (
     HOST_KEY,
     SPREAD,
     Lists,
@@ -9,7 +9,7 @@ from podberth_model.placement.constraints import (
     new_constraints,
     spread_scores,
 )
-from podberth_model.placement.spreading import AFFORDABLE, HOST_SKEW, ZONE_SKEW, near_best
+from podberth_model.cluster.spreading import AFFORDABLE, HOST_SKEW, ZONE_SKEW, near_best
 
 
 def test_default_spreading_prefers_the_emptier_zone_and_then_the_emptier_node():

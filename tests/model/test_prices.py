@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from podberth_model.cluster.price_list import CAPACITY_TYPE, INSTANCE_TYPE, REGION, NodePrice, PriceList
 from podberth_model.errors import InputError
-from podberth_model.placement.cluster import Cluster, NodePrice
-from podberth_model.placement.price_list import CAPACITY_TYPE, INSTANCE_TYPE, REGION, PriceList
+from podberth_model.placement.cluster import Cluster
 from tests.model.builders import Use, add_node, pod, ranked, record_usage
 
 PRICES = """instance_type,capacity_type,region,hourly_price

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from podberth_model.commands import PODBERTH
 from podberth_sim.controlplane import ControlPlane, find_program, wait_for
-from podberth_sim.lab.controlplane.extender import PODBERTH
 from podberth_sim.lab.controlplane.processes import clean_environment
 from tests.chart.rendering import CHART, Refused
 from tests.nodes.guests import two_nodes

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import httpx
 import msgspec
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.network import folder
 from podberth_model.placement.placer import Placer
-from podberth_model.placement.price_list import PriceList
 from podberth_scheduler.extender.app import extender_app
 from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.extender.decisions import DecisionLog

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from podberth_model.compiled import Floats, Ints, Table, kernel, new_table
-from podberth_model.placement import demand
-from podberth_model.placement.measures import expected_use
-from podberth_model.placement.node import (
+from podberth_model.cluster import demand
+from podberth_model.cluster.node import (
     ANY_CARD,
     CALM,
     CARD,
@@ -22,9 +20,9 @@ from podberth_model.placement.node import (
     NOWHERE,
     PodRow,
 )
-from podberth_model.placement.prices import hourly_prices, price_of
-from podberth_model.placement.rows import Rows
-from podberth_model.placement.state import (
+from podberth_model.cluster.price_list import NodePrice
+from podberth_model.cluster.prices import hourly_prices, price_of
+from podberth_model.cluster.state import (
     State,
     absorb_samples,
     estimate,
@@ -36,6 +34,9 @@ from podberth_model.placement.state import (
     place,
     release,
 )
+from podberth_model.compiled import Floats, Ints, Table, kernel, new_table
+from podberth_model.placement.measures import expected_use
+from podberth_model.placement.rows import Rows
 
 # Owners with no pod left keep their usage history, so that the next run of a workload starts from it.
 IDLE_OWNERS = 4096
@@ -62,15 +63,6 @@ class Pod:
     card_models: frozenset[str] = frozenset()  # empty for any
     stateful: bool = False
     revision: int = 0  # differs between an owner's ReplicaSets
-
-
-class NodePrice(NamedTuple):
-    """What is known of a node's price."""
-
-    hourly: float | None = None  # None: estimate it
-    spot: bool = False
-    virtual: bool = False
-    slices: float = 1.0  # the GPUs that it advertises for each physical one
 
 
 _UNPRICED = NodePrice()

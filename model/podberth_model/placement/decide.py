@@ -10,10 +10,10 @@ import numpy as np
 from numba.extending import overload_method
 from numba.types import BaseNamedTuple
 
+from podberth_model.cluster.state import State
 from podberth_model.compiled import Ints, Singles, jitable, kernel
 from podberth_model.placement.rankers import FRAGMENTATION
 from podberth_model.placement.shortlist import Workspace, shortlist
-from podberth_model.placement.state import State
 
 # Gains this close are a tie, so that rounding differences between runtimes do not change the winner.
 TIE = 1e-5

@@ -3,9 +3,11 @@
 import math
 from typing import NamedTuple
 
+from podberth_model.cluster.demand import Demand, block_room
+from podberth_model.cluster.node import CARD, HOT_CPU, HOT_MEMORY, Node
+from podberth_model.cluster.prices import MOST_PREMIUM, MOST_RELATIVE
 from podberth_model.compiled import Ints, Singles, inlined, kernel
 from podberth_model.network.schema import Feature, Schema
-from podberth_model.placement.demand import Demand, block_room
 from podberth_model.placement.measures import (
     Fit,
     Heat,
@@ -25,8 +27,6 @@ from podberth_model.placement.measures import (
     tightness,
     work_of,
 )
-from podberth_model.placement.node import CARD, HOT_CPU, HOT_MEMORY, Node
-from podberth_model.placement.prices import MOST_PREMIUM, MOST_RELATIVE
 
 
 class View(NamedTuple):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.demand import STEP, Demand, copies_that_fit, room_of
+from podberth_model.cluster.node import CARD, EXTENDED, HOT_CPU, HOT_MEMORY, Node
 from podberth_model.compiled import inlined, kernel
-from podberth_model.placement.demand import STEP, Demand, copies_that_fit, room_of
-from podberth_model.placement.node import CARD, EXTENDED, HOT_CPU, HOT_MEMORY, Node
 
 
 class Fit(NamedTuple):

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.state import State
 from podberth_model.compiled import Ints, Singles, allocating_kernel
 from podberth_model.network.folder import Model
 from podberth_model.placement.cluster import Cluster, Pod, Resources
 from podberth_model.placement.decide import decide, rank_of, score_of
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.shortlist import DEFAULT_SIZE, Workspace, new_workspace
-from podberth_model.placement.state import State
 
 NO_MODEL, MODEL_RAISED, NOT_FINITE = "no_model", "model_raised", "not_finite"
 _log = logging.getLogger(__name__)

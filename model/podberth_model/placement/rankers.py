@@ -5,18 +5,8 @@ They differ on purpose: a shortlist of near-twins hides the node that the networ
 
 import math
 
-from podberth_model.compiled import inlined
-from podberth_model.placement.demand import STEP, Demand, block_room
-from podberth_model.placement.measures import (
-    chance_over,
-    crowd,
-    expected_use,
-    starved,
-    starved_extended,
-    staying_work,
-    tightness,
-)
-from podberth_model.placement.node import (
+from podberth_model.cluster.demand import STEP, Demand, block_room
+from podberth_model.cluster.node import (
     CARD,
     HOT_CPU,
     HOT_MEMORY,
@@ -25,6 +15,16 @@ from podberth_model.placement.node import (
     assumed_requests,
     is_fraction,
     second_cell_part,
+)
+from podberth_model.compiled import inlined
+from podberth_model.placement.measures import (
+    chance_over,
+    crowd,
+    expected_use,
+    starved,
+    starved_extended,
+    staying_work,
+    tightness,
 )
 
 # FRAGMENTATION is also the fallback when there is no network.

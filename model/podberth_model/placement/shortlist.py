@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.compiled import Ints, Longs, Singles, Table, inlined, kernel
-from podberth_model.placement.demand import STEP, STEPS, is_reserved, summarise
-from podberth_model.placement.features import PLACEMENT, describe
-from podberth_model.placement.node import (
+from podberth_model.cluster.demand import STEP, STEPS, is_reserved, summarise
+from podberth_model.cluster.node import (
     BROKEN,
     NOWHERE,
     SHARED_CARDS,
@@ -20,6 +18,9 @@ from podberth_model.placement.node import (
     next_slot,
     totals_fit,
 )
+from podberth_model.cluster.state import State, count_siblings, estimate, new_nodes
+from podberth_model.compiled import Ints, Longs, Singles, Table, inlined, kernel
+from podberth_model.placement.features import PLACEMENT, describe
 from podberth_model.placement.rankers import (
     BEST_FIT,
     CHEAPEST_ROOM,
@@ -30,7 +31,6 @@ from podberth_model.placement.rankers import (
     SPARING,
     rate,
 )
-from podberth_model.placement.state import State, count_siblings, estimate, new_nodes
 
 DEFAULT_SIZE = 16
 # The order in which the rankers take turns to add their best remaining candidate.

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.dispatch.decision import SCHEMA
 from podberth_model.errors import InputError
 from podberth_model.network.folder import load_model
-from podberth_model.placement.price_list import PriceList
 from podberth_scheduler.dispatch.choice import choose_member
 from podberth_scheduler.dispatch.copies import JOB_LABEL, is_overruled
 from podberth_scheduler.dispatch.delivery import Delivery, Refused

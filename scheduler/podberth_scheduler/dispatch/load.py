@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.compiled import Floats
 from podberth_model.dispatch.fit import spread
 from podberth_model.placement.cluster import Outlook, Pod, Resources
-from podberth_model.placement.price_list import PriceList
 from podberth_model.queue.state import CPU
 from podberth_scheduler.dispatch.copies import JOB_LABEL
 from podberth_scheduler.dispatch.member import Member

@@ -17,9 +17,9 @@ Nothing here locks by itself. Every caller holds `Cache.lock`.
 from collections import OrderedDict
 from dataclasses import replace
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.placement import cluster
 from podberth_model.placement.placer import Ranking
-from podberth_model.placement.price_list import PriceList
 from podberth_scheduler.extender.decisions import Candidates, Decision, DecisionLog
 from podberth_scheduler.extender.ledger import Ledger
 from podberth_scheduler.extender.metrics import Agreement, ExtenderMetrics

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from podberth_model.placement import spreading
+from podberth_model.cluster import spreading
 from podberth_scheduler.extender.scheduler_config import PREFERENCE_WEIGHTS
 from podberth_scheduler.kube.eligibility import HARD, SOFT, NodeInfo, untolerated
 from podberth_scheduler.kube.objects import HOSTNAME, Pod, SpreadConstraint, WeightedNodeTerm

@@ -5,9 +5,9 @@ import logging
 import sys
 from functools import partial
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
-from podberth_model.placement.price_list import PriceList
 from podberth_scheduler.extender.app import add_moves_route, extender_app
 from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.extender.decisions import DecisionLog

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from podberth_model.placement import spreading
+from podberth_model.cluster import spreading
 from podberth_scheduler.extender.names import NameTable, hash_names
 
 

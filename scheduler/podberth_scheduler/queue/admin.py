@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from podberth_model.placement.price_list import PriceList
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.queue.chooser import open_chooser
 from podberth_scheduler.kube.admission import Admission
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError, ApiServer

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from podberth_model.placement.price_list import PriceList
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.queue.chooser import Chooser, open_chooser
 from podberth_scheduler.kube.admission import Admission
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.compiled import Flags
-from podberth_model.placement.price_list import PriceList
 from podberth_model.queue import state
 from podberth_model.queue.choices import new_choices, offer, take
 from podberth_model.queue.chooser import Chooser

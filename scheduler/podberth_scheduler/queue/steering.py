@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.price_list import PRICE_LABELS
 from podberth_model.compiled import Flags
-from podberth_model.placement.price_list import PRICE_LABELS
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.kube.objects import PREFERRED, REQUIRED, Json
 from podberth_scheduler.queue.marks import NODE_LABEL

@@ -5,7 +5,7 @@ import threading
 import msgspec
 import numpy as np
 
-from podberth_model.placement.price_list import PriceList
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.queue import features
 from podberth_model.queue.chooser import Chooser
 from podberth_scheduler.kube.objects import QUEUE_RECORD, Json, Node, Pod

@@ -65,7 +65,7 @@ def record(
     if options.given() and not from_prometheus:
         raise InputError(f"{next(iter(options.given()))} needs --from-prometheus")
     # These take a second to import, which `podberth --help` need not wait for.
-    from podberth_model.placement.price_list import PriceList
+    from podberth_model.cluster.price_list import PriceList
 
     price_list = PriceList.read(prices)
     if snapshot:

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from podberth_model.cluster.price_list import INSTANCE_TYPE, REGION, PriceList, capacity_type_of
 from podberth_model.placement import cluster
-from podberth_model.placement.price_list import INSTANCE_TYPE, REGION, PriceList, capacity_type_of
 from podberth_model.recording import records
 from podberth_model.recording.blockers import Blocker
 from podberth_model.recording.records import GENERAL_SCHEDULERS, HOST, MIB, MOST, VOLUMES, AnyRecord

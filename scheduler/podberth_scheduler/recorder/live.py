@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import msgspec
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.errors import InputError
-from podberth_model.placement.price_list import PriceList
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, MIB, VERSION, Header, Pulse
 from podberth_model.recording.writer import Writer

@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.errors import InputError
-from podberth_model.placement.price_list import PriceList
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, VERSION, Header
 from podberth_model.recording.writer import Writer

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from podberth_model.compiled import Flags, Longs
-from podberth_model.placement.constraints import (
+from podberth_model.cluster.constraints import (
     APART,
     SHUN,
     Constraints,
@@ -17,7 +16,8 @@ from podberth_model.placement.constraints import (
     enter_all,
     new_constraints,
 )
-from podberth_model.placement.node import NOWHERE
+from podberth_model.cluster.node import NOWHERE
+from podberth_model.compiled import Flags, Longs
 from podberth_model.queue.state import pods_that_fit
 from podberth_model.recording.records import Demand
 from podberth_scheduler.kube.eligibility import SOFT, Eligibility, untolerated

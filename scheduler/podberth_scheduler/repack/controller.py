@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Collection
 
 from podberth_model.placement.placer import Placer
-from podberth_model.repack.draft import Purpose
-from podberth_model.repack.moves import Limits, urgent_waits
+from podberth_model.plan.draft import Purpose
+from podberth_model.plan.moves import Limits, urgent_waits
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError
 from podberth_scheduler.kube.planned import ExtenderStatus
 from podberth_scheduler.kube.selectors import parse_selector

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from podberth_model.placement.node import HOT
+from podberth_model.cluster.node import HOT
 from podberth_scheduler.repack.view import Snapshot
 
 _SAMPLE_SECONDS = 15.0  # A usage sample is an average over about this long.

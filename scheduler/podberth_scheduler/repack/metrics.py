@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from podberth_model.repack.draft import Purpose
+from podberth_model.plan.draft import Purpose
 from podberth_scheduler.repack.evictions import Result
 from podberth_scheduler.runtime.metrics import Metrics
 

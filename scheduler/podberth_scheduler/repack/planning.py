@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.placement.node import NOWHERE
+from podberth_model.cluster.node import NOWHERE
+from podberth_model.cluster.prices import hourly_prices
 from podberth_model.placement.placer import Placer
-from podberth_model.placement.prices import hourly_prices
+from podberth_model.plan.draft import Purpose, copy_cluster, new_draft
+from podberth_model.plan.moves import Limits, choose_moves, wait
+from podberth_model.plan.planner import plan
 from podberth_model.recording.blockers import Blocker
-from podberth_model.repack.draft import Purpose, copy_cluster, new_draft
-from podberth_model.repack.moves import Limits, choose_moves, wait
-from podberth_model.repack.planner import plan
 from podberth_scheduler.kube.objects import Pod
 from podberth_scheduler.repack.blockers import Blockers, Scope, leaving
 from podberth_scheduler.repack.constraints import constraints_of

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
+from podberth_model.cluster.node import NOWHERE
 from podberth_model.commands import print_columns
-from podberth_model.placement.node import NOWHERE
 from podberth_scheduler.repack.metrics import PURPOSES
 from podberth_scheduler.repack.planning import Move, Planning
 

@@ -5,10 +5,10 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.network.folder import DEFAULT_MODEL, Model, load_model
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
-from podberth_model.placement.price_list import PriceList
 from podberth_scheduler.kube.api import ApiError, ApiServer
 from podberth_scheduler.kube.informer import fill_once
 from podberth_scheduler.repack.blockers import Scope

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.state import State
 from podberth_model.compiled import Floats
-from podberth_model.placement.price_list import PriceList
-from podberth_model.placement.state import State
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.kube.objects import Budget, Node, Pod
 from podberth_scheduler.kube.requests import pod_requests

@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.placement.placer import Placer
-from podberth_model.placement.price_list import PriceList
-from podberth_model.repack.moves import Limits
+from podberth_model.plan.moves import Limits
 from podberth_scheduler.kube.objects import Json, Node, Pod
 from podberth_scheduler.repack.blockers import Scope
 from podberth_scheduler.repack.planning import Move, Planning

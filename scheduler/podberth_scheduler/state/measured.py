@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
+from podberth_model.cluster.price_list import PRICE_ANNOTATION, PriceList, read_price
 from podberth_model.placement.cluster import Cluster
-from podberth_model.placement.price_list import PRICE_ANNOTATION, PriceList, read_price
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.state.shapes import Card, card_of, node_price, pod_slots, resources_of
 from podberth_scheduler.state.view import BoundPod, ClusterView

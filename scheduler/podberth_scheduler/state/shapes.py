@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from podberth_model.cluster.node import Node
+from podberth_model.cluster.price_list import NodePrice, PriceList
+from podberth_model.cluster.prices import hourly_prices
 from podberth_model.compiled import Floats, new_table
 from podberth_model.placement import cluster
-from podberth_model.placement.node import Node
-from podberth_model.placement.price_list import PriceList
-from podberth_model.placement.prices import hourly_prices
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.kube.objects import Pod
 from podberth_scheduler.kube.requests import GPU_ENDINGS, Amounts, devices, whole
@@ -42,7 +42,7 @@ def card_of(node: NodeInfo) -> Card:
     return Card(gpus, tuple((key, node.labels[key]) for key in PRODUCT_LABELS if gpus and key in node.labels))
 
 
-def node_price(node: NodeInfo, prices: PriceList) -> cluster.NodePrice:
+def node_price(node: NodeInfo, prices: PriceList) -> NodePrice:
     price = prices.of_node(node.labels, node.hourly_price)
     tainted = any(taint.key.startswith("virtual-kubelet.io/") for taint in node.taints)
     return price._replace(virtual=price.virtual or tainted)

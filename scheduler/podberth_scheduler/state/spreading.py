@@ -1,6 +1,6 @@
 """The topology spread constraints that kube-scheduler applies to a pod."""
 
-from podberth_model.placement.spreading import HOST_SKEW, ZONE_SKEW
+from podberth_model.cluster.spreading import HOST_SKEW, ZONE_SKEW
 from podberth_scheduler.kube.objects import HOSTNAME, ZONE, Expression, Pod, SpreadConstraint
 from podberth_scheduler.kube.selectors import Selector, equal_to, selector_of
 from podberth_scheduler.state.namespaces import Services

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Flags, Floats, Longs
 from podberth_model.network.folder import load_model
 from podberth_model.placement.features import PLACEMENT
-from podberth_model.placement.node import NOWHERE
 from podberth_model.placement.placer import Placer
-from podberth_model.repack.draft import new_draft
-from podberth_model.repack.planner import plan
+from podberth_model.plan.draft import new_draft
+from podberth_model.plan.planner import plan
 from podberth_sim.assess.present import Placement, Present
 from podberth_sim.assess.roll_outs import CHECKS, roll_out_episode
 from podberth_sim.placement.bound import cheapest

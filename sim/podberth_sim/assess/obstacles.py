@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.node import CARD
+from podberth_model.cluster.prices import CORE_PRICE, GIB_PRICE, GPU_PRICE
 from podberth_model.compiled import Floats
-from podberth_model.placement.node import CARD
-from podberth_model.placement.prices import CORE_PRICE, GIB_PRICE, GPU_PRICE
 from podberth_sim.assess.forecast import REPACKED, Forecast
 from podberth_sim.assess.present import CPU, GPU, MEMORY, SLOTS, Present
 from podberth_sim.workloads.lists import GIB

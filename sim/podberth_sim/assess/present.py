@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.node import CARD, HOT_CPU, HOT_MEMORY, NOWHERE, PodRow
 from podberth_model.compiled import Flags, Floats, Longs, Table
 from podberth_model.errors import InputError
-from podberth_model.placement.node import CARD, HOT_CPU, HOT_MEMORY, NOWHERE, PodRow
 from podberth_model.recording import records
 from podberth_sim.placement.episode import Lifecycle, NodeChange
 from podberth_sim.replay.cluster import mean_use

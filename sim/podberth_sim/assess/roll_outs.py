@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from podberth_model.cluster.constraints import HOST_KEY, SPREAD, Lists, Profiles
+from podberth_model.cluster.spreading import HOST_SKEW, ZONE_SKEW
 from podberth_model.compiled import Flags, Floats, Longs
-from podberth_model.placement.constraints import HOST_KEY, SPREAD, Lists, Profiles
-from podberth_model.placement.spreading import HOST_SKEW, ZONE_SKEW
 from podberth_sim.assess.present import Present
 from podberth_sim.placement.episode import (
     WAIT,

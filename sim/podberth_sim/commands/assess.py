@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.commands import with_flags
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
-from podberth_model.placement.price_list import PriceList
 from podberth_model.recording.sources import PrometheusOptions, without_secrets
 from podberth_sim.assess.forecast import forecast
 from podberth_sim.assess.obstacles import obstacles_of

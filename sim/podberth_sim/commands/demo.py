@@ -9,10 +9,10 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.errors import InputError, RunError
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
-from podberth_model.placement.price_list import PriceList
 from podberth_sim.lab.demo import report
 from podberth_sim.lab.demo.generated import generate
 from podberth_sim.lab.demo.manifests import manifests_of, price_file, read_manifests

@@ -7,14 +7,14 @@ server refuses.
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from podberth_model.cluster.node import CARD, Node, PodRow, is_fraction
+from podberth_model.cluster.state import State
 from podberth_model.compiled import Ints, Longs, Singles, kernel
 from podberth_model.network.forward import Layers, forward
 from podberth_model.network.schema import Feature, Schema
 from podberth_model.placement.features import PLACEMENT, describe
 from podberth_model.placement.measures import gpu_scale, share
-from podberth_model.placement.node import CARD, Node, PodRow, is_fraction
 from podberth_model.placement.shortlist import Workspace
-from podberth_model.placement.state import State
 
 
 class Ablation(StrEnum):

@@ -2,10 +2,8 @@
 
 import math
 
-from podberth_model.compiled import Ints, kernel, subkernel
-from podberth_model.placement.constraints import host_allowance
-from podberth_model.placement.measures import work_of
-from podberth_model.placement.node import (
+from podberth_model.cluster.constraints import host_allowance
+from podberth_model.cluster.node import (
     CARD,
     NOWHERE,
     Node,
@@ -16,8 +14,10 @@ from podberth_model.placement.node import (
     is_fraction,
     next_slot,
 )
-from podberth_model.placement.prices import price_of
-from podberth_model.placement.state import estimate
+from podberth_model.cluster.prices import price_of
+from podberth_model.cluster.state import estimate
+from podberth_model.compiled import Ints, kernel, subkernel
+from podberth_model.placement.measures import work_of
 from podberth_sim.placement import kube
 from podberth_sim.placement.engine import bind, next_pod
 from podberth_sim.placement.fgd import Fgd, fgd_score

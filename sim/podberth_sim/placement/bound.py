@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from podberth_model.cluster.node import CARD
 from podberth_model.compiled import Floats
-from podberth_model.placement.node import CARD
 from podberth_sim.placement.episode import Episode
 
 _MOMENTS = 73

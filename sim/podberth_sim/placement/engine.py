@@ -4,11 +4,11 @@ A policy's own loop calls `next_pod`, chooses among the nodes that `kube.offer` 
 A pod that fits nowhere waits until room is freed, is dropped, or stops the episode.
 """
 
+from podberth_model.cluster import demand
+from podberth_model.cluster.constraints import APART, EVEN, HOST_KEY, Constraints
+from podberth_model.cluster.node import NOWHERE, first_slot
+from podberth_model.cluster.state import note_arrival
 from podberth_model.compiled import kernel, subkernel
-from podberth_model.placement import demand
-from podberth_model.placement.constraints import APART, EVEN, HOST_KEY, Constraints
-from podberth_model.placement.node import NOWHERE, first_slot
-from podberth_model.placement.state import note_arrival
 from podberth_sim.placement.episode import STOP, WAIT, Event, Kind
 from podberth_sim.placement.operations import (
     ANY_NODE,

@@ -10,11 +10,11 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from podberth_model.cluster.constraints import Lists, Profiles
+from podberth_model.cluster.node import ANY_CARD, CARD, EXTENDED, NOWHERE, Node, PodRow
+from podberth_model.cluster.state import new_nodes, new_pods, open_nodes
 from podberth_model.compiled import Flags, Floats, Ints, Singles, Table, new_table
-from podberth_model.placement.constraints import Lists, Profiles
-from podberth_model.placement.node import ANY_CARD, CARD, EXTENDED, NOWHERE, Node, PodRow
-from podberth_model.placement.state import new_nodes, new_pods, open_nodes
-from podberth_model.repack.moves import PATIENCE
+from podberth_model.plan.moves import PATIENCE
 from podberth_sim.workloads.lists import POD_SLOTS, TICK_SECONDS, NodeList, PodList, Usage
 
 # What becomes of a pod that fits nowhere.

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.compiled import Floats, Longs, Table, kernel
-from podberth_model.placement.node import (
+from podberth_model.cluster.node import (
     CARD,
     NOWHERE,
     Node,
@@ -16,7 +15,8 @@ from podberth_model.placement.node import (
     mix,
     next_slot,
 )
-from podberth_model.placement.state import new_nodes
+from podberth_model.cluster.state import new_nodes
+from podberth_model.compiled import Floats, Longs, Table, kernel
 
 COVERED = 0.95
 _MEMO = 1 << 18

@@ -5,8 +5,8 @@ Whether a large VM came at the worst moment is mostly luck. How many would have 
 
 import numpy as np
 
+from podberth_model.cluster.node import NOWHERE, Node, PodRow, add_requests, cell_room
 from podberth_model.compiled import Floats, Ints, Longs, Table, allocating_kernel, kernel
-from podberth_model.placement.node import NOWHERE, Node, PodRow, add_requests, cell_room
 from podberth_sim.placement.episode import Episode, Event, Kind
 from podberth_sim.placement.world import World
 

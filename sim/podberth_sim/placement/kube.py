@@ -1,14 +1,14 @@
 """What kube-scheduler does around any policy: its node sample, and its integer resource scores."""
 
-from podberth_model.compiled import Table, allocating_kernel, subkernel
-from podberth_model.placement.constraints import (
+from podberth_model.cluster.constraints import (
     SPREAD_WEIGHT,
     Constraints,
     add_preferences,
     permit,
 )
-from podberth_model.placement.node import CARD, NOWHERE, Node, PodRow, assumed_requests, first_slot
-from podberth_model.placement.spreading import AFFORDABLE, near_best
+from podberth_model.cluster.node import CARD, NOWHERE, Node, PodRow, assumed_requests, first_slot
+from podberth_model.cluster.spreading import AFFORDABLE, near_best
+from podberth_model.compiled import Table, allocating_kernel, subkernel
 from podberth_sim.placement.world import NodeTotals, Offers, Total, World
 
 TAINT_WEIGHT = 3

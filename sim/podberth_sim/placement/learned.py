@@ -3,13 +3,13 @@
 import math
 from typing import NamedTuple
 
+from podberth_model.cluster.constraints import count_rules, host_allowance, states_preferences
+from podberth_model.cluster.node import NOWHERE, first_slot
+from podberth_model.cluster.state import State
 from podberth_model.compiled import Floats, Ints, Singles, kernel, subkernel
 from podberth_model.network.forward import Layers, forward
-from podberth_model.placement.constraints import count_rules, host_allowance, states_preferences
 from podberth_model.placement.decide import Decision, decide, rank_of, score_of
-from podberth_model.placement.node import NOWHERE, first_slot
 from podberth_model.placement.shortlist import Workspace
-from podberth_model.placement.state import State
 from podberth_sim.placement import kube
 from podberth_sim.placement.ablations import AblatedNetwork
 from podberth_sim.placement.engine import bind, next_pod

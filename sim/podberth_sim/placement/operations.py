@@ -2,10 +2,10 @@
 
 import math
 
+from podberth_model.cluster.constraints import enter, leave
+from podberth_model.cluster.node import EXTENDED, NOWHERE, count_gpus, settle
+from podberth_model.cluster.state import count_siblings, place, release
 from podberth_model.compiled import subkernel
-from podberth_model.placement.constraints import enter, leave
-from podberth_model.placement.node import EXTENDED, NOWHERE, count_gpus, settle
-from podberth_model.placement.state import count_siblings, place, release
 from podberth_sim.placement.episode import NodeChange
 from podberth_sim.placement.world import PLACED, WAITING, Clock, PodStatus, Total, World, count_node
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.node import NOWHERE, first_slot
+from podberth_model.cluster.state import State
 from podberth_model.compiled import Floats, Ints, Singles, kernel
-from podberth_model.placement.node import NOWHERE, first_slot
-from podberth_model.placement.state import State
 
 
 class Pricing(NamedTuple):

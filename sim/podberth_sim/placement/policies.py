@@ -27,7 +27,7 @@ from podberth_sim.placement.engine import bind, next_pod
 from podberth_sim.placement.episode import REPACKERS, Episode
 from podberth_sim.placement.fgd import new_fgd
 from podberth_sim.placement.payments import Pricing
-from podberth_sim.placement.world import EVERY_NODE, World, new_world
+from podberth_sim.placement.world import ADAPTIVE, EVERY_NODE, World, new_world
 from podberth_sim.policies import SHIPPED_POLICY, Rule, read_policy
 
 Loop = Callable[[], object]  # Plays a world to its end, or to a pause.
@@ -65,6 +65,10 @@ class Policy:
             loop()
         return world
 
+    def serve(self, episode: Episode, seed: int = 0) -> World:
+        """Play as a default install serves: through `filter`, on kube-scheduler's adaptive node sample."""
+        return self.play(episode, seed=seed, path=ServingPath.FILTER, percentage=ADAPTIVE)
+
     def _loop(self, episode: Episode, world: World, path: ServingPath | None) -> Loop:
         world.clock["decides"] = False
         return lambda: next_pod(world)
@@ -79,7 +83,9 @@ class Baseline(Policy):
         told = episode.pods if episode.mix is None else episode.mix
         fgd = new_fgd(told if self.kind == FGD else told[:0])
         if episode.scaler:
-            return lambda: run_scaled_baseline(world, new_fleet(episode), self.kind, self.parameter, fgd)
+            return lambda: run_scaled_baseline(
+                world, new_fleet(episode, world), self.kind, self.parameter, fgd
+            )
         return lambda: run_baseline(world, self.kind, self.parameter, fgd)
 
 
@@ -138,10 +144,10 @@ class Rollout:
         """Play to the end with the episode's scaler, or if it has none to the end or a pause."""
         if episode.scaler in REPACKERS:
             assert isinstance(self._network, learned.CompiledNetwork)
-            fleet, repacker = new_fleet(episode), new_repacker(episode, self.world)
+            fleet, repacker = new_fleet(episode, self.world), new_repacker(episode, self.world)
             run_repacked(self.world, fleet, repacker, self._network, self.work, self._scores, self.outputs)
         elif episode.scaler:
-            fleet = new_fleet(episode)
+            fleet = new_fleet(episode, self.world)
             run_scaled_network(self.world, fleet, self._network, self.work, self._scores, self.outputs)
         else:
             self.run()

@@ -2,9 +2,9 @@
 
 import math
 
+from podberth_model.cluster.node import HOT_CPU, HOT_MEMORY, NO_SAMPLE, NOWHERE
+from podberth_model.cluster.state import absorb_samples
 from podberth_model.compiled import subkernel
-from podberth_model.placement.node import HOT_CPU, HOT_MEMORY, NO_SAMPLE, NOWHERE
-from podberth_model.placement.state import absorb_samples
 from podberth_sim.placement.episode import Event
 from podberth_sim.placement.world import RECORDED, SERIES, Total, World
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from podberth_model.cluster.constraints import APART, EVEN, HOST_KEY, SHUN, SPREAD, Lists, Profiles
+from podberth_model.cluster.node import CARD, NOWHERE, Node
+from podberth_model.cluster.spreading import HOST_SKEW, ZONE_SKEW
+from podberth_model.cluster.state import new_nodes, new_pods, open_nodes
 from podberth_model.compiled import Flags, Floats, Ints, Singles, Table, new_table
-from podberth_model.placement.constraints import APART, EVEN, HOST_KEY, SHUN, SPREAD, Lists, Profiles
-from podberth_model.placement.node import CARD, NOWHERE, Node
-from podberth_model.placement.spreading import HOST_SKEW, ZONE_SKEW
-from podberth_model.placement.state import new_nodes, new_pods, open_nodes
 from podberth_sim.placement.baselines import KUBE_DEFAULT
 from podberth_sim.placement.episode import (
     WAIT,

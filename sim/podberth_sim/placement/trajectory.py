@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from podberth_model.cluster.state import State
 from podberth_model.compiled import Floats, Ints, Singles, kernel
 from podberth_model.placement.features import describe
-from podberth_model.placement.state import State
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.payments import Pricing, price
 from podberth_sim.placement.policies import Network, Rollout

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.constraints import Constraints, count_rules, enter, leave, permit
+from podberth_model.cluster.node import CARD, NOWHERE, Node, add_requests, first_slot
+from podberth_model.cluster.state import State
 from podberth_model.compiled import Flags, Ints, Longs, Table, kernel, subkernel
-from podberth_model.placement.constraints import Constraints, count_rules, enter, leave, permit
-from podberth_model.placement.node import CARD, NOWHERE, Node, add_requests, first_slot
-from podberth_model.placement.state import State
 from podberth_sim.placement.episode import Episode, Lifecycle
 
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from podberth_model.cluster.constraints import Constraints
+from podberth_model.cluster.node import NOWHERE, PodRow
+from podberth_model.cluster.state import State
 from podberth_model.compiled import Flags, Floats, Ints, allocating_kernel, subkernel
-from podberth_model.placement.constraints import Constraints
-from podberth_model.placement.node import NOWHERE, PodRow
-from podberth_model.placement.state import State
 from podberth_sim.placement.trial import Trial, begin, try_pod, undo, utilisation
 
 UNDERUSED = 0.5

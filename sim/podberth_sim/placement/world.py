@@ -5,11 +5,11 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.constraints import Constraints, Lists, new_constraints
+from podberth_model.cluster.demand import Demand
+from podberth_model.cluster.node import NOWHERE, Node
+from podberth_model.cluster.state import Owner, State, new_owners
 from podberth_model.compiled import Floats, Ints, Longs, Singles, Table, kernel, new_table
-from podberth_model.placement.constraints import Constraints, Lists, new_constraints
-from podberth_model.placement.demand import Demand
-from podberth_model.placement.node import NOWHERE, Node
-from podberth_model.placement.state import Owner, State, new_owners
 from podberth_sim.placement.episode import (
     Episode,
     Event,

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from podberth_model.cluster.constraints import APART, EVEN, HOST_KEY, SHUN, SPREAD
+from podberth_model.cluster.node import CARD, NOWHERE, UNSET_CPU, UNSET_MEMORY
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.spreading import ZONE_SKEW
 from podberth_model.compiled import Floats, Ints
 from podberth_model.errors import InputError
-from podberth_model.placement.constraints import APART, EVEN, HOST_KEY, SHUN, SPREAD
-from podberth_model.placement.node import CARD, NOWHERE, UNSET_CPU, UNSET_MEMORY
-from podberth_model.placement.price_list import PriceList
-from podberth_model.placement.spreading import ZONE_SKEW
 from podberth_model.recording.reader import segments
 from podberth_sim.placement.scenarios.base import PlacementOptions
 from podberth_sim.placement.scenarios.bill import Bill, RollOut

@@ -6,9 +6,9 @@ from itertools import repeat
 
 import numpy as np
 
+from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Ints, Singles
 from podberth_model.errors import InputError
-from podberth_model.placement.node import NOWHERE
 from podberth_model.recording import records
 from podberth_model.recording.blockers import Blocker
 from podberth_model.recording.records import MIB, AnyRecord, Header, Room

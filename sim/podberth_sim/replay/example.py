@@ -11,10 +11,10 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from podberth_model.cluster.node import NOWHERE
+from podberth_model.cluster.spreading import HOST_SKEW
 from podberth_model.commands import launch
 from podberth_model.errors import InputError
-from podberth_model.placement.node import NOWHERE
-from podberth_model.placement.spreading import HOST_SKEW
 from podberth_model.recording import records
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, HOST, MIB, VERSION, AnyRecord, Demand, Header, Room, Rule

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.constraints import Lists, Profiles
+from podberth_model.cluster.node import Node, PodRow
 from podberth_model.compiled import Flags, Floats, Ints, Singles, Table
-from podberth_model.placement.constraints import Lists, Profiles
-from podberth_model.placement.node import Node, PodRow
 from podberth_model.recording import records
 from podberth_sim.placement.episode import Lifecycle, NodeChange
 

@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.commands import PODBERTH
 from podberth_model.errors import InputError, RunError
-from podberth_model.placement.price_list import PriceList
 from podberth_model.recording.reader import read_segment, segments
 from podberth_model.recording.records import AnyRecord, Header
-from podberth_sim.lab.controlplane.extender import PODBERTH
 from podberth_sim.progress import console, counting
 from podberth_sim.replay.collector import Collector
 from podberth_sim.replay.history import History

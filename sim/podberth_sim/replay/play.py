@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Floats, Ints
-from podberth_model.placement.node import NOWHERE
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.policies import Policy
 from podberth_sim.placement.scenarios.usage import REFUSAL_PRICE

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Self
 
 from typer import Option
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL
-from podberth_model.placement.price_list import PriceList
 from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.placement.episode import Episode, Kind
 from podberth_sim.placement.policies import Network, Policy, parse_policy

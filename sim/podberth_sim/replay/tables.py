@@ -9,13 +9,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from podberth_model.cluster.constraints import APART, EVEN, SHUN, SPREAD, Lists, Profiles
+from podberth_model.cluster.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, NOWHERE, Node, PodRow
+from podberth_model.cluster.price_list import SPOT, PriceList
+from podberth_model.cluster.prices import hourly_prices
+from podberth_model.cluster.state import new_nodes, new_pods
 from podberth_model.compiled import Ints, Table, new_table
 from podberth_model.errors import InputError
-from podberth_model.placement.constraints import APART, EVEN, SHUN, SPREAD, Lists, Profiles
-from podberth_model.placement.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, NOWHERE, Node, PodRow
-from podberth_model.placement.price_list import SPOT, PriceList
-from podberth_model.placement.prices import hourly_prices
-from podberth_model.placement.state import new_nodes, new_pods
 from podberth_model.recording import records
 from podberth_model.recording.blockers import Blocker
 from podberth_model.recording.records import HOST, Demand

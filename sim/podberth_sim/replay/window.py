@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from podberth_model.cluster.node import NOWHERE, UNSET_CPU, UNSET_MEMORY, PodRow
 from podberth_model.compiled import Floats, Ints, Singles, Table
-from podberth_model.placement.node import NOWHERE, UNSET_CPU, UNSET_MEMORY, PodRow
 from podberth_sim.placement.episode import (
     WAIT,
     Episode,

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from podberth_model.compiled import Floats, Longs
-from podberth_model.errors import InputError
-from podberth_model.placement.node import CARD, CARD_MODELS
-from podberth_model.placement.price_list import (
+from podberth_model.cluster.node import CARD, CARD_MODELS
+from podberth_model.cluster.price_list import (
     CAPACITY_TYPE,
     INSTANCE_TYPE,
     REGION,
     PriceList,
     read_capacity_types,
 )
+from podberth_model.compiled import Floats, Longs
+from podberth_model.errors import InputError
 from podberth_model.tables.table import Table, read_table, read_tables
 from podberth_sim.workloads.lists import GIB, MIB, NodeList, PodList
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from podberth_model.cluster.node import CARD
 from podberth_model.compiled import Floats, Longs
-from podberth_model.placement.node import CARD
 from podberth_sim.workloads.draws import log_uniform, popularity
 from podberth_sim.workloads.lists import GIB, MIB, NodeList, PodList
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from podberth_model.cluster.node import CARD, Node
 from podberth_model.compiled import Floats, Ints, Longs, Singles, Table
-from podberth_model.placement.node import CARD, Node
 
 GIB = 2.0**30
 MIB = 2.0**20

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from podberth_model.cluster.node import UNSET_CPU, UNSET_MEMORY
+from podberth_model.cluster.prices import estimate_price
 from podberth_model.compiled import Floats
-from podberth_model.placement.node import UNSET_CPU, UNSET_MEMORY
-from podberth_model.placement.prices import estimate_price
 from podberth_sim.workloads.clusters import Cluster, Controller, Pool, Rule, Service
 from podberth_sim.workloads.draws import log_uniform
 from podberth_sim.workloads.lists import GIB, MIB

@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from podberth_model.cluster.node import CARD
+from podberth_model.cluster.prices import hourly_prices
+from podberth_model.cluster.state import new_nodes
 from podberth_model.compiled import Floats, Ints, Singles
-from podberth_model.placement.node import CARD
-from podberth_model.placement.prices import hourly_prices
-from podberth_model.placement.state import new_nodes
 from podberth_sim.workloads.clusters import Cluster, Controller, Pool, Service
 from podberth_sim.workloads.lists import GIB, TICK_SECONDS, NodeList, PodList
 from podberth_sim.workloads.production import mixed_pools

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from podberth_model.cluster.node import CARD
 from podberth_model.compiled import Floats, Longs
-from podberth_model.placement.node import CARD
 from podberth_sim.workloads.draws import TICKS_A_DAY, arrivals_and_lifetimes, drift, log_uniform, popularity
 from podberth_sim.workloads.gpu import gpu_nodes, gpu_pods
 from podberth_sim.workloads.lists import (

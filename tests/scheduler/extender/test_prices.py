@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from podberth_model.placement.price_list import INSTANCE_TYPE, PRICE_ANNOTATION
+from podberth_model.cluster.price_list import INSTANCE_TYPE, PRICE_ANNOTATION
 from podberth_scheduler.extender.refusals import REFUSING_SECONDS, Refusals
 from podberth_sim.lab.controlplane.objects import timestamp
 from tests.scheduler.rig import Rig, decoded, node, pod

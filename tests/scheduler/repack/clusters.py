@@ -4,9 +4,9 @@ import time
 
 import numpy as np
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.placement.placer import Placer
-from podberth_model.placement.price_list import PriceList
-from podberth_model.repack.moves import Limits
+from podberth_model.plan.moves import Limits
 from podberth_scheduler.kube import objects
 from podberth_scheduler.repack.blockers import Scope
 from podberth_scheduler.repack.heat import Heat

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podberth_model.placement.placer import Placer
-from podberth_model.repack.draft import Purpose
-from podberth_model.repack.moves import Limits
+from podberth_model.plan.draft import Purpose
+from podberth_model.plan.moves import Limits
 from podberth_scheduler.kube.selectors import parse_selector
 from podberth_scheduler.repack.warming import warm_up
 from tests.scheduler.repack.clusters import Cluster, annotated, budget, node, replica

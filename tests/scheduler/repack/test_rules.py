@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from podberth_model.errors import InputError
-from podberth_model.repack.draft import Purpose
+from podberth_model.plan.draft import Purpose
 from podberth_scheduler.repack.backoff import STOP_SECONDS, Backoff
 from podberth_scheduler.repack.evictions import Eviction, Result, UnderWay
 from podberth_scheduler.repack.extender import ExtenderClient, Unavailable

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from podberth_model.placement.node import CARD
+from podberth_model.cluster.node import CARD
 from podberth_sim.placement.baselines import BASELINES
 from podberth_sim.placement.episode import WAIT, fill_episode, timed_episode
 from podberth_sim.placement.policies import ServingPath, parse_policy

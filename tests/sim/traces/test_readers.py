@@ -5,8 +5,8 @@ import tarfile
 import numpy as np
 import pytest
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.errors import InputError
-from podberth_model.placement.price_list import PriceList
 from podberth_model.tables.table import read_table
 from podberth_sim.traces import bitbrains
 from podberth_sim.traces.lists import read_nodes, read_pod_lists, read_pods

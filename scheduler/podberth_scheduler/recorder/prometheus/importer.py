@@ -13,8 +13,8 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.errors import InputError, RunError
-from podberth_model.placement.price_list import PriceList
 from podberth_model.recording.reader import read_segment, segments
 from podberth_model.recording.records import FORMAT, VERSION, AnyRecord, Header, Pulse
 from podberth_model.recording.writer import Writer

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from podberth_model.placement.price_list import PRICE_LABELS
+from podberth_model.cluster.price_list import PRICE_LABELS
 from podberth_scheduler.kube import objects as kube
 from podberth_scheduler.recorder.journal import NODE_POOL_LABELS
 from podberth_scheduler.recorder.prometheus.chunk import NODES, ONE_A_NODE, Chunk, Span

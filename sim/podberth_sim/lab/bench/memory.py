@@ -4,12 +4,13 @@ import random
 from contextlib import closing
 from dataclasses import dataclass
 
+from podberth_model.commands import PODBERTH
 from podberth_sim.lab.bench import fleet
 from podberth_sim.lab.bench.replay import NODE_USAGE, NODES, POD_USAGE, PODS, Replay
 from podberth_sim.lab.bench.servers import megabytes
 from podberth_sim.lab.controlplane import wait_for
 from podberth_sim.lab.controlplane.credentials import write_kubeconfig
-from podberth_sim.lab.controlplane.extender import PODBERTH, start_server
+from podberth_sim.lab.controlplane.extender import start_server
 from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment, free_port
 from podberth_sim.lab.controlplane.waiting import START_SECONDS
 from podberth_sim.progress import counting

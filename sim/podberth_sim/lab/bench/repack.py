@@ -11,13 +11,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from podberth_model.cluster.price_list import PRICE_ANNOTATION
+from podberth_model.commands import PODBERTH
 from podberth_model.compiled import Floats
-from podberth_model.placement.price_list import PRICE_ANNOTATION
 from podberth_sim.lab.bench import fleet
 from podberth_sim.lab.bench.replay import NODES, PODS, Replay
 from podberth_sim.lab.controlplane import Object, node, owned_by, pod, wait_for
 from podberth_sim.lab.controlplane.credentials import write_kubeconfig
-from podberth_sim.lab.controlplane.extender import PODBERTH, start_server
+from podberth_sim.lab.controlplane.extender import start_server
 from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
 from podberth_sim.lab.controlplane.waiting import START_SECONDS
 from podberth_sim.progress import counting

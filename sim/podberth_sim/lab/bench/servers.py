@@ -9,10 +9,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from podberth_model.commands import PODBERTH
 from podberth_sim.lab.bench.replay import Replay
 from podberth_sim.lab.controlplane import ControlPlaneError, Extender, Process
 from podberth_sim.lab.controlplane.credentials import write_kubeconfig
-from podberth_sim.lab.controlplane.extender import PODBERTH, start_server
+from podberth_sim.lab.controlplane.extender import start_server
 from podberth_sim.lab.controlplane.processes import LOOPBACK, ProcessGroup, clean_environment
 from podberth_sim.lab.controlplane.waiting import DEADLINE_SECONDS
 

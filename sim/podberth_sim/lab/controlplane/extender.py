@@ -1,6 +1,5 @@
 """A `podberth serve` process, seen from outside: the offline side never imports the live one."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,8 +9,6 @@ from prometheus_client.parser import text_string_to_metric_families
 from podberth_sim.lab.controlplane.api import answers
 from podberth_sim.lab.controlplane.processes import LOOPBACK, Process, ProcessGroup, free_port
 from podberth_sim.lab.controlplane.waiting import DEADLINE_SECONDS
-
-PODBERTH = (sys.executable, "-m", "podberth_scheduler")
 
 
 @dataclass(frozen=True)

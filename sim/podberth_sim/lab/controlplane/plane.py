@@ -11,9 +11,10 @@ from typing import Self
 import urllib3
 import yaml
 
+from podberth_model.commands import PODBERTH
 from podberth_sim.lab.controlplane.api import Api, answers
 from podberth_sim.lab.controlplane.credentials import Credentials, write_kubeconfig
-from podberth_sim.lab.controlplane.extender import PODBERTH, Extender, metric_in, start_server
+from podberth_sim.lab.controlplane.extender import Extender, metric_in, start_server
 from podberth_sim.lab.controlplane.metrics import MetricsStandIn
 from podberth_sim.lab.controlplane.objects import Object
 from podberth_sim.lab.controlplane.processes import (

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import yaml
 
+from podberth_model.cluster.price_list import CAPACITY_TYPE, INSTANCE_TYPE
 from podberth_model.errors import InputError
 from podberth_model.files import opened, read_text
-from podberth_model.placement.price_list import CAPACITY_TYPE, INSTANCE_TYPE
 from podberth_sim.lab import controlplane as kube
 from podberth_sim.placement.polls import DAEMON_USE
 from podberth_sim.workloads.clusters import Cluster, Controller, Rule, Service

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from podberth_model.placement.node import HOT_CPU, HOT_MEMORY
+from podberth_model.cluster.node import HOT_CPU, HOT_MEMORY
 from podberth_sim.lab.controlplane import MetricsStandIn
 from podberth_sim.lab.demo.workload import Node, Pod, Workload
 

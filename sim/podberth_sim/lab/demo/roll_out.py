@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.price_list import PRICE_ANNOTATION, NodePrice, PriceList
 from podberth_model.errors import InputError
-from podberth_model.placement.cluster import NodePrice
-from podberth_model.placement.price_list import PRICE_ANNOTATION, PriceList
 from podberth_sim.lab import controlplane as kube
 from podberth_sim.lab.controlplane.plane import WORKLOAD_CONTROLLERS
 from podberth_sim.lab.demo.kubelets import Kubelets, amounts

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from podberth_model.cluster.node import ANY_CARD, CARD, CARD_MODELS, NOWHERE
 from podberth_model.compiled import Table
 from podberth_model.errors import InputError
-from podberth_model.placement.node import ANY_CARD, CARD, CARD_MODELS, NOWHERE
 from podberth_sim.lab.demo.outcome import Outcome, Scheduler
 from podberth_sim.lab.demo.workload import Node, Pod, Workload
 from podberth_sim.placement.policies import parse_policy

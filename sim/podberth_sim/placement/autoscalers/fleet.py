@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.node import CARD, NOWHERE, Node, assumed_requests
+from podberth_model.cluster.prices import estimate_price
+from podberth_model.cluster.state import open_nodes
 from podberth_model.compiled import Flags, Floats, Ints, Table, allocating_kernel, new_table, subkernel
-from podberth_model.placement.node import CARD, NOWHERE, Node, assumed_requests
-from podberth_model.placement.prices import estimate_price
-from podberth_model.placement.state import open_nodes
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.operations import change_node, enqueue, set_pools, take_off
 from podberth_sim.placement.trial import Trial, begin, new_trial, try_pod, undo
@@ -47,7 +47,7 @@ class Fleet(NamedTuple):
     trial: Trial
 
 
-def new_fleet(episode: Episode) -> Fleet:
+def new_fleet(episode: Episode, world: World) -> Fleet:
     assert episode.node_pools is not None
     status, machines = new_table(Status, 1), new_table(Machine, len(episode.nodes))
     status["scaler"], status["scaled_up"] = episode.scaler, -np.inf

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Floats, Ints, allocating_kernel, subkernel
-from podberth_model.placement.node import NOWHERE
 from podberth_sim.placement.autoscalers.fleet import (
     ABSENT,
     BOOTING,

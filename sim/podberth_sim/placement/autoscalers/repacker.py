@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.node import HOT, NOWHERE
+from podberth_model.cluster.prices import hourly_prices
 from podberth_model.compiled import Floats, Ints, Table, kernel, new_table, subkernel
-from podberth_model.placement.node import HOT, NOWHERE
-from podberth_model.placement.prices import hourly_prices
 from podberth_model.placement.shortlist import Workspace
-from podberth_model.repack.draft import Draft, Purpose, new_draft
-from podberth_model.repack.moves import Limits, choose_moves, urgent_waits, wait
-from podberth_model.repack.planner import plan
+from podberth_model.plan.draft import Draft, Purpose, new_draft
+from podberth_model.plan.moves import Limits, choose_moves, urgent_waits, wait
+from podberth_model.plan.planner import plan
 from podberth_sim.placement.autoscalers.fleet import Fleet, count_down
 from podberth_sim.placement.autoscalers.scalers import autoscale
 from podberth_sim.placement.engine import retry_waiting

@@ -2,8 +2,8 @@
 
 import math
 
+from podberth_model.cluster.node import NOWHERE, Node
 from podberth_model.compiled import subkernel
-from podberth_model.placement.node import NOWHERE, Node
 from podberth_sim.placement.autoscalers.fleet import (
     ABSENT,
     BOOTING,

@@ -10,12 +10,12 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from typer import Option
 
+from podberth_model.cluster.price_list import PriceList
 from podberth_model.compiled import Floats, Singles
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL
 from podberth_model.network.weights import Weights
 from podberth_model.placement.features import PLACEMENT, RETIRED
-from podberth_model.placement.price_list import PriceList
 from podberth_model.placement.shortlist import DEFAULT_SIZE
 from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.placement.ablations import Ablation, schema_of

@@ -7,15 +7,15 @@ from typing import ClassVar
 
 import numpy as np
 
+from podberth_model.cluster.node import HOT_CPU, HOT_MEMORY
 from podberth_model.compiled import Ints, Singles
 from podberth_model.errors import InputError
-from podberth_model.placement.node import HOT_CPU, HOT_MEMORY
-from podberth_model.repack.moves import PATIENCE
+from podberth_model.plan.moves import PATIENCE
 from podberth_model.tables.table import read_tables
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.bound import lowest_cost
 from podberth_sim.placement.episode import REPACKERS, Episode, Scaler
-from podberth_sim.placement.policies import Network, Policy, ServingPath
+from podberth_sim.placement.policies import Network, Policy
 from podberth_sim.placement.priced import as_seen, priced_episode
 from podberth_sim.placement.scenarios.base import (
     Objective,
@@ -23,7 +23,7 @@ from podberth_sim.placement.scenarios.base import (
     PlacementScenario,
     in_arrival_order,
 )
-from podberth_sim.placement.world import ADAPTIVE, Total, World, percent
+from podberth_sim.placement.world import Total, World, percent
 from podberth_sim.progress import counting
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces import bitbrains
@@ -80,9 +80,7 @@ class _Priced(PlacementScenario):
         return as_seen(episode, prices=prices, usage_until=until)
 
     def played(self, policy: Policy, episode: Episode, seed: int) -> Outcome:
-        return self.outcome(
-            episode, policy.play(episode, seed=seed, path=ServingPath.FILTER, percentage=ADAPTIVE)
-        )
+        return self.outcome(episode, policy.serve(episode, seed))
 
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
         total = world.total

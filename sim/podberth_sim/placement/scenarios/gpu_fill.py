@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from podberth_model.cluster.node import CARD, NOWHERE
 from podberth_model.errors import InputError
-from podberth_model.placement.node import CARD, NOWHERE
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.episode import Episode, fill_episode
 from podberth_sim.placement.payments import Pricing

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
-from podberth_model.placement.node import NOWHERE
 from podberth_model.tables.table import read_tables
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.episode import Episode, timed_episode

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Floats, new_table
 from podberth_model.errors import InputError
 from podberth_model.placement.features import PLACEMENT
-from podberth_model.placement.node import NOWHERE
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.baselines import BEST_FIT
 from podberth_sim.placement.episode import (

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster import spreading
+from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Flags, Ints, Longs, allocating_kernel, kernel
-from podberth_model.placement import spreading
-from podberth_model.placement.node import NOWHERE
 
 # The first three are as in `recording.records.Demand`. SHUN is preferred anti-affinity.
 APART, EVEN, SPREAD, SHUN = range(4)

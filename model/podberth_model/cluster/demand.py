@@ -8,9 +8,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, Node, PodRow, cell_room, mix
+from podberth_model.cluster.prices import GRADES, compare_prices, is_priced
 from podberth_model.compiled import Floats, Longs, Singles, Table, kernel
-from podberth_model.placement.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, Node, PodRow, cell_room, mix
-from podberth_model.placement.prices import GRADES, compare_prices, is_priced
 
 TRACKED = 192
 COMMON = 48

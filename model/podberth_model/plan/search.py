@@ -4,10 +4,8 @@ import math
 
 import numpy as np
 
-from podberth_model.compiled import allocating_kernel, inlined, kernel
-from podberth_model.placement.constraints import SPREAD_WEIGHT, add_preferences, host_allowance
-from podberth_model.placement.measures import expected_use, work_of
-from podberth_model.placement.node import (
+from podberth_model.cluster.constraints import SPREAD_WEIGHT, add_preferences, host_allowance
+from podberth_model.cluster.node import (
     CALM,
     CARD,
     HOT_CPU,
@@ -18,9 +16,11 @@ from podberth_model.placement.node import (
     assumed_requests,
     first_slot,
 )
-from podberth_model.placement.prices import estimate_price
-from podberth_model.placement.spreading import AFFORDABLE, near_best
-from podberth_model.repack.draft import Draft, Purpose, has_log_room, permit_move
+from podberth_model.cluster.prices import estimate_price
+from podberth_model.cluster.spreading import AFFORDABLE, near_best
+from podberth_model.compiled import allocating_kernel, inlined, kernel
+from podberth_model.placement.measures import expected_use, work_of
+from podberth_model.plan.draft import Draft, Purpose, has_log_room, permit_move
 
 MOST_OFFERED = 100  # nodes for each pod, so that a plan's time grows only in step with the cluster
 # A move leaves its target this far under the limits of heat, so that the next swing does not undo it.

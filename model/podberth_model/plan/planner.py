@@ -4,14 +4,14 @@ Every pod's new place comes from `decide`, on a copy of the cluster. As with `de
 these functions in Python with a TorchScript module, and the simulator runs them compiled.
 """
 
+from podberth_model.cluster.node import NOWHERE
+from podberth_model.cluster.state import State
 from podberth_model.compiled import Ints, jitable, kernel
 from podberth_model.placement.decide import Network, decide
-from podberth_model.placement.node import NOWHERE
 from podberth_model.placement.shortlist import Workspace
-from podberth_model.placement.state import State
-from podberth_model.repack import search
-from podberth_model.repack.draft import Draft, Purpose, checkpoint, close, copy_cluster, move, undo
-from podberth_model.repack.moves import accept, finish
+from podberth_model.plan import search
+from podberth_model.plan.draft import Draft, Purpose, checkpoint, close, copy_cluster, move, undo
+from podberth_model.plan.moves import accept, finish
 
 # To make room for one pod: the most pods to move, and the most nodes to try.
 FOR_PENDING, FOR_MOVED = (32, 20), (3, 4)

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
+from podberth_model.cluster.node import UNSET_CPU, UNSET_MEMORY, Node
 from podberth_model.compiled import Floats, Table, allocating_kernel, jitable, kernel
-from podberth_model.placement.node import UNSET_CPU, UNSET_MEMORY, Node
 
 # Dollars an hour, near the large clouds' list prices. They stand in for a price that nobody gave.
 CORE_PRICE, GIB_PRICE, GPU_PRICE = 0.0335, 0.0038, 1.2

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.constraints import Constraints, enter, leave, permit
+from podberth_model.cluster.node import NOWHERE, add_load, add_requests, settle
+from podberth_model.cluster.state import State
 from podberth_model.compiled import Flags, Ints, Table, kernel, new_table
-from podberth_model.placement.constraints import Constraints, enter, leave, permit
-from podberth_model.placement.node import NOWHERE, add_load, add_requests, settle
-from podberth_model.placement.state import State
 
 _MOVES_A_POD = 4  # that the log has room for; planning stops when it is full
 

@@ -5,9 +5,8 @@ The simulator's engine calls these directly; the server reaches them through `cl
 
 from typing import NamedTuple
 
-from podberth_model.compiled import Ints, Table, kernel, new_table
-from podberth_model.placement.demand import Demand, is_surveyed, note
-from podberth_model.placement.node import (
+from podberth_model.cluster.demand import Demand, is_surveyed, note
+from podberth_model.cluster.node import (
     ANY_CARD,
     NO_SAMPLE,
     NOWHERE,
@@ -20,6 +19,7 @@ from podberth_model.placement.node import (
     count_gpus,
     settle,
 )
+from podberth_model.compiled import Ints, Table, kernel, new_table
 
 # Until an owner has been watched for a while, its use may differ this much from the request.
 CPU_DOUBT = 0.5

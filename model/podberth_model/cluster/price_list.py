@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.placement.cluster import NodePrice
 from podberth_model.tables.table import LARGEST, Table, read_table
 
 PRICE_ANNOTATION = "podberth.io/hourly-price"
@@ -37,6 +37,15 @@ _VIRTUAL = {
 }
 _SLICES = "nvidia.com/gpu.replicas"
 PRICE_LABELS = (INSTANCE_TYPE, REGION, _SLICES, *_CAPACITY_LABELS, *_SPOT_IF_TRUE, *dict(_VIRTUAL))
+
+
+class NodePrice(NamedTuple):
+    """What is known of a node's price."""
+
+    hourly: float | None = None  # None: estimate it
+    spot: bool = False
+    virtual: bool = False
+    slices: float = 1.0  # the GPUs that it advertises for each physical one
 
 
 def capacity_type(text: str) -> str | None:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from podberth_model.cluster.node import NOWHERE, add_load, add_requests
 from podberth_model.compiled import jitable, kernel
-from podberth_model.placement.node import NOWHERE, add_load, add_requests
-from podberth_model.repack.draft import Draft, Purpose, permit_move, undo
-from podberth_model.repack.search import takes
+from podberth_model.plan.draft import Draft, Purpose, permit_move, undo
+from podberth_model.plan.search import takes
 
 HOUR = 3600.0
 PATIENCE = HOUR
