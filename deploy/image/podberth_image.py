@@ -24,11 +24,11 @@ def main() -> None:
     from podberth_model.network.folder import load_model
     from podberth_model.placement.features import PLACEMENT
     from podberth_model.placement.placer import Placer
+    from podberth_model.plan import warming as repacker
     from podberth_model.queue.chooser import open_chooser
     from podberth_scheduler.dispatch import warming as dispatcher
     from podberth_scheduler.extender.warming import warm_up
     from podberth_scheduler.queue import warming as queue
-    from podberth_scheduler.repack import warming as repacker
 
     with event.install_recorder("numba:compile") as compilations:
         Placer(load_model("pack", PLACEMENT)).warm_up()

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints, overload
 
@@ -38,7 +38,8 @@ class Table(Protocol[_Record]):
     def __getitem__(self, key: str) -> NDArray[Any]: ...
     @overload
     def __getitem__(self, key: slice | NDArray[Any]) -> "Table[_Record]": ...
-    def __setitem__(self, key: int | slice | str, value: _Record | Any) -> None: ...
+    def __setitem__(self, key: int | slice | str | NDArray[Any], value: _Record | Any) -> None: ...
+    def __iter__(self) -> Iterator[_Record]: ...
     def __len__(self) -> int: ...
     def copy(self) -> "Table[_Record]": ...
 
@@ -52,7 +53,9 @@ def _layout(record: type) -> np.dtype[np.void]:
             fields.append((name, get_args(get_args(array)[1])[0], shape))
         else:
             fields.append((name, {float: np.float64, int: np.int64, bool: np.bool_}[hint]))
-    return np.dtype(fields, align=True)
+    layout = np.dtype(fields, align=True)
+    # Without the compiler, only rows of this slower type have their fields as attributes.
+    return np.dtype((np.record, layout)) if numba.config.DISABLE_JIT else layout
 
 
 def new_table(record: type[_Record], rows: int) -> Table[_Record]:
@@ -130,6 +133,11 @@ def inlined(function: _Function) -> _Function:
     return cast(
         _Function, numba.njit(function, **_OPTIONS, _nrt=False, no_cpython_wrapper=True, forceinline=True)
     )
+
+
+def slicer(function: _Function) -> _Function:
+    """Copy a function that returns part of an array into its callers. A `kernel` cannot return one."""
+    return cast(_Function, numba.njit(function, **_OPTIONS, inline="always"))
 
 
 def jitable(function: _Function) -> _Function:

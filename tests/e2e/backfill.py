@@ -6,8 +6,9 @@ from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field
 
+from podberth_model.cluster import facts
+from podberth_model.cluster.facts import MIB
 from podberth_model.recording import records
-from podberth_model.recording.records import MIB
 from podberth_sim.controlplane import free_port
 from podberth_sim.lab.controlplane.processes import LOOPBACK, clean_environment
 from tests.chart.rendering import prometheus_program
@@ -18,7 +19,7 @@ KEPT_SECONDS = 600  # for which a finished pod keeps its series
 
 @dataclass
 class Life:
-    record: records.Pod
+    record: facts.Pod
     node: str = ""
     end: float = math.inf
     times: list = field(default_factory=list)
@@ -30,13 +31,13 @@ class Life:
 
 
 def lives_in(lines):
-    lives = {line.number: Life(line) for line in lines if isinstance(line, records.Pod)}
+    lives = {line.number: Life(line) for line in lines if isinstance(line, facts.Pod)}
     for line in lines:
         if isinstance(line, records.Bound):
             lives[line.number].node = line.node
         elif isinstance(line, records.Ended):
             lives[line.number].end = line.time
-        elif isinstance(line, records.Usage):
+        elif isinstance(line, facts.Usage):
             for number, cpu, memory in zip(line.pods, line.pod_cpu, line.pod_memory, strict=True):
                 lives[number].times.append(line.time)
                 lives[number].use.append((cpu / 1000, memory * MIB))
@@ -72,7 +73,7 @@ def pod_series(life, time, interval):
 def scrapes_of(lines, interval):
     """Yield each scrape's time and series. Every second pod finishes, and the others are deleted."""
     nodes, waiting, present = (
-        [line for line in lines if isinstance(line, records.Node)],
+        [line for line in lines if isinstance(line, facts.Node)],
         lives_in(lines)[::-1],
         [],
     )

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from podberth_model.recording import records
+from podberth_model.cluster import facts
 from podberth_model.recording.reader import segments
 from podberth_scheduler.recorder.prometheus import importer
 from podberth_sim.controlplane import node, owned_by, pod
@@ -73,7 +73,7 @@ def stored(tmp_path_factory):
     shift = time.time() // 300 * 300 - 3600 * (HOURS + 1) - lines[0].time
     lines = [replace(line, time=line.time + shift) for line in lines]
     for line in lines:
-        if isinstance(line, records.Usage):  # So that some nodes run hot.
+        if isinstance(line, facts.Usage):  # So that some nodes run hot.
             line.pod_cpu[:], line.node_cpu[:] = (
                 [2 * use for use in cpu] for cpu in (line.pod_cpu, line.node_cpu)
             )
@@ -131,13 +131,13 @@ def test_a_pod_and_its_node_come_whole_across_a_gap_and_missing_series_are_named
     )
     history = open_history(tmp_path)
     (machine,), (item,) = history.node_records, history.pod_records
-    assert (machine.room, machine.capacity_type) == (records.Room(7910, 3 * 10**10, 4), "spot")
+    assert (machine.room, machine.capacity_type) == (facts.Room(7910, 3 * 10**10, 4), "spot")
     assert (item.name, item.owner, item.requests) == (
         "apps/infer",
         "apps/Job/infer",
-        records.Room(600, 10**9, 2),
+        facts.Room(600, 10**9, 2),
     )
-    assert (history.fixed, history.gaps.tolist()) == ([""], [[60 * (GAP.start - 1), 60 * GAP.stop]])
+    assert (history.pinned, history.gaps.tolist()) == ({}, [[60 * (GAP.start - 1), 60 * GAP.stop]])
     assert "no container_cpu_usage_seconds_total, so there is no usage" in " ".join(history.warnings)
 
 
@@ -159,9 +159,9 @@ def test_what_cannot_be_imported_is_refused_and_no_password_is_shown(stored, ref
 
 
 def test_with_a_kubeconfig_constraints_come_from_the_live_objects(stored, plane, api, tmp_path, monkeypatch):
-    app = next(line for line in reversed(stored.lines) if isinstance(line, records.Pod)).owner.rpartition(
-        "/"
-    )[2]
+    app = next(line for line in reversed(stored.lines) if isinstance(line, facts.Pod)).owner.rpartition("/")[
+        2
+    ]
     api.create(node("node-000", labels={"karpenter.sh/nodepool": "live"}))
     fields = {"labels": {"pod-template-hash": "2"}, "volumes": [{"name": "v", "emptyDir": {}}]}
     item = pod("now", owner=owned_by("ReplicaSet", f"{app}-2"), **fields)

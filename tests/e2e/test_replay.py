@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from podberth_model.cluster import facts
 from podberth_model.commands import PODBERTH
 from podberth_model.network import folder
 from podberth_model.recording import records
@@ -122,9 +123,9 @@ def by_step(lines):
     start, step, following = lines[0].time, 0, False
     yield replace(lines[0], pulse=60)
     for line in lines[1:]:
-        step += following and isinstance(line, (records.Pod, records.Ended))
+        step += following and isinstance(line, (facts.Pod, records.Ended))
         following |= isinstance(line, records.Synced)
-        if not isinstance(line, records.Usage):
+        if not isinstance(line, facts.Usage):
             yield replace(line, time=start + 60 * step)
     yield records.Pulse(start + 60 * (step + 1))
 

@@ -1,21 +1,33 @@
-"""What limits a pod's nodes: its pool, anti-affinity and spreading, as kube-scheduler has them.
+"""What limits a pod's nodes, as kube-scheduler has it. `tables` compiles the facts into these arrays.
 
-A *pool* is the set of nodes that a pod's selectors and tolerations allow; pool 0 is every node. A *group* is
-the set of pods that a rule counts. Pods with the same rules and groups share a *profile*.
+Pool 0 is every node. Pods with the same rules, groups and other resources share a *profile*.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from podberth_model.cluster import spreading
 from podberth_model.cluster.node import NOWHERE
-from podberth_model.compiled import Flags, Ints, Longs, allocating_kernel, kernel
+from podberth_model.compiled import (
+    Flags,
+    Floats,
+    Ints,
+    Longs,
+    Table,
+    allocating_kernel,
+    kernel,
+    new_table,
+    slicer,
+)
 
-# The first three are as in `recording.records.Demand`. SHUN is preferred anti-affinity.
-APART, EVEN, SPREAD, SHUN = range(4)
+# The first three bar nodes, and the next four score them, as in `facts.Demand`. An ANCHOR is a pod that
+# another's affinity is drawn to, so a move keeps it in its domain.
+APART, TOGETHER, EVEN, SPREAD, SHUN, LIKE, TOLERATE, ANCHOR = range(8)
 HOST_KEY = 0
-SPREAD_WEIGHT, AFFINITY_WEIGHT = 2, 2  # as in the stock scheduler
+OWN_POOL = -1
+TAINT_WEIGHT, SPREAD_WEIGHT, AFFINITY_WEIGHT = 3, 2, 2  # as in the stock scheduler
 _NO_DOMAIN = 0
 
 
@@ -26,34 +38,56 @@ class Lists(NamedTuple):
     values: Ints
 
     @classmethod
-    def of(cls, lists: list[list[int]]) -> "Lists":
+    def of(cls, lists: Sequence[Sequence[int]]) -> "Lists":
         start = np.cumsum([0, *map(len, lists)], dtype=np.int32)
         return cls(start, np.fromiter((value for row in lists for value in row), np.int32, start[-1]))
+
+    def with_empty_row(self) -> "Lists":
+        return self._replace(start=np.append(self.start, self.start[-1]))
 
     def row(self, number: int) -> Ints:
         return self.values[self.start[number] : self.start[number + 1]]
 
 
+class RuleRow:
+    kind: int
+    group: int
+    key: int
+    skew: int
+    pool: int
+    min_domains: int
+    weight: int
+
+
 class Profiles(NamedTuple):
-    rules: Lists  # four numbers a rule: kind, group, topology key and skew
+    first_rule: Ints
+    rules: Table[RuleRow]
     groups: Lists  # those that the pod is in
+    needs: Floats  # profile, resource: of those that a node's row does not count
+
+    @classmethod
+    def of(cls, rules: Sequence[Sequence[tuple[int, ...]]], groups: Sequence[Sequence[int]]) -> "Profiles":
+        first = np.cumsum([0, *map(len, rules)], dtype=np.int32)
+        table = new_table(RuleRow, int(first[-1]))
+        table[:] = [rule for own in rules for rule in own]
+        return cls(first, table, Lists.of(groups), np.zeros((len(groups), 0)))
 
     @classmethod
     def none(cls) -> "Profiles":
-        return cls(Lists.of([[]]), Lists.of([[]]))
+        return cls.of([[]], [[]])
 
     @classmethod
     def spread_over_hosts(cls, owners: int) -> "Profiles":
         """Return a profile for each owner, with kube-scheduler's default spreading."""
-        rules = [[SPREAD, owner, HOST_KEY, spreading.HOST_SKEW] for owner in range(owners)]
-        return cls(Lists.of(rules), Lists.of([[owner] for owner in range(owners)]))
+        rules = [[(SPREAD, owner, HOST_KEY, spreading.HOST_SKEW, OWN_POOL, 1, 0)] for owner in range(owners)]
+        return cls.of(rules, [[owner] for owner in range(owners)])
 
 
 class Constraints(NamedTuple):
     allowed: Flags  # pool, node
     domains: Ints  # topology key, node; 0 where the node lacks the key
-    rules: Lists
-    groups: Lists
+    free: Floats  # node, resource: as in `needs`
+    rules: Profiles
     members: Lists  # by group; the first `placed` of each are on a node
     placed: Ints
     pool: Ints  # by pod
@@ -64,126 +98,235 @@ class Constraints(NamedTuple):
 
 
 def new_constraints(
-    profiles: Profiles, allowed: Flags, domains: Ints, pool: Longs, profile: Longs
+    profiles: Profiles, allowed: Flags, domains: Ints, room: Floats, pool: Longs, profile: Longs
 ) -> Constraints:
-    """Return the constraints of pods that are not placed yet. `domains` leaves out the hosts' key."""
-    (rules, groups), nodes = profiles, allowed.shape[1]
-    count = max(rules.values[1::4].max(initial=0), groups.values.max(initial=0)) + 1
+    """Return the constraints of pods that are not placed yet."""
+    groups = profiles.groups
+    count = max(profiles.rules["group"].max(initial=0), groups.values.max(initial=0)) + 1
     pods = np.bincount(profile, minlength=len(groups.start) - 1)
     sizes = np.bincount(groups.values, np.repeat(pods, np.diff(groups.start)), count)
     start = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
-    domains = np.ascontiguousarray(np.vstack([np.arange(1, nodes + 1), domains]), np.int32)
     return Constraints(
         allowed=allowed,
-        domains=domains,
-        rules=rules,
-        groups=groups,
+        domains=np.ascontiguousarray(domains, np.int32),
+        free=np.array(room, np.float64, order="C"),
+        rules=profiles,
         members=Lists(start, np.zeros(start[-1], np.int32)),
         placed=np.zeros(count, np.int32),
         pool=pool.astype(np.int32),
         profile=profile.astype(np.int32),
         where=np.full(len(pool), NOWHERE, np.int32),
-        counts=np.zeros(domains.max() + 1, np.int32),
-        permitted=np.zeros(nodes, np.bool_),
+        counts=np.zeros(domains.max(initial=0) + 1, np.int32),
+        permitted=np.zeros(allowed.shape[1], np.bool_),
     )
+
+
+@slicer
+def rules_of(profiles: Profiles, profile: int) -> Table[RuleRow]:
+    return profiles.rules[profiles.first_rule[profile] : profiles.first_rule[profile + 1]]
+
+
+@slicer
+def groups_of(profiles: Profiles, profile: int) -> Ints:
+    return profiles.groups.values[profiles.groups.start[profile] : profiles.groups.start[profile + 1]]
+
+
+@slicer
+def members_of(constraints: Constraints, group: int) -> Ints:
+    first = constraints.members.start[group]
+    return constraints.members.values[first : first + constraints.placed[group]]
+
+
+@kernel
+def take_room(constraints: Constraints, row: int, node: int, sign: int) -> None:
+    """Take (sign 1) or give back (-1) what the pod needs of the node's other resources."""
+    for resource in range(constraints.free.shape[1]):
+        constraints.free[node, resource] -= sign * constraints.rules.needs[constraints.profile[row], resource]
+
+
+@kernel
+def shift(constraints: Constraints, row: int, node: int) -> None:
+    """Count a pod that has entered on another node. On NOWHERE no rule counts it."""
+    if constraints.where[row] != NOWHERE:
+        take_room(constraints, row, constraints.where[row], -1)
+    if node != NOWHERE:
+        take_room(constraints, row, node, 1)
+    constraints.where[row] = node
 
 
 @kernel
 def enter(constraints: Constraints, row: int, node: int) -> None:
-    groups, members, profile = constraints.groups, constraints.members, constraints.profile[row]
-    constraints.where[row] = node
-    for group in groups.values[groups.start[profile] : groups.start[profile + 1]]:
-        members.values[members.start[group] + constraints.placed[group]] = row
+    shift(constraints, row, node)
+    for group in groups_of(constraints.rules, constraints.profile[row]):
+        constraints.members.values[constraints.members.start[group] + constraints.placed[group]] = row
         constraints.placed[group] += 1
 
 
 @kernel
-def enter_all(constraints: Constraints, nodes: Ints) -> None:
-    for row, node in enumerate(nodes):
-        if node != NOWHERE:
-            enter(constraints, row, node)
-
-
-@kernel
 def leave(constraints: Constraints, row: int) -> None:
-    groups, members, profile = constraints.groups, constraints.members, constraints.profile[row]
-    constraints.where[row] = NOWHERE
-    for group in groups.values[groups.start[profile] : groups.start[profile + 1]]:
-        member = members.start[group]
+    shift(constraints, row, NOWHERE)
+    for group in groups_of(constraints.rules, constraints.profile[row]):
+        members, place = members_of(constraints, group), 0
+        while members[place] != row:
+            place += 1
+        members[place] = members[-1]
         constraints.placed[group] -= 1
-        last = members.values[member + constraints.placed[group]]
-        while members.values[member] != row:
-            member += 1
-        members.values[member] = last
 
 
 @kernel
-def count_rules(rules: Lists, profile: int) -> tuple[int, int]:
-    """Return how many of a profile's rules can bar a node, and how many only score nodes."""
+def count_rules(profiles: Profiles, profile: int) -> tuple[int, int]:
+    """Return how many of a profile's rules and resources can bar a node, and how many rules only score."""
     hard = soft = 0
-    for at in range(rules.start[profile], rules.start[profile + 1], 4):
-        hard, soft = hard + (rules.values[at] < SPREAD), soft + (rules.values[at] >= SPREAD)
+    for rule in rules_of(profiles, profile):
+        if rule.kind < SPREAD:
+            hard += 1
+        elif rule.kind != ANCHOR:
+            soft += 1
+    for amount in profiles.needs[profile]:
+        if amount > 0:
+            hard += 1
     return hard, soft
 
 
 @kernel
-def _count(constraints: Constraints, group: int, key: int, pool: int) -> None:
-    """Count the group's pods on the pool's nodes, by domain."""
-    constraints.counts[:] = 0
-    first = constraints.members.start[group]
-    for member in constraints.members.values[first : first + constraints.placed[group]]:
+def _count(constraints: Constraints, group: int, key: int, pool: int) -> int:
+    """Count the group's pods on the pool's nodes, by domain. Return how many are in any domain."""
+    constraints.counts[:], total = 0, 0
+    for member in members_of(constraints, group):
         node = constraints.where[member]
-        if node != NOWHERE and constraints.allowed[pool, node]:
+        if (
+            node != NOWHERE
+            and constraints.allowed[pool, node]
+            and constraints.domains[key, node] != _NO_DOMAIN
+        ):
             constraints.counts[constraints.domains[key, node]] += 1
+            total += 1
+    return total
+
+
+@kernel
+def _is_member(constraints: Constraints, row: int, group: int) -> bool:
+    for own in groups_of(constraints.rules, constraints.profile[row]):  # noqa: SIM110
+        if own == group:
+            return True
+    return False
+
+
+@kernel
+def _counted_pool(constraints: Constraints, row: int, rule: RuleRow) -> int:
+    return constraints.pool[row] if rule.pool == OWN_POOL else rule.pool
+
+
+@kernel
+def _keep_even(constraints: Constraints, row: int, rule: RuleRow) -> None:
+    counts, domains, pool = (
+        constraints.counts,
+        constraints.domains[rule.key],
+        _counted_pool(constraints, row, rule),
+    )
+    fewest = 2**30
+    if rule.min_domains > 1:
+        counts[:] = 0
+        for node, domain in enumerate(domains):
+            if constraints.allowed[pool, node] and domain != _NO_DOMAIN:
+                counts[domain] = 1
+        if counts.sum() < rule.min_domains:
+            fewest = 0
+    _count(constraints, rule.group, rule.key, pool)
+    for node, domain in enumerate(domains):
+        if constraints.allowed[pool, node] and domain != _NO_DOMAIN:
+            fewest = min(fewest, counts[domain])
+    itself = 1 if _is_member(constraints, row, rule.group) else 0
+    for node, domain in enumerate(domains):
+        constraints.permitted[node] &= domain != _NO_DOMAIN and counts[domain] + itself - fewest <= rule.skew
+
+
+@kernel
+def _is_first_of_its_kind(constraints: Constraints, row: int) -> bool:
+    """A pod whose required affinity is to its own kind may start where none of them runs yet."""
+    for rule in rules_of(constraints.rules, constraints.profile[row]):
+        if rule.kind == TOGETHER and (
+            _count(constraints, rule.group, rule.key, 0) > 0 or not _is_member(constraints, row, rule.group)
+        ):
+            return False
+    return True
+
+
+@kernel
+def permit_by_rules(constraints: Constraints, row: int) -> None:
+    """Write to `permitted` which nodes the pod's pool and rules allow, whatever room they have."""
+    counts, permitted, pool = constraints.counts, constraints.permitted, constraints.pool[row]
+    for node in range(len(permitted)):
+        permitted[node] = constraints.allowed[pool, node]
+    for rule in rules_of(constraints.rules, constraints.profile[row]):
+        if rule.kind == APART:
+            _count(constraints, rule.group, rule.key, 0)
+            for node, domain in enumerate(constraints.domains[rule.key]):
+                permitted[node] &= counts[domain] == 0
+        elif rule.kind == TOGETHER:
+            first = _is_first_of_its_kind(constraints, row)
+            _count(constraints, rule.group, rule.key, 0)
+            for node, domain in enumerate(constraints.domains[rule.key]):
+                permitted[node] &= domain != _NO_DOMAIN and (first or counts[domain] > 0)
+        elif rule.kind == EVEN:
+            _keep_even(constraints, row, rule)
+
+
+@kernel
+def bar_without_room(constraints: Constraints, row: int) -> None:
+    for resource, amount in enumerate(constraints.rules.needs[constraints.profile[row]]):
+        if amount > 0:
+            for node in range(len(constraints.permitted)):
+                constraints.permitted[node] &= amount <= constraints.free[node, resource]
 
 
 @kernel
 def permit(constraints: Constraints, row: int) -> None:
-    """Write to `permitted` which nodes the pod's constraints allow."""
-    rules = constraints.rules
-    groups = constraints.groups
-    counts = constraints.counts
-    permitted = constraints.permitted
-    pool, profile = constraints.pool[row], constraints.profile[row]
-    for node in range(len(permitted)):
-        permitted[node] = constraints.allowed[pool, node]
-    for at in range(rules.start[profile], rules.start[profile + 1], 4):
-        kind, group, key, skew = rules.values[at : at + 4]
-        domains = constraints.domains[key]
-        if kind == APART:
-            _count(constraints, group, key, 0)
-            for node, domain in enumerate(domains):
-                permitted[node] &= domain == _NO_DOMAIN or counts[domain] == 0
-        elif kind == EVEN:
-            _count(constraints, group, key, pool)
-            fewest, itself = 2**30, 0
-            for node, domain in enumerate(domains):
-                if constraints.allowed[pool, node] and domain != _NO_DOMAIN:
-                    fewest = min(fewest, counts[domain])
-            for own in groups.values[groups.start[profile] : groups.start[profile + 1]]:
-                itself |= own == group
-            for node, domain in enumerate(domains):
-                permitted[node] &= domain != _NO_DOMAIN and counts[domain] + itself - fewest <= skew
+    """Write to `permitted` which nodes kube-scheduler would offer, if `first_slot` finds room there too."""
+    permit_by_rules(constraints, row)
+    bar_without_room(constraints, row)
+
+
+@kernel
+def _liking(constraints: Constraints, row: int, node: int) -> int:
+    total = 0
+    for rule in rules_of(constraints.rules, constraints.profile[row]):
+        if rule.kind == LIKE and constraints.allowed[rule.pool, node]:
+            total += rule.weight
+    return total
+
+
+@kernel
+def bar_less_liked(constraints: Constraints, row: int, home: int) -> None:
+    """Take out of `permitted` the nodes to which a move from home would cost a stated preference."""
+    permitted, at_home = constraints.permitted, _liking(constraints, row, home)
+    if at_home > 0:
+        for node in range(len(permitted)):
+            permitted[node] &= _liking(constraints, row, node) >= at_home
+    for rule in rules_of(constraints.rules, constraints.profile[row]):
+        if rule.kind == TOLERATE:
+            for node in range(len(permitted)):
+                permitted[node] &= constraints.allowed[rule.pool, node]
+        elif rule.kind == ANCHOR and constraints.domains[rule.key, home] != _NO_DOMAIN:
+            for node, domain in enumerate(constraints.domains[rule.key]):
+                permitted[node] &= domain == constraints.domains[rule.key, home]
 
 
 @kernel
 def host_allowance(constraints: Constraints, row: int) -> int:
     """Return how many siblings the pod may join on a node, if its spreading is kube-scheduler's default."""
-    rules, profile = constraints.rules, constraints.profile[row]
-    for at in range(rules.start[profile], rules.start[profile + 1], 4):
-        kind, group, key, skew = rules.values[at : at + 4]
-        if kind == SPREAD and key == HOST_KEY and skew == spreading.HOST_SKEW:
-            return int(constraints.placed[group]) // spreading.ENOUGH_HOSTS
+    for rule in rules_of(constraints.rules, constraints.profile[row]):
+        if rule.kind == SPREAD and rule.key == HOST_KEY and rule.skew == spreading.HOST_SKEW:
+            return int(constraints.placed[rule.group]) // spreading.ENOUGH_HOSTS
     return 0
 
 
 @kernel
-def states_preferences(rules: Lists, profile: int) -> bool:
+def states_preferences(profiles: Profiles, profile: int) -> bool:
     """Return whether a profile has a soft rule other than kube-scheduler's default spreading."""
-    for at in range(rules.start[profile], rules.start[profile + 1], 4):
-        kind, _, key, skew = rules.values[at : at + 4]
-        usual = spreading.HOST_SKEW if key == HOST_KEY else spreading.ZONE_SKEW
-        if kind == SHUN or (kind == SPREAD and skew != usual):
+    for rule in rules_of(profiles, profile):
+        usual = spreading.HOST_SKEW if rule.key == HOST_KEY else spreading.ZONE_SKEW
+        if rule.kind in (SHUN, LIKE, TOLERATE) or (rule.kind == SPREAD and rule.skew != usual):
             return True
     return False
 
@@ -191,35 +334,47 @@ def states_preferences(rules: Lists, profile: int) -> bool:
 @allocating_kernel
 def spread_scores(constraints: Constraints, row: int, offered: Ints, allowance: int) -> Longs:
     """Return the PodTopologySpread plugin's score, from 0 to 100, for each offered node."""
-    rules, members, profile = constraints.rules, constraints.members, constraints.profile[row]
     crowding = np.zeros(len(offered))
-    for at in range(rules.start[profile], rules.start[profile + 1], 4):
-        kind, group, key, skew = rules.values[at : at + 4]
-        if kind == SPREAD:
-            siblings, count = np.empty(constraints.placed[group], np.int32), 0
-            for member in members.values[members.start[group] : members.start[group] + len(siblings)]:
-                siblings[count] = constraints.where[member]
-                count += constraints.allowed[constraints.pool[row], siblings[count]]
-            domains, by_host = constraints.domains[key], key == HOST_KEY
-            spreading.add_crowding(crowding, offered, siblings[:count], domains, by_host, skew, allowance)
+    for rule in rules_of(constraints.rules, constraints.profile[row]):
+        if rule.kind == SPREAD:
+            siblings, count = np.empty(constraints.placed[rule.group], np.int32), 0
+            pool = _counted_pool(constraints, row, rule)
+            for member in members_of(constraints, rule.group):
+                node = constraints.where[member]
+                if node != NOWHERE and constraints.allowed[pool, node]:
+                    siblings[count], count = node, count + 1
+            domains, by_host = constraints.domains[rule.key], rule.key == HOST_KEY
+            spreading.add_crowding(
+                crowding, offered, siblings[:count], domains, by_host, rule.skew, allowance
+            )
     return spreading.spread_scores(crowding)
 
 
 @kernel
-def add_affinity_scores(
-    constraints: Constraints, row: int, offered: Ints, weight: int, totals: Longs
-) -> None:
-    """Add the InterPodAffinity plugin's score, from 0 to 100, for a pod with one preferred anti-affinity."""
-    rules, counts, profile = constraints.rules, constraints.counts, constraints.profile[row]
-    for at in range(rules.start[profile], rules.start[profile + 1], 4):
-        kind, group, key, _ = rules.values[at : at + 4]
-        if kind == SHUN:
-            _count(constraints, group, key, 0)
-            domains, least, most = constraints.domains[key], 2**30, 0
+def _add_affinity_scores(constraints: Constraints, row: int, offered: Ints, totals: Longs) -> None:
+    """Add the weighted scores of preferred anti-affinity, soft taints and preferred node affinity."""
+    counts, likes = constraints.counts, False
+    for rule in rules_of(constraints.rules, constraints.profile[row]):
+        likes |= rule.kind == LIKE
+        if rule.kind == SHUN:
+            _count(constraints, rule.group, rule.key, 0)
+            domains, least, most = constraints.domains[rule.key], 2**30, 0
             for node in offered:
                 least, most = min(least, counts[domains[node]]), max(most, counts[domains[node]])
             for place, node in enumerate(offered):
-                totals[place] += weight * (100 * (most - counts[domains[node]]) // max(most - least, 1))
+                totals[place] += AFFINITY_WEIGHT * (
+                    100 * (most - counts[domains[node]]) // max(most - least, 1)
+                )
+        elif rule.kind == TOLERATE:
+            for place, node in enumerate(offered):
+                if not constraints.allowed[rule.pool, node]:
+                    totals[place] -= TAINT_WEIGHT * 100
+    if likes:
+        highest = 1
+        for node in offered:
+            highest = max(highest, _liking(constraints, row, node))
+        for place, node in enumerate(offered):
+            totals[place] += AFFINITY_WEIGHT * (100 * _liking(constraints, row, node) // highest)
 
 
 @allocating_kernel
@@ -229,5 +384,5 @@ def add_preferences(constraints: Constraints, row: int, offered: Ints, allowance
         return False
     for place, score in enumerate(spread_scores(constraints, row, offered, allowance)):
         totals[place] += SPREAD_WEIGHT * score
-    add_affinity_scores(constraints, row, offered, AFFINITY_WEIGHT, totals)
+    _add_affinity_scores(constraints, row, offered, totals)
     return True

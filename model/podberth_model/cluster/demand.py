@@ -378,7 +378,9 @@ def _rate_shortage(demand: Demand, nodes: Table[Node]) -> None:
     demand.room[:] = 0.0
     for row in range(len(nodes)):
         room = room_of(nodes[row])
-        for shape in range(demand.common if is_surveyed(demand, nodes[row]) else 0):
+        if not is_surveyed(demand, nodes[row]):
+            continue
+        for shape in range(demand.common):
             demand.room[shape] += copies_that_fit(demand, shape, room)
     total = 1.0
     for shape in range(demand.common):

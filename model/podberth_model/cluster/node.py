@@ -82,6 +82,8 @@ class Node(Load):
     spot: bool
     virtual: bool
     slices: float  # the GPUs that it advertises for each physical one, if more than 1
+    accelerators: float  # physical ones that are not among its GPUs: TPUs, Neuron devices, cards split by MIG
+    fixed: bool  # nothing removes it
     # Beside the offered nodes, by `prices.compare_prices`.
     relative_price: float
     relative_size: float
@@ -114,6 +116,11 @@ class PodRow(Load):
 @kernel
 def is_fraction(pod: PodRow) -> bool:
     return 0 < pod.gpu < CARD
+
+
+@kernel
+def is_accelerated(node: Node) -> bool:
+    return node.gpus > 0 or node.accelerators > 0
 
 
 @kernel
@@ -161,8 +168,9 @@ def next_slot(node: Node, pod: PodRow, after: int) -> int:
         for card in range(after + 1, min(node.shared_cards + 1, SHARED_CARDS)):
             taken = node.shared[card]
             usable = taken + pod.gpu <= CARD and (taken > 0 or node.idle_cards > 0)
-            for earlier in range(card if usable else 0):
-                usable = usable and node.shared[earlier] != taken
+            earlier = 0
+            while usable and earlier < card:
+                usable, earlier = node.shared[earlier] != taken, earlier + 1
             if usable:
                 return card
         return NOWHERE
@@ -238,14 +246,17 @@ def add_requests(node: Node, pod: PodRow, slot: int, sign: int) -> None:
         node.work_pods += sign
         node.work_cpu += sign * cpu
         node.work_memory += sign * memory
-        node.stateful_pods += sign * pod.stateful
+        if pod.stateful:
+            node.stateful_pods += sign
     if pod.wants_extended:
         for kind in range(EXTENDED):
             node.extended_requested[kind] += sign * pod.extended[kind]
     if is_fraction(pod):
-        node.idle_cards -= node.shared[slot] == 0
+        if node.shared[slot] == 0:
+            node.idle_cards -= 1
         node.shared[slot] += sign * pod.gpu
-        node.idle_cards += node.shared[slot] == 0
+        if node.shared[slot] == 0:
+            node.idle_cards += 1
         node.shared_cards = max(node.shared_cards, slot + 1)
     else:
         node.idle_cards -= sign * (pod.gpu // CARD)
@@ -256,7 +267,8 @@ def add_requests(node: Node, pod: PodRow, slot: int, sign: int) -> None:
 @kernel
 def mix(signature: int, value: float) -> int:
     """Fold a number into a signature."""
-    mixed = (signature ^ int(min(value, 4e18))) * 0x2545F4914F6CDD1D
+    # Cut to 62 bits, the product is the same in Python's integers and in compiled ones, which overflow.
+    mixed = (int(signature) ^ int(min(value, 4e18))) * 0x2545F4914F6CDD1D & (2**62 - 1)
     return mixed ^ (mixed >> 29)
 
 
@@ -278,7 +290,7 @@ def settle(node: Node) -> None:
     for count in (node.pod_slots, node.pods, node.work_pods, node.gpus, node.idle_cards, node.card_model):
         signature = mix(signature, float(count))
     terms = node.spot + 2 * node.virtual + 4 * node.listed + 8 * (node.stateful_pods > 0)
-    signature = mix(mix(signature + terms, 1e9 * node.price), 100 * node.slices)
+    signature = mix(mix(signature + terms, 1e9 * node.price), 100 * node.slices + 1e6 * node.accelerators)
     for amount in (node.work_cpu, node.work_memory, node.outgoing_cpu, node.outgoing_memory):
         signature = mix(signature, amount)
     for card in range(node.shared_cards):

@@ -35,8 +35,22 @@ _VIRTUAL = {
     ("eks.amazonaws.com/compute-type", "fargate"),
     ("liqo.io/type", "virtual-node"),
 }
-_SLICES = "nvidia.com/gpu.replicas"
-PRICE_LABELS = (INSTANCE_TYPE, REGION, _SLICES, *_CAPACITY_LABELS, *_SPOT_IF_TRUE, *dict(_VIRTUAL))
+_SHARING = ("nvidia.com/gpu.replicas", "cloud.google.com/gke-max-shared-clients-per-gpu")
+_PARTITION = ("cloud.google.com/gke-gpu-partition-size", "nvidia.com/gpu.product")
+_MIG_PROFILE = re.compile(r"(?:^|mig-)([1-7])g\.[0-9]+gb", re.IGNORECASE)
+_MIG_PARTS = 7  # of a card's compute, of which a profile such as 3g.20gb takes three
+# By resource: the physical devices that one stands for. A Neuron node advertises all three of its own.
+_NEURON = {"aws.amazon.com/neuron": 1.0, "aws.amazon.com/neurondevice": 1.0, "aws.amazon.com/neuroncore": 0.5}
+_CHIPS = ("google.com/tpu", "habana.ai/gaudi")
+PRICE_LABELS = (
+    INSTANCE_TYPE,
+    REGION,
+    *_SHARING,
+    *_PARTITION,
+    *_CAPACITY_LABELS,
+    *_SPOT_IF_TRUE,
+    *dict(_VIRTUAL),
+)
 
 
 class NodePrice(NamedTuple):
@@ -46,6 +60,7 @@ class NodePrice(NamedTuple):
     spot: bool = False
     virtual: bool = False
     slices: float = 1.0  # the GPUs that it advertises for each physical one
+    accelerators: float = 0.0  # physical ones that are not among its GPUs
 
 
 def capacity_type(text: str) -> str | None:
@@ -74,6 +89,28 @@ def read_price(text: str | None) -> float | None:
     return price if 0 <= price <= LARGEST else None
 
 
+def _sharers(labels: Mapping[str, str]) -> float:
+    return max(*(read_price(labels.get(key)) or 1.0 for key in _SHARING), 1.0)
+
+
+def slices_of(labels: Mapping[str, str]) -> float:
+    """Return the GPUs that a node advertises for each card, by time slicing and MIG's `single` strategy."""
+    profile = next(filter(None, (_MIG_PROFILE.search(labels.get(key, "")) for key in _PARTITION)), None)
+    return _sharers(labels) * (_MIG_PARTS // int(profile[1]) if profile else 1)
+
+
+def accelerators_of(labels: Mapping[str, str], extended: Mapping[str, float]) -> float:
+    """Return the physical accelerators behind a node's resources other than GPUs."""
+    parts = 0.0
+    for name, count in extended.items():
+        if profile := _MIG_PROFILE.search(name):
+            parts += int(profile[1]) * count / (read_price(labels.get(f"{name}.replicas")) or 1.0)
+    neuron = next((share * extended[name] for name, share in _NEURON.items() if name in extended), 0.0)
+    return (
+        math.ceil(min(parts, LARGEST) / _MIG_PARTS) + neuron + sum(extended.get(name, 0) for name in _CHIPS)
+    )
+
+
 @dataclass(frozen=True)
 class PriceList:
     # By instance type, capacity type and region. Each of the last two is "" for any.
@@ -97,18 +134,19 @@ class PriceList:
 
     def of_node(self, labels: Mapping[str, str], annotation: str | None = None) -> NodePrice:
         """An annotation that is no price is passed over."""
-        capacity = capacity_type_of(labels)
+        kind = labels.get(INSTANCE_TYPE, ""), capacity_type_of(labels), labels.get(REGION, "")
+        price = self.of_kind(*kind, read_price(annotation))
+        return price._replace(virtual=not _VIRTUAL.isdisjoint(labels.items()), slices=slices_of(labels))
+
+    def of_kind(self, instance_type: str, capacity: str, region: str, stated: float | None) -> NodePrice:
         if capacity == SPOT and self.spot_as_on_demand:
             capacity = ON_DEMAND
-        hourly = read_price(annotation)
-        if hourly is None:
-            hourly = self.find(labels.get(INSTANCE_TYPE, ""), capacity, labels.get(REGION, ""))
-        virtual = not _VIRTUAL.isdisjoint(labels.items())
-        return NodePrice(hourly, capacity == SPOT, virtual, max(read_price(labels.get(_SLICES)) or 1.0, 1.0))
+        hourly = self.find(instance_type, capacity, region) if stated is None else stated
+        return NodePrice(hourly, capacity == SPOT)
 
     def find(self, instance_type: str, capacity: str, region: str = "") -> float | None:
         """Return the price in the most specific row."""
-        for kind in (capacity, "", *[ON_DEMAND] * (capacity == RESERVED)):
+        for kind in (capacity, "", ON_DEMAND) if capacity == RESERVED else (capacity, ""):
             for place in (region.lower(), ""):
                 if (price := self.rows.get((instance_type.lower(), kind, place))) is not None:
                     return price

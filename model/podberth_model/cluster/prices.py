@@ -7,7 +7,15 @@ import math
 
 import numpy as np
 
-from podberth_model.cluster.node import UNSET_CPU, UNSET_MEMORY, Node
+from podberth_model.cluster.node import (
+    CARD,
+    UNSET_CPU,
+    UNSET_MEMORY,
+    Node,
+    PodRow,
+    assumed_requests,
+    is_accelerated,
+)
 from podberth_model.compiled import Floats, Table, allocating_kernel, jitable, kernel
 
 # Dollars an hour, near the large clouds' list prices. They stand in for a price that nobody gave.
@@ -22,12 +30,20 @@ GRADES = 64  # of price for room, each about 8% dearer than the last
 @jitable
 def estimate_price(cpu: float, memory: float, gpus: float, spot: bool) -> float:
     on_demand = CORE_PRICE * cpu / 1000 + GIB_PRICE * memory / 2**30 + GPU_PRICE * gpus
-    return on_demand * (1 - (1 - SPOT_SHARE) * spot)
+    return on_demand * SPOT_SHARE if spot else on_demand
 
 
 @kernel
-def _estimate(node: Node) -> float:
-    return estimate_price(node.cpu, node.memory, node.gpus / max(node.slices, 1.0), node.spot)
+def hardware_price(node: Node, spot: bool) -> float:
+    """Estimate a node's price. It follows the physical cards, however they are shared or split."""
+    return estimate_price(node.cpu, node.memory, node.gpus / max(node.slices, 1.0) + node.accelerators, spot)
+
+
+@kernel
+def pod_size(pod: PodRow) -> float:
+    """Weigh a pod's requests against each other by their price."""
+    cpu, memory = assumed_requests(pod)
+    return estimate_price(cpu, memory, pod.gpu / CARD, False)
 
 
 @kernel
@@ -43,13 +59,19 @@ def _estimate_scale(nodes: Table[Node], offered_only: bool) -> float:
     for row in range(len(nodes)):
         node = nodes[row]
         if node.listed and node.price > 0 and is_priced(node, offered_only):
-            logs, count = logs + math.log(node.price / _estimate(node)), count + 1
+            logs, count = logs + math.log(node.price / hardware_price(node, node.spot)), count + 1
     return math.exp(logs / max(count, 1))
 
 
 @kernel
 def price_of(node: Node, scale: float) -> float:
-    return 0.0 if node.virtual else node.price if node.listed else (scale or 1.0) * _estimate(node)
+    return (
+        0.0
+        if node.virtual
+        else node.price
+        if node.listed
+        else (scale or 1.0) * hardware_price(node, node.spot)
+    )
 
 
 @allocating_kernel
@@ -69,14 +91,14 @@ def _compare_with_typical(nodes: Table[Node], scale: float, with_gpus: bool) -> 
     count = 0
     for row in range(len(nodes)):
         node = nodes[row]
-        if is_priced(node, True) and (node.gpus > 0) == with_gpus and price_of(node, scale) > 0:
+        if is_priced(node, True) and is_accelerated(node) == with_gpus and price_of(node, scale) > 0:
             prices += math.log(price_of(node, scale))
             sizes += math.log(node.cpu)
             count += 1
     price, size = math.exp(prices / max(count, 1)), math.exp(sizes / max(count, 1))
     for row in range(len(nodes)):
         node = nodes[row]
-        if (node.gpus > 0) == with_gpus:
+        if is_accelerated(node) == with_gpus:
             node.relative_price = min(max(price_of(node, scale) / price, LEAST_RELATIVE), MOST_RELATIVE)
             node.relative_size = min(node.cpu / size, MOST_RELATIVE)
     return price if count else math.inf
@@ -102,19 +124,19 @@ def compare_prices(nodes: Table[Node], grades: Floats) -> float:
     for row in range(len(nodes)):
         node = nodes[row]
         node.cheaper_room = 0.0
-        node.gpu_premium = min((node.gpus > 0) * price_of(node, scale) / typical, MOST_PREMIUM)
-        if node.gpus == 0 and is_priced(node, True):
+        node.gpu_premium = min(price_of(node, scale) / typical, MOST_PREMIUM) if is_accelerated(node) else 0.0
+        if not is_accelerated(node) and is_priced(node, True):
             cpu, memory, pods = cpu + node.work_cpu, memory + node.work_memory, pods + node.work_pods
     logs, count = 0.0, 0
     for row in range(len(nodes)):
         node = nodes[row]
-        if node.gpus == 0 and is_priced(node, True):
+        if not is_accelerated(node) and is_priced(node, True):
             node.cheaper_room = math.log(node.relative_price / _share_held(node, cpu, memory, pods))
             logs, count = logs + node.cheaper_room, count + 1
     grades[:] = 0.0
     for row in range(len(nodes)):
         node = nodes[row]
-        if node.gpus == 0 and is_priced(node, True):
+        if not is_accelerated(node) and is_priced(node, True):
             grade = int(min(max(12 * (node.cheaper_room - logs / count) + GRADES / 2 + 0.5, 0), GRADES - 2))
             grades[grade + 1] += _share_held(node, cpu, memory, pods)
             node.cheaper_room = grade

@@ -33,8 +33,8 @@ def add_crowding(
             counts[domain] += 1
     for row in rows:
         domain = row if by_host else domains[row]
-        size += not seen[domain]
-        seen[domain] = True
+        if not seen[domain]:
+            size, seen[domain] = size + 1, True
     weight = math.log(size + 2)
     for place, row in enumerate(rows):
         if domains[row] > 0:
@@ -58,6 +58,6 @@ def near_best(rows: Ints, totals: Longs, margin: int) -> Ints:
     """Return the rows whose totals are within the margin of the highest."""
     kept, count, enough = np.empty(len(rows), np.int32), 0, totals.max() - margin
     for place, row in enumerate(rows):
-        kept[count] = row
-        count += totals[place] >= enough
+        if totals[place] >= enough:
+            kept[count], count = row, count + 1
     return kept[:count]

@@ -100,7 +100,8 @@ def _siblings_on(state: State, owner: int, node: int) -> int:
     count, row = 0, state.owners[owner].first_pod
     # Variance matters only to a cluster with usage, whose every poll recounts it.
     while row != NOWHERE and state.demand[0].metered:
-        count += state.pods[row].node == node
+        if state.pods[row].node == node:
+            count += 1
         row = state.pods[row].next_sibling
     return count
 
@@ -153,7 +154,8 @@ def place(state: State, row: int, node_row: int, slot: int) -> None:
     estimate(pod, owner, state.demand[0])
     add_requests(node, pod, slot, 1)
     pod.outgoing = owner.revision not in (0, pod.revision)
-    add_outgoing(node, pod, pod.outgoing)
+    if pod.outgoing:
+        add_outgoing(node, pod, 1)
     add_load(node, pod, _siblings_on(state, pod.owner, node_row), 1)
     settle(node)
     pod.node, pod.slot, pod.age = node_row, slot, 0.0
@@ -175,7 +177,8 @@ def release(state: State, row: int) -> None:
         state.pods[pod.next_sibling].previous_sibling = pod.previous_sibling
     node = state.nodes[pod.node]
     add_requests(node, pod, pod.slot, -1)
-    add_outgoing(node, pod, -int(pod.outgoing))
+    if pod.outgoing:
+        add_outgoing(node, pod, -1)
     add_load(node, pod, _siblings_on(state, pod.owner, pod.node), -1)
     settle(node)
     pod.node = NOWHERE

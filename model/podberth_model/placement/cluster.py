@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from podberth_model.cluster import demand
+from podberth_model.cluster.bill import bill
 from podberth_model.cluster.node import (
     ANY_CARD,
     CALM,
@@ -171,7 +172,9 @@ def stranded_gpus(state: State) -> int:
     for row in range(len(state.nodes)):
         node = state.nodes[row]
         wanted = usable = False
-        for entry in range(recent.tracked if node.pod_slots > 0 and node.idle_cards > 0 else 0):
+        if node.pod_slots == 0 or node.idle_cards <= 0:
+            continue
+        for entry in range(recent.tracked):
             if recent.gpu[entry] > 0 and recent.weight[entry] > demand.RECENT:
                 wanted = True
                 usable |= (
@@ -259,6 +262,7 @@ class Cluster:
             node["extended"][kind] = _amount(allocatable.extended.get(resource, 0))
         node["listed"], node["price"] = price.hourly is not None, price.hourly or 0
         node["spot"], node["virtual"], node["slices"] = price.spot, price.virtual, price.slices
+        node["accelerators"] = price.accelerators
         open_nodes(self.state.nodes[row : row + 1])
         self._nodes_changed |= bool(node["offered"] or not self.state.demand["offered_only"][0])
 
@@ -331,17 +335,6 @@ class Cluster:
         self._write(_ASKING, pod, self._owners.get(pod.owner) or _NOBODY)
         return _ASKING
 
-    def copy(self, waiting: Sequence[Pod]) -> tuple[State, Ints]:
-        """Return a copy of the state with a row added for each waiting pod, and those rows."""
-        first = len(self.state.pods)
-        pods = new_pods(first + len(waiting))
-        pods[:first] = self.state.pods
-        for row, pod in enumerate(waiting, first):
-            pods[row] = self.state.pods[self.asking(pod)]
-            pods["node"][row] = NOWHERE
-        state = State._make(table.copy() for table in self.state)
-        return state._replace(pods=pods), np.arange(first, len(pods), dtype=np.int32)
-
     def rows(self, names: Sequence[str] | Mapping[str, Any]) -> Ints:
         """Return each node's row, or -1 for an unknown node."""
         return np.fromiter(map(self._present.get, names, repeat(NOWHERE)), np.int32, len(names))
@@ -375,7 +368,7 @@ class Cluster:
             nodes_in_use=int(np.count_nonzero(nodes["work_pods"][present])),
             hot_nodes=int(hot[present].sum()),
             stranded_gpus=stranded_gpus(self.state),
-            hourly_cost=float(hourly_prices(nodes) @ (nodes["work_pods"] > 0)),
+            hourly_cost=bill(nodes, hourly_prices(nodes)),
             estimated_prices=int(np.count_nonzero(~(nodes["listed"] | nodes["virtual"])[present])),
         )
 

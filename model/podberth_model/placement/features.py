@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from podberth_model.cluster.demand import Demand, block_room
-from podberth_model.cluster.node import CARD, HOT_CPU, HOT_MEMORY, Node
+from podberth_model.cluster.node import CARD, HOT_CPU, HOT_MEMORY, Node, is_accelerated
 from podberth_model.cluster.prices import MOST_PREMIUM, MOST_RELATIVE
 from podberth_model.compiled import Ints, Singles, inlined, kernel
 from podberth_model.network.schema import Feature, Schema
@@ -70,27 +70,33 @@ def _at_risk(v: View, level: float, swing: float) -> float:
 
 @inlined
 def _used(v: View) -> float:
-    return 1.0 * (v.node.work_pods > 0)
+    return 1.0 if v.node.work_pods > 0 else 0.0
 
 
 @inlined
 def _stays(v: View) -> float:
-    return v.price * (v.node.work_pods > v.node.outgoing_pods)
+    return v.price if v.node.work_pods > v.node.outgoing_pods else 0.0
 
 
 @inlined
 def _kept(v: View) -> float:
-    return v.price * (v.node.stateful_pods > 0)
+    return v.price if v.node.stateful_pods > 0 else 0.0
+
+
+@inlined
+def _all_idle(v: View) -> bool:
+    """Whether no pod uses the node's GPUs or other accelerators."""
+    return v.gpu_free == v.gpu and not (v.node.accelerators > 0 and v.node.extended_requested.any())
 
 
 @inlined
 def _held(v: View) -> float:
-    return (v.gpu_free == v.gpu) * v.node.gpu_premium / MOST_PREMIUM
+    return v.node.gpu_premium / MOST_PREMIUM if _all_idle(v) else 0.0
 
 
 @inlined
 def _unmeasured(v: View) -> float:
-    return v.size * (v.node.cpu_sample < 0)
+    return v.size if v.node.cpu_sample < 0 else 0.0
 
 
 @inlined
@@ -368,8 +374,8 @@ _ADDED: tuple[Feature[View], ...] = (
         "relative_size", "the size of the node", lambda v: v.node.relative_size / (1 + v.node.relative_size)
     ),
     # GPU nodes.
-    Feature("has_gpus", "the node has GPUs", lambda v: v.node.gpus > 0),
-    Feature("gpus_in_use", "a GPU node is in use", lambda v: (v.node.gpus > 0) * _used(v)),
+    Feature("has_gpus", "the node has GPUs", lambda v: is_accelerated(v.node)),
+    Feature("gpus_in_use", "a GPU node is in use", lambda v: _used(v) if is_accelerated(v.node) else 0.0),
     Feature("gpus_used_up", "all of the node's GPUs are in use", lambda v: v.gpu > 0 and v.gpu_free == 0),
     Feature(
         "cost_gpus_in_use", "the price of the GPU node, if it is in use", lambda v: v.gpu_price * _used(v)
@@ -378,7 +384,7 @@ _ADDED: tuple[Feature[View], ...] = (
     Feature(
         "gpus_held",
         "a GPU node is kept in use by pods with no GPU",
-        lambda v: (v.node.gpus > 0) * _used(v) * (v.gpu_free == v.gpu),
+        lambda v: _used(v) if is_accelerated(v.node) and _all_idle(v) else 0.0,
     ),
     Feature("held_cost", "the price of idle GPUs that other pods keep", lambda v: _held(v) * _used(v)),
     Feature(
@@ -386,7 +392,9 @@ _ADDED: tuple[Feature[View], ...] = (
         "the price of idle GPUs that other pods keep",
         lambda v: _held(v) * math.sqrt(v.work.mean),
     ),
-    Feature("gpus_cpu_taken", "CPU taken on a GPU node", lambda v: (v.node.gpus > 0) * v.work.cpu),
+    Feature(
+        "gpus_cpu_taken", "CPU taken on a GPU node", lambda v: v.work.cpu if is_accelerated(v.node) else 0.0
+    ),
     Feature(
         "gpus_together",
         "room for a pod that needs all of the node's GPUs",
@@ -460,6 +468,8 @@ _write = PLACEMENT.write
 @kernel
 def describe(node: Node, demand: Demand, columns: Ints, row: Singles) -> None:
     """Write the node's features into a row of network input. `columns` are from `PLACEMENT.columns`."""
+    relative = node.relative_price / MOST_RELATIVE
+    price, gpu_price = (0.0, relative) if is_accelerated(node) else (relative, 0.0)
     view = View(
         node=node,
         demand=demand,
@@ -476,8 +486,8 @@ def describe(node: Node, demand: Demand, columns: Ints, row: Singles) -> None:
         heat=heat_of(node, demand),
         work=work_of(node, 0.0, 0.0, 0),
         staying=staying_work(node, 0.0, 0.0),
-        price=(node.gpus == 0) * node.relative_price / MOST_RELATIVE,
-        gpu_price=(node.gpus > 0) * node.relative_price / MOST_RELATIVE,
+        price=price,
+        gpu_price=gpu_price,
         size=node.relative_size / MOST_RELATIVE,
         surplus=min(node.cheaper_room / 1.5, 1.0) ** 2,
     )

@@ -1,1 +1,1 @@
-"""Plans moves of running pods. The simulator and the repacking controller share it."""
+"""Plans moves of running pods. The repacker, `assess` and the simulator share it."""

@@ -1,20 +1,22 @@
-"""A copy of the cluster on which moves are tried, with a log that takes them back.
-
-Only the nodes and the demand are copied. The pods and the constraints are the caller's own, and are as
-they were once every move is undone.
-"""
+"""A what-if, with what the planner notes of each node and pod while it searches."""
 
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.cluster.constraints import Constraints, enter, leave, permit
-from podberth_model.cluster.node import NOWHERE, add_load, add_requests, settle
+from podberth_model.cluster.constraints import (
+    Constraints,
+    bar_less_liked,
+    bar_without_room,
+    permit_by_rules,
+    shift,
+)
+from podberth_model.cluster.demand import summarise
+from podberth_model.cluster.node import NOWHERE, settle
 from podberth_model.cluster.state import State
-from podberth_model.compiled import Flags, Ints, Table, kernel, new_table
-
-_MOVES_A_POD = 4  # that the log has room for; planning stops when it is full
+from podberth_model.cluster.what_if import WhatIf, fork, new_what_if
+from podberth_model.compiled import Floats, Ints, Table, kernel, new_table
 
 
 class Purpose(IntEnum):
@@ -28,8 +30,7 @@ class Purpose(IntEnum):
 
 class NodePlan:
     # From the caller.
-    price: float
-    may_empty: bool
+    may_give: bool  # pods
     may_receive: bool
     stayed_hot: bool
     # Kept from one plan to the next.
@@ -41,8 +42,6 @@ class NodePlan:
     due: bool
     kept_by: int  # a pod that may not move or found no place, or NOWHERE
     # Scratch.
-    first_pod: int
-    closed: bool
     opened: bool  # it takes pods though it is empty
     room_price: float
     tried: int
@@ -58,14 +57,10 @@ class PodPlan:
     target: int
     # Scratch.
     home: int
-    next_pod: int
     tried: int
 
 
 class Progress:
-    cost: float  # of the nodes in use, for an hour
-    cost_before: float
-    logged: int
     attempt: int  # tells one search's `tried` marks from another's
     anywhere: bool  # empty nodes take pods
     moves: int
@@ -73,13 +68,10 @@ class Progress:
 
 
 class Draft(NamedTuple):
-    state: State
-    constraints: Constraints
-    eligible: Flags  # pool, node: where a pod may go. Spreading counts pods on all that `constraints` allow.
+    what_if: WhatIf
     nodes: Table[NodePlan]
     pods: Table[PodPlan]
     progress: Table[Progress]  # one row
-    log: Ints  # pod, node before, node after
     order: Ints  # of the nodes, the most worth emptying first
     offered: Ints
     victims: Ints
@@ -87,124 +79,41 @@ class Draft(NamedTuple):
     chosen: Ints  # those of them to evict now
 
 
-def new_draft(state: State, constraints: Constraints, eligible: Flags) -> Draft:
-    nodes, pods = len(state.nodes), len(state.pods)
-    order, offered = np.zeros((2, nodes), np.int32)
-    victims, moves, chosen = np.zeros((3, pods), np.int32)
-    return Draft(
-        state=state._replace(nodes=state.nodes.copy(), demand=state.demand.copy()),
-        constraints=constraints,
-        eligible=eligible,
-        nodes=new_table(NodePlan, nodes),
-        pods=new_table(PodPlan, pods),
-        progress=new_table(Progress, 1),
-        log=np.zeros(((_MOVES_A_POD + 1) * pods, 3), np.int32),
-        order=order,
-        offered=offered,
-        victims=victims,
-        moves=moves,
-        chosen=chosen,
-    )
+def new_draft(state: State, constraints: Constraints, prices: Floats) -> Draft:
+    nodes, pods = new_table(NodePlan, len(state.nodes)), new_table(PodPlan, len(state.pods))
+    order, offered = np.zeros((2, len(nodes)), np.int32)
+    victims, moves, chosen = np.zeros((3, len(pods)), np.int32)
+    what_if = new_what_if(state, constraints, prices, weighs_use=True)
+    return Draft(what_if, nodes, pods, new_table(Progress, 1), order, offered, victims, moves, chosen)
 
 
 @kernel
-def copy_cluster(draft: Draft, state: State, pending: Ints) -> None:
-    progress = draft.progress[0]
-    draft.state.demand[0], progress.cost, progress.logged = state.demand[0], 0.0, 0
+def begin(draft: Draft, state: State) -> None:
+    """Fork the cluster. The network sees a fixed node as free, since its room is already paid for."""
+    fork(draft.what_if, state)
+    forked, any_fixed = draft.what_if.state, False
     for index in range(len(state.nodes)):
-        draft.state.nodes[index], node = state.nodes[index], draft.nodes[index]
-        node.first_pod = node.kept_by = NOWHERE
-        node.closed = node.opened = node.due = False
-        node.saving, node.moves = 0.0, 0
-        progress.cost += node.price * (state.nodes[index].work_pods > 0)
-    progress.cost_before = progress.cost
-    for row in pending:
-        draft.pods[row].home = draft.pods[row].target = draft.pods[row].cause = NOWHERE
-    for owner in range(len(state.owners)):
-        row = state.owners[owner].first_pod
-        while row != NOWHERE:
-            pod, own = state.pods[row], draft.pods[row]
-            own.home, own.target, own.cause = pod.node, pod.node, NOWHERE
-            if not pod.daemon:
-                own.next_pod, draft.nodes[pod.node].first_pod = draft.nodes[pod.node].first_pod, row
-            row = pod.next_sibling
+        own, node = draft.nodes[index], forked.nodes[index]
+        own.kept_by, own.opened, own.due, own.saving, own.moves = NOWHERE, False, False, 0.0, 0
+        if node.fixed:
+            node.listed, node.price, any_fixed = True, 0.0, True
+            settle(node)
+    if any_fixed:
+        summarise(forked.demand[0], forked.nodes)
+    for row, node_row in enumerate(draft.what_if.constraints.where):
+        pod = draft.pods[row]
+        pod.home, pod.target, pod.cause = node_row, node_row, NOWHERE
 
 
 @kernel
-def _count_on(draft: Draft, row: int, index: int, sign: int) -> None:
-    """Add the pod to the node (sign 1), or take it off (-1)."""
-    pod, node, own = draft.state.pods[row], draft.state.nodes[index], draft.nodes[index]
-    siblings, other, previous = 0, own.first_pod, NOWHERE
-    while other != NOWHERE:
-        siblings += other != row and draft.state.pods[other].owner == pod.owner
-        previous = other if draft.pods[other].next_pod == row else previous
-        other = draft.pods[other].next_pod
-    if sign > 0:
-        draft.pods[row].next_pod, own.first_pod = own.first_pod, row
-    elif previous == NOWHERE:
-        own.first_pod = draft.pods[row].next_pod
-    else:
-        draft.pods[previous].next_pod = draft.pods[row].next_pod
-    draft.progress[0].cost += sign * own.price * (node.work_pods == (sign < 0))
-    add_requests(node, pod, 0, sign)
-    add_load(node, pod, siblings, sign)
-    settle(node)
-
-
-@kernel
-def _relocate(draft: Draft, row: int, index: int) -> None:
-    pod = draft.state.pods[row]
-    if pod.node == NOWHERE:
-        enter(draft.constraints, row, index)
-    else:
-        _count_on(draft, row, pod.node, -1)
-    if index == NOWHERE:
-        leave(draft.constraints, row)
-    else:
-        _count_on(draft, row, index, 1)
-    pod.node = draft.constraints.where[row] = index
-
-
-@kernel
-def move(draft: Draft, row: int, index: int) -> None:
-    progress = draft.progress[0]
-    entry = draft.log[progress.logged]
-    entry[0], entry[1], entry[2] = row, draft.state.pods[row].node, index
-    progress.logged += 1
-    _relocate(draft, row, index)
-
-
-@kernel
-def undo(draft: Draft, kept: int) -> None:
-    """Take back all moves but the first `kept`."""
-    progress = draft.progress[0]
-    while progress.logged > kept:
-        progress.logged -= 1
-        _relocate(draft, draft.log[progress.logged, 0], draft.log[progress.logged, 1])
-
-
-@kernel
-def permit_move(draft: Draft, row: int) -> None:
-    """Write to the constraints' `permitted` where the pod's replacement may run."""
-    constraints, before = draft.constraints, draft.constraints.where[row]
-    constraints.where[row] = NOWHERE
-    permit(constraints, row)
-    constraints.where[row] = before
-    for index, eligible in enumerate(draft.eligible[constraints.pool[row]]):
-        constraints.permitted[index] &= eligible
-
-
-@kernel
-def checkpoint(draft: Draft) -> tuple[int, float]:
-    """Return the length of the log, and the cost."""
-    return draft.progress[0].logged, draft.progress[0].cost
-
-
-@kernel
-def close(draft: Draft, index: int, closed: bool) -> None:
-    draft.nodes[index].closed = closed
-
-
-@kernel
-def has_log_room(draft: Draft) -> bool:
-    return draft.progress[0].logged < _MOVES_A_POD * len(draft.pods)
+def permit_move(draft: Draft, row: int, with_room: bool) -> None:
+    """Write to the constraints' `permitted` where the pod's replacement may run, and lose no preference."""
+    constraints, home = draft.what_if.constraints, draft.pods[row].home
+    before = constraints.where[row]
+    shift(constraints, row, NOWHERE)
+    permit_by_rules(constraints, row)
+    if with_room:
+        bar_without_room(constraints, row)
+    if home != NOWHERE:
+        bar_less_liked(constraints, row, home)
+    shift(constraints, row, before)

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
-from podberth_model.cluster.node import NOWHERE, add_load, add_requests
+from podberth_model.cluster.constraints import shift, take_room
+from podberth_model.cluster.node import NOWHERE, add_load, add_requests, is_accelerated
+from podberth_model.cluster.what_if import checkpoint, revert
 from podberth_model.compiled import jitable, kernel
-from podberth_model.plan.draft import Draft, Purpose, permit_move, undo
+from podberth_model.plan.draft import Draft, Purpose, permit_move
 from podberth_model.plan.search import takes
 
 HOUR = 3600.0
@@ -30,37 +32,43 @@ def urgent_waits(patience: float) -> tuple[float, float]:
 @kernel
 def accept(draft: Draft, kept: int, cost: float, source: int, purpose: int) -> None:
     """Keep the moves after the first `kept`, made for the source's sake. They began at this cost."""
-    entries, emptied = draft.log[kept : draft.progress[0].logged], 0.0
+    entries, emptied = draft.what_if.log[kept : draft.what_if.tally[0].logged], 0.0
     for entry in entries:
         pod, left = draft.pods[entry[0]], entry[1]
-        gone = left != NOWHERE and draft.nodes[left].closed and draft.state.nodes[left].work_pods == 0
+        gone = (
+            left != NOWHERE and draft.what_if.closed[left] and draft.what_if.state.nodes[left].work_pods == 0
+        )
         cause = left if gone and purpose == Purpose.EMPTY else source
         if pod.cause == NOWHERE and pod.home != NOWHERE:
             pod.cause, pod.first_target = cause, entry[2]
         if left != NOWHERE and draft.nodes[cause].purpose == Purpose.NONE:
             draft.nodes[cause].purpose, draft.nodes[cause].saving = purpose, -1.0
-            emptied += draft.nodes[cause].price
+            emptied += draft.what_if.prices[cause]
     # Nodes that are emptied together share the saving by their prices.
     for index in range(len(draft.nodes)):
         node = draft.nodes[index]
         if node.saving < 0:
-            node.saving = max(cost - draft.progress[0].cost, 0.0) * node.price / max(emptied, 1e-9)
+            node.saving = (
+                max(cost - draft.what_if.tally[0].cost, 0.0)
+                * draft.what_if.prices[index]
+                / max(emptied, 1e-9)
+            )
 
 
 @kernel
 def finish(draft: Draft) -> float:
     """List the moves, each pod's straight to its last place, and undo them. Return the cost after them."""
-    progress = draft.progress[0]
-    cost, progress.moves, progress.attempt = progress.cost, 0, progress.attempt + 1
-    for entry in draft.log[: progress.logged]:
+    progress, (logged, cost) = draft.progress[0], checkpoint(draft.what_if)
+    progress.moves, progress.attempt = 0, progress.attempt + 1
+    for entry in draft.what_if.log[:logged]:
         row = entry[0]
         pod = draft.pods[row]
-        pod.target = draft.state.pods[row].node
+        pod.target = draft.what_if.state.pods[row].node
         if pod.home not in (NOWHERE, pod.target) and pod.tried != progress.attempt:
             draft.moves[progress.moves], pod.tried = row, progress.attempt
             draft.nodes[pod.cause].moves += 1
             progress.moves += 1
-    undo(draft, 0)
+    revert(draft.what_if, 0)
     return cost
 
 
@@ -70,9 +78,9 @@ def _typical_price(draft: Draft) -> float:
     for with_gpus in (False, True):
         total, count = 0.0, 0
         for index in range(len(draft.nodes)):
-            node = draft.state.nodes[index]
-            if node.work_pods > 0 and (node.gpus > 0) == with_gpus:
-                total, count = total + draft.nodes[index].price, count + 1
+            node = draft.what_if.state.nodes[index]
+            if node.work_pods > 0 and is_accelerated(node) == with_gpus:
+                total, count = total + draft.what_if.prices[index], count + 1
         if count:
             return total / count
     return 0.0
@@ -88,35 +96,40 @@ def wait(draft: Draft, seconds: float, patience: float) -> None:
             node.wasted += node.saving * seconds / HOUR
             node.due = node.wasted >= move_price * node.moves
         else:
-            node.wasted *= 0.5 ** (seconds / _FORGETTING) * (draft.state.nodes[index].work_pods > 0)
+            in_use = draft.what_if.state.nodes[index].work_pods > 0
+            node.wasted = node.wasted * 0.5 ** (seconds / _FORGETTING) if in_use else 0.0
             node.due = node.purpose != Purpose.NONE
 
 
 @kernel
 def _within(draft: Draft, row: int, limits: Limits) -> bool:
-    pods, on_node, of_workload = draft.state.pods, 0, 0
+    pods, on_node, of_workload = draft.what_if.state.pods, 0, 0
     for other in draft.chosen[: draft.progress[0].chosen]:
-        on_node += pods[other].node == pods[row].node
-        of_workload += pods[other].owner == pods[row].owner
+        if pods[other].node == pods[row].node:
+            on_node += 1
+        if pods[other].owner == pods[row].owner:
+            of_workload += 1
     return on_node < limits.for_node and of_workload < limits.for_workload
 
 
 @kernel
 def _choose(draft: Draft, limits: Limits, by_first_target: bool) -> None:
     """A chosen pod holds room at both ends, since it may still be stopping when its replacement arrives."""
-    progress, constraints = draft.progress[0], draft.constraints
+    progress, constraints = draft.progress[0], draft.what_if.constraints
     for row in draft.moves[: progress.moves]:
-        pod, own = draft.state.pods[row], draft.pods[row]
+        pod, own = draft.what_if.state.pods[row], draft.pods[row]
         target = own.first_target if by_first_target else own.target
         if progress.chosen >= limits.in_cluster:
             break
         if not (own.ready and draft.nodes[own.cause].due and _within(draft, row, limits)):
             continue
-        permit_move(draft, row)
-        if constraints.permitted[target] and takes(draft.state.nodes[target], pod):
-            add_requests(draft.state.nodes[target], pod, 0, 1)
-            add_load(draft.state.nodes[target], pod, 0, 1)
-            constraints.where[row] = own.target = target
+        permit_move(draft, row, True)
+        if constraints.permitted[target] and takes(draft.what_if.state.nodes[target], pod):
+            add_requests(draft.what_if.state.nodes[target], pod, 0, 1)
+            add_load(draft.what_if.state.nodes[target], pod, 0, 1)
+            shift(constraints, row, target)
+            take_room(constraints, row, own.home, 1)
+            own.target = target
             draft.chosen[progress.chosen] = row
             progress.chosen += 1
             if by_first_target:
@@ -132,5 +145,6 @@ def choose_moves(draft: Draft, limits: Limits) -> int:
     if progress.chosen == 0:  # A rule that held at each step of the plan may bar the direct way.
         _choose(draft, limits, True)
     for row in draft.chosen[: progress.chosen]:
-        draft.constraints.where[row] = draft.pods[row].home
+        take_room(draft.what_if.constraints, row, draft.pods[row].home, -1)
+        shift(draft.what_if.constraints, row, draft.pods[row].home)
     return progress.chosen

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from podberth_model.cluster.constraints import SPREAD_WEIGHT, add_preferences, host_allowance
+from podberth_model.cluster.bill import is_paid
+from podberth_model.cluster.constraints import SPREAD_WEIGHT, add_preferences, host_allowance, shift
 from podberth_model.cluster.node import (
     CALM,
     CARD,
@@ -15,30 +16,28 @@ from podberth_model.cluster.node import (
     PodRow,
     assumed_requests,
     first_slot,
+    is_accelerated,
 )
-from podberth_model.cluster.prices import estimate_price
+from podberth_model.cluster.prices import hardware_price, pod_size
 from podberth_model.cluster.spreading import AFFORDABLE, near_best
+from podberth_model.cluster.what_if import has_log_room
 from podberth_model.compiled import allocating_kernel, inlined, kernel
 from podberth_model.placement.measures import expected_use, work_of
-from podberth_model.plan.draft import Draft, Purpose, has_log_room, permit_move
+from podberth_model.plan.draft import Draft, Purpose, permit_move
 
 MOST_OFFERED = 100  # nodes for each pod, so that a plan's time grows only in step with the cluster
 # A move leaves its target this far under the limits of heat, so that the next swing does not undo it.
 CPU_MARGIN, MEMORY_MARGIN = 0.05, 0.03
 
 
-@inlined
-def _size(pod: PodRow) -> float:
-    cpu, memory = assumed_requests(pod)
-    return estimate_price(cpu, memory, pod.gpu / CARD, False)
-
-
 @kernel
 def sort_nodes(draft: Draft) -> None:
     """Dear room goes first, and light loads. The last plan's nodes lead, so that plans do not waver."""
     for index in range(len(draft.nodes)):
-        node, own = draft.state.nodes[index], draft.nodes[index]
-        own.room_price = own.price / max(estimate_price(node.cpu, node.memory, node.gpus, False), 1e-9)
+        node, own = draft.what_if.state.nodes[index], draft.nodes[index]
+        own.room_price = (
+            0.0 if node.fixed else draft.what_if.prices[index] / max(hardware_price(node, False), 1e-9)
+        )
     _sort(draft)
     for index in range(len(draft.nodes)):
         draft.nodes[index].purpose = Purpose.NONE
@@ -48,7 +47,7 @@ def sort_nodes(draft: Draft) -> None:
 def _sort(draft: Draft) -> None:
     keys = np.empty(len(draft.nodes))
     for index in range(len(keys)):
-        own, load = draft.nodes[index], work_of(draft.state.nodes[index], 0.0, 0.0, 0).mean
+        own, load = draft.nodes[index], work_of(draft.what_if.state.nodes[index], 0.0, 0.0, 0).mean
         key = own.room_price / (load + 0.02) ** 0.25 * (1000 if own.purpose == Purpose.EMPTY else 1)
         place = index
         while place > 0 and keys[place - 1] < key:
@@ -59,9 +58,9 @@ def _sort(draft: Draft) -> None:
 
 @inlined
 def _is_open(draft: Draft, index: int) -> bool:
-    node, own = draft.state.nodes[index], draft.nodes[index]
-    in_use = node.work_pods > 0 or own.opened or draft.progress[0].anywhere
-    return in_use and own.may_receive and not own.closed and node.strain == CALM
+    node, own = draft.what_if.state.nodes[index], draft.nodes[index]
+    paid = is_paid(node) or own.opened or draft.progress[0].anywhere
+    return paid and own.may_receive and not draft.what_if.closed[index] and node.strain == CALM
 
 
 @inlined
@@ -85,53 +84,66 @@ def takes(node: Node, pod: PodRow) -> bool:
     return cpu <= room[0] and memory <= room[1]
 
 
+@inlined
+def _ties_accelerators(source: Node, target: Node) -> bool:
+    """The target would cost its accelerators' price for this pod alone, once their own pods have ended."""
+    return is_accelerated(target) and not is_accelerated(source)
+
+
 @allocating_kernel
 def offer(draft: Draft, row: int) -> int:
     """List in `draft.offered` the nodes that take the pod and that its preferences like best among them.
 
     So its preferences hold as they will once the emptied nodes are gone.
     """
-    constraints, pod, count = draft.constraints, draft.state.pods[row], 0
-    constraints.where[row] = NOWHERE
-    permit_move(draft, row)
+    state, constraints, count = draft.what_if.state, draft.what_if.constraints, 0
+    pod, home = state.pods[row], draft.pods[row].home
+    if not has_log_room(draft.what_if):
+        return 0
+    permit_move(draft, row, True)
     for index in draft.order[::-1]:
-        if count < MOST_OFFERED and constraints.permitted[index] and index != pod.node:
-            node = draft.state.nodes[index]
+        if (
+            count < MOST_OFFERED
+            and constraints.permitted[index]
+            and index != pod.node
+            and _is_open(draft, index)
+        ):
+            node = state.nodes[index]
             # kube-scheduler places a Pending pod by its requests alone.
             fits = first_slot(node, pod) != NOWHERE if pod.node == NOWHERE else takes(node, pod)
-            # The node would cost its GPUs' price for this pod alone, once its GPU pods have ended.
-            ties_gpus = pod.node != NOWHERE and draft.state.nodes[pod.node].gpus == 0 < node.gpus
-            draft.offered[count] = index
-            count += fits and not ties_gpus and _is_open(draft, index)
+            if fits and not (home != NOWHERE and _ties_accelerators(state.nodes[home], node)):
+                draft.offered[count], count = index, count + 1
     liked, totals = draft.offered[:count], np.zeros(count, np.int64)
+    shift(constraints, row, NOWHERE)
     if add_preferences(constraints, row, liked, host_allowance(constraints, row), totals):
         liked = near_best(liked, totals, SPREAD_WEIGHT * AFFORDABLE)
+    shift(constraints, row, pod.node)
     for place, index in enumerate(liked):
         draft.offered[place] = index
-    constraints.where[row] = pod.node
-    return len(liked) * has_log_room(draft)
+    return len(liked)
 
 
 @kernel
 def may_empty(draft: Draft, index: int) -> bool:
-    """Whether the node is in use, and all its pods may move."""
-    own, row = draft.nodes[index], draft.nodes[index].first_pod
-    if row == NOWHERE or own.closed or not own.may_empty or own.price <= 0:
+    """Whether the node is in use, emptying it would save money, and all its pods may move."""
+    own, row = draft.nodes[index], draft.what_if.first_pod[index]
+    saves = draft.what_if.prices[index] > 0 and not draft.what_if.state.nodes[index].fixed
+    if row == NOWHERE or draft.what_if.closed[index] or not own.may_give or not saves:
         return False
     while row != NOWHERE and draft.pods[row].movable:
-        row = draft.pods[row].next_pod
+        row = draft.what_if.next_pod[row]
     own.kept_by = row
-    return row == NOWHERE
+    return bool(row == NOWHERE)
 
 
 @kernel
 def others_have_room(draft: Draft, index: int) -> bool:
     """Whether the open nodes have room in total. This spares most of the trials that would fail."""
-    source = draft.state.nodes[index]
+    source = draft.what_if.state.nodes[index]
     cpu, memory = source.cpu_requested - source.daemon_cpu, source.memory_requested - source.daemon_memory
     for other in range(len(draft.nodes)):
         if other != index and _is_open(draft, other):
-            node = draft.state.nodes[other]
+            node = draft.what_if.state.nodes[other]
             cpu, memory = cpu - node.cpu + node.cpu_requested, memory - node.memory + node.memory_requested
             if cpu <= 0 and memory <= 0:
                 return True
@@ -141,11 +153,13 @@ def others_have_room(draft: Draft, index: int) -> bool:
 @kernel
 def largest_pod(draft: Draft, index: int) -> int:
     """Return the node's largest pod. Should that find no place, it is what keeps the node."""
-    best, row = NOWHERE, draft.nodes[index].first_pod
+    best, row = NOWHERE, draft.what_if.first_pod[index]
     while row != NOWHERE:
-        if best == NOWHERE or _size(draft.state.pods[row]) > _size(draft.state.pods[best]):
+        if best == NOWHERE or pod_size(draft.what_if.state.pods[row]) > pod_size(
+            draft.what_if.state.pods[best]
+        ):
             best = row
-        row = draft.pods[row].next_pod
+        row = draft.what_if.next_pod[row]
     draft.nodes[index].kept_by = best
     return best
 
@@ -161,48 +175,60 @@ def start_search(draft: Draft, anywhere: bool) -> int:
 @kernel
 def open_cheaper(draft: Draft, source: int, search: int) -> int:
     """Open the empty node with the cheapest room that would take a pod of the source, or return NOWHERE."""
-    best, row = NOWHERE, largest_pod(draft, source)
-    allowed = draft.eligible[draft.constraints.pool[row]]
-    for index in range(len(draft.nodes)):
-        own, node = draft.nodes[index], draft.state.nodes[index]
-        if node.work_pods > 0 or own.closed or not own.may_receive or own.tried == search:
+    best, row, what_if = NOWHERE, largest_pod(draft, source), draft.what_if
+    nodes, constraints = what_if.state.nodes, what_if.constraints
+    permit_move(draft, row, True)
+    for index in range(len(nodes)):
+        own, node = draft.nodes[index], nodes[index]
+        if is_paid(node) or what_if.closed[index] or not own.may_receive or own.tried == search:
             continue
-        cheaper = own.room_price < draft.nodes[source].room_price or own.price < draft.nodes[source].price
-        if cheaper and allowed[index] and takes(node, draft.state.pods[row]):
+        cheaper = (
+            own.room_price < draft.nodes[source].room_price or what_if.prices[index] < what_if.prices[source]
+        )
+        usable = constraints.permitted[index] and not _ties_accelerators(nodes[source], node)
+        if cheaper and usable and takes(node, what_if.state.pods[row]):
             best = index if best == NOWHERE or own.room_price < draft.nodes[best].room_price else best
-    for index in range(len(draft.nodes) * (best != NOWHERE)):  # Its twins would do no better.
-        twin = draft.state.nodes[index].signature == draft.state.nodes[best].signature
-        for key in range(1, len(draft.constraints.domains)):
-            twin &= draft.constraints.domains[key, index] == draft.constraints.domains[key, best]
-        draft.nodes[index].tried = search if twin else draft.nodes[index].tried
-    if best != NOWHERE:
-        draft.nodes[best].opened = True
+    if best == NOWHERE:
+        return NOWHERE
+    for index in range(len(nodes)):  # Its twins would do no better.
+        twin = nodes[index].signature == nodes[best].signature
+        for key in range(1, len(constraints.domains)):
+            twin &= constraints.domains[key, index] == constraints.domains[key, best]
+        if twin:
+            draft.nodes[index].tried = search
+    draft.nodes[best].opened = True
     return best
 
 
 @kernel
 def _list_victims(draft: Draft, row: int, index: int, most: int) -> int:
     """List the few pods whose leaving makes room for this one. Return how many, or NOWHERE if over `most`."""
-    pods, pools, node = draft.state.pods, draft.constraints.pool, draft.state.nodes[index]
+    pods, pools, node = (
+        draft.what_if.state.pods,
+        draft.what_if.constraints.pool,
+        draft.what_if.state.nodes[index],
+    )
     pod, count = pods[row], 0
     cpu, memory = pod.cpu - node.cpu + node.cpu_requested, pod.memory - node.memory + node.memory_requested
     gpu, slots = float(pod.gpu - node.gpu_free), node.pods + 1 - node.pod_slots
     while cpu > 0 or memory > 0 or gpu > 0 or slots > count:
-        best, highest, other = NOWHERE, 0.0, draft.nodes[index].first_pod
+        best, highest, other = NOWHERE, 0.0, draft.what_if.first_pod[index]
         while other != NOWHERE:
             victim = pods[other]
             # A pod that is no easier to place would only move the difficulty.
-            usable = draft.pods[other].movable and (pools[other] != pools[row] or _size(victim) < _size(pod))
+            usable = draft.pods[other].movable and (
+                pools[other] != pools[row] or pod_size(victim) < pod_size(pod)
+            )
             for listed in draft.victims[:count]:
                 usable &= listed != other
-            freed = 0.1 * (slots > count)
+            freed = 0.1 if slots > count else 0.0
             for lacking, amount in ((cpu, victim.cpu), (memory, victim.memory), (gpu, float(victim.gpu))):
                 freed += min(amount / lacking, 1.0) if lacking > 0 else 0.0
             # Of those that free the most, the smallest.
-            score = freed * (1 + 0.001 / (1 + _size(victim)))
+            score = freed * (1 + 0.001 / (1 + pod_size(victim)))
             if usable and score > highest:
                 best, highest = other, score
-            other = draft.pods[other].next_pod
+            other = draft.what_if.next_pod[other]
         if best == NOWHERE or count == most:
             return NOWHERE
         cpu, memory, gpu = cpu - pods[best].cpu, memory - pods[best].memory, gpu - pods[best].gpu
@@ -213,16 +239,18 @@ def _list_victims(draft: Draft, row: int, index: int, most: int) -> int:
 @kernel
 def fewest_victims(draft: Draft, row: int, most: int, search: int) -> tuple[int, int]:
     """Return the untried node where the fewest moves make room for the pod, and how many. They are listed."""
-    constraints, pod = draft.constraints, draft.state.pods[row]
-    permit_move(draft, row)
+    constraints, pod = draft.what_if.constraints, draft.what_if.state.pods[row]
+    permit_move(draft, row, False)
     best, seen = NOWHERE, 0
     for index in draft.order[::-1]:
-        node = draft.state.nodes[index]
+        node = draft.what_if.state.nodes[index]
         large = pod.cpu <= node.cpu and pod.memory <= node.memory and pod.gpu <= node.gpus * CARD
         if not (large and constraints.permitted[index] and _is_open(draft, index)):
             continue
-        if draft.nodes[index].may_empty and draft.nodes[index].tried != search:
-            count, seen = _list_victims(draft, row, index, most), seen + (pod.node != NOWHERE)
+        if draft.nodes[index].may_give and draft.nodes[index].tried != search:
+            count = _list_victims(draft, row, index, most)
+            if pod.node != NOWHERE:  # For a Pending pod, every node is looked at.
+                seen += 1
             if count > 0:
                 best, most = index, count - 1
         if most == 0 or seen == MOST_OFFERED:
@@ -236,24 +264,24 @@ def fewest_victims(draft: Draft, row: int, most: int, search: int) -> tuple[int,
 @kernel
 def is_hot(draft: Draft, index: int) -> bool:
     """Whether it has stayed hot, and the pods that have left it do not change that."""
-    node, (cpu, _, memory) = draft.state.nodes[index], expected_use(draft.state.nodes[index])
+    node, (cpu, _, memory) = draft.what_if.state.nodes[index], expected_use(draft.what_if.state.nodes[index])
     return draft.nodes[index].stayed_hot and (cpu > HOT_CPU * node.cpu or memory > HOT_MEMORY * node.memory)
 
 
 @kernel
 def hottest_pod(draft: Draft, index: int, search: int) -> int:
     """Return the smallest untried pod whose leaving cools the node, or else the one that helps most."""
-    node, row, best, highest = draft.state.nodes[index], draft.nodes[index].first_pod, NOWHERE, 0.0
+    node, row, best, highest = draft.what_if.state.nodes[index], draft.what_if.first_pod[index], NOWHERE, 0.0
     cpu, memory = _heat(node)
     while row != NOWHERE and is_hot(draft, index):
-        pod = draft.state.pods[row]
+        pod = draft.what_if.state.pods[row]
         part = min(
             pod.cpu_now / cpu if cpu > 0 else math.inf, pod.memory_now / memory if memory > 0 else math.inf
         )
         score = 1 + 1 / part if part >= 1 else part
         if draft.pods[row].movable and draft.pods[row].tried != search and score > highest:
             best, highest = row, score
-        row = draft.pods[row].next_pod
+        row = draft.what_if.next_pod[row]
     if best != NOWHERE:
         draft.pods[best].tried = search
     return best

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import msgspec
 
+from podberth_model.cluster.facts import MIB
 from podberth_model.errors import InputError
-from podberth_model.recording.records import FORMAT, MIB, VERSION, AnyRecord, Header, Version
+from podberth_model.recording.records import FORMAT, VERSION, AnyRecord, Header, OldRecord, Version, upgraded
 
 MAX_LINE_BYTES = 64 * MIB
 _SEGMENT = re.compile(r"segment-([0-9]{1,12})\.jsonl(\.gz)?")
 _RECORD: msgspec.json.Decoder[AnyRecord] = msgspec.json.Decoder(AnyRecord)
+_OLD_RECORD: msgspec.json.Decoder[AnyRecord] = msgspec.json.Decoder(OldRecord)
 _DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, ValueError, RecursionError)
 
 
@@ -29,16 +31,21 @@ def segments(path: Path) -> dict[int, Path]:
 
 def read_segment(path: Path, warn: Callable[[str], None]) -> Iterator[Header | AnyRecord]:
     """Yield the header, then the records. Damage ends the segment with a warning."""
-    whole = 0
+    whole, decoder = 0, _RECORD
     try:
         with path.open("rb") as raw:
             stream = gzip.GzipFile(fileobj=raw) if raw.peek(1).startswith(b"\x1f") else raw
             while line := stream.readline(MAX_LINE_BYTES):
                 if len(line) == MAX_LINE_BYTES:
                     raise InputError(f"{path}: line {whole + 1} is over the limit of 64 MiB")
-                if line.strip():
-                    yield _RECORD.decode(line) if whole else _header(path, line)
-                    whole += 1
+                if not line.strip():
+                    continue
+                if whole:
+                    yield upgraded(decoder.decode(line))
+                else:
+                    yield (header := _header(path, line))
+                    decoder = _RECORD if header.version == VERSION else _OLD_RECORD
+                whole += 1
         if not whole:
             raise EOFError
     except _DAMAGE as error:

@@ -1,41 +1,27 @@
-"""The lines of a recording, version 2. Version 1 lacks some fields and the budgets, and reads the same way.
+"""The lines of a recording, version 3: the cluster's facts as they change, and what joins them."""
 
-No label or selector is stored. The recorder works them out into *pools*, the nodes that a pod may use,
-and *groups*, the pods that a rule counts.
-"""
+from msgspec.structs import replace
 
-from enum import StrEnum
-from typing import Annotated
-
-import msgspec
-
-from podberth_model.recording.blockers import Blocker
-
-FORMAT = "podberth-recording"
-VERSION = 2
-MIB = 2**20
-MOST = 2**46  # Sums of such amounts stay exact in a double.
-HOST = "host"  # The topology key whose domains are single nodes.
-VOLUMES = "persistent volumes"  # As a pod's `unmodelled` names them.
-# Podberth can stand in for these. They tell nothing of a cluster, so they are never hashed.
-GENERAL_SCHEDULERS = (
-    "",
-    "default-scheduler",
-    "podberth",
-    "most-allocated",
-    "gke.io/optimize-utilization-scheduler",
+from podberth_model.cluster.facts import (
+    FOR_EVER,
+    REPLACING,
+    Amount,
+    Budget,
+    Demand,
+    Fact,
+    Node,
+    Pod,
+    Seconds,
+    Usage,
+    Value,
+    Workload,
 )
 
-Amount = Annotated[int, msgspec.Meta(ge=0, le=MOST)]
-Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
-Number = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
+FORMAT = "podberth-recording"
+VERSION = 3
 
 
-class _Struct(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    pass
-
-
-class Version(_Struct, frozen=True):
+class Version(Value, frozen=True):
     """The part of a header that every version keeps."""
 
     format: str
@@ -56,130 +42,78 @@ class Header(Version, frozen=True):
     notes: tuple[str, ...] = ()  # what its source lacked
 
 
-class Room(_Struct, frozen=True):
-    cpu: Amount = 0  # millicores
-    memory: Amount = 0  # bytes
-    gpus: Amount = 0
-    extended: dict[str, Amount] = {}
+class Gone(Fact, frozen=True):
+    name: str  # a node's
 
 
-class Demand(StrEnum):
-    APART = "apart"  # no pod of the group in the same domain
-    EVEN = "even"  # at most `skew` more of the group than in the emptiest domain
-    SPREAD = "spread"  # domains with fewer of the group score higher
-    SHUN = "shun"  # as SPREAD, but by preferred anti-affinity
-
-
-class Rule(_Struct, frozen=True):
-    demand: Demand
-    group: str
-    key: str
-    skew: Amount = 1
-
-
-class Record(_Struct, frozen=True, tag=str.lower):
-    time: Seconds
-
-
-class Node(Record, frozen=True):
-    """A node has appeared or changed."""
-
-    name: str
-    room: Room
-    pod_slots: Amount
-    card_model: str = ""
-    domains: dict[str, str] = {}  # by topology key
-    pools: tuple[str, ...] = ()
-    instance_type: str = ""
-    capacity_type: str = ""  # as in `price_list`
-    region: str = ""
-    node_pool: str = ""  # its node group, as the cloud or the autoscaler names it
-    price: Number | None = None  # for an hour, from its annotation or the recorder's price file
-    virtual: bool = False
-    slices: Number = 1.0  # the GPUs that it advertises for each physical one
-    protected: bool = False  # no autoscaler removes it
-
-
-class Gone(Record, frozen=True):
-    name: str
-
-
-class Pool(Record, frozen=True):
+class Pool(Fact, frozen=True):
     """A new pool, with the nodes that are in it now. Later nodes name it themselves."""
 
     id: str
     nodes: tuple[str, ...]
 
 
-class Group(Record, frozen=True):
+class Group(Fact, frozen=True):
     """A new group, with the pods that are in it now. Later pods name it themselves."""
 
     id: str
     pods: tuple[Amount, ...]
 
 
-class Pod(Record, frozen=True):
-    """A pod is ready to be placed, or has been resized, or its blocker has changed."""
-
-    number: Amount  # what the segment's other records call it
-    uid: str
-    requests: Room
-    name: str = ""
-    owner: str = ""
-    cpu_limit: Amount = 0
-    daemon: bool = False
-    pinned: bool = False  # no scheduler chose its node
-    pool: str = ""  # empty for any node
-    groups: tuple[str, ...] = ()
-    rules: tuple[Rule, ...] = ()
-    unmodelled: tuple[str, ...] = ()  # the kinds of constraint that the above leaves out
-    controller: str = ""  # its kind, if it is one of Kubernetes' own that replace pods
-    revision: str = ""  # tells a Deployment's ReplicaSets apart
-    scheduler: str = ""
-    blocker: Blocker = Blocker.NONE
-    volume_zones: tuple[str, ...] | None = None  # None unless it has volumes, and its pool allows for them
-
-
-class Budget(Record, frozen=True):
-    """A PodDisruptionBudget has appeared or changed. With no group, it is gone."""
-
-    name: str
-    group: str = ""
-    allowed: Amount = 0  # disruptions
-
-
-class Bound(Record, frozen=True):
+class Bound(Fact, frozen=True):
     number: Amount
     node: str
 
 
-class Ended(Record, frozen=True):
+class Ended(Fact, frozen=True):
     number: Amount
 
 
-class Usage(Record, frozen=True):
-    """One poll, in millicores and MiB. A node or pod with no fresh sample is left out."""
-
-    nodes: list[str]
-    node_cpu: list[Amount]
-    node_memory: list[Amount]
-    pods: list[Amount]
-    pod_cpu: list[Amount]
-    pod_memory: list[Amount]
-
-    def __post_init__(self) -> None:
-        nodes, pods = len(self.nodes), len(self.pods)
-        columns = (self.node_cpu, self.node_memory, self.pod_cpu, self.pod_memory)
-        if [len(column) for column in columns] != [nodes, nodes, pods, pods]:
-            raise ValueError("the columns differ in length")
+class Synced(Fact, frozen=True):
+    """Ends the list that opens each segment. What was not in it is gone."""
 
 
-class Synced(Record, frozen=True):
-    """Ends the list that opens each segment. A node, pod or budget that was not in it is gone."""
-
-
-class Pulse(Record, frozen=True):
+class Pulse(Fact, frozen=True):
     """Nothing else has happened up to this time."""
 
 
-AnyRecord = Node | Gone | Pool | Group | Pod | Budget | Bound | Ended | Usage | Synced | Pulse
+_Unchanged = Gone | Pool | Group | Budget | Bound | Ended | Usage | Synced | Pulse
+AnyRecord = Node | Pod | Workload | _Unchanged
+
+
+class _OldNode(Node, frozen=True, tag="node"):
+    def upgraded(self) -> Node:
+        kept = "it is marked as not to be removed" if self.protected else ""
+        return replace(self, kept=kept, zone=next(iter(self.domains.values()), ""))
+
+
+class _OldPod(Pod, frozen=True, tag="pod"):
+    blocker: str = ""  # the first thing that stopped either autoscaler from evicting it
+
+    def upgraded(self) -> Pod:
+        # Version 1 has the kind only in the owner's name, and not at all if that is hashed.
+        controller = self.controller or self.owner.partition("/")[2].partition("/")[0]
+        safe = None
+        if self.blocker == "not-safe-to-evict":
+            safe = False
+        elif self.blocker == "custom-controller":
+            controller = "custom controller"
+        elif self.owner and controller not in REPLACING and not self.blocker:
+            safe = True
+        shuns = any(rule.demand is Demand.SHUN for rule in self.rules)
+        return replace(
+            self,
+            controller=controller,
+            safe_to_evict=safe,
+            protected_until=FOR_EVER if self.blocker == "do-not-disrupt" else 0,
+            local_storage=self.blocker == "local-storage",
+            system=self.blocker == "kube-system",
+            unmodelled=tuple(kind for kind in self.unmodelled if kind != "preferred affinity" or not shuns),
+        )
+
+
+OldRecord = _OldNode | _OldPod | _Unchanged  # of versions 1 and 2
+
+
+def upgraded(record: AnyRecord) -> AnyRecord:
+    return record.upgraded() if isinstance(record, _OldNode | _OldPod) else record

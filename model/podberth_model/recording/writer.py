@@ -16,9 +16,10 @@ from typing import Self
 
 import msgspec
 
+from podberth_model.cluster.facts import MIB
 from podberth_model.errors import InputError
 from podberth_model.recording.reader import read_segment, segments
-from podberth_model.recording.records import MIB, AnyRecord, Header
+from podberth_model.recording.records import AnyRecord, Header
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """The fields that Podberth reads of dynamic resource allocation (DRA), at resource.k8s.io/v1."""
 
-from podberth_scheduler.kube.objects import Object, Struct
+from podberth_scheduler.kube.objects import Object, Struct, Taint
 
 
 class Attribute(Struct, frozen=True):
@@ -10,6 +10,7 @@ class Attribute(Struct, frozen=True):
 class Device(Struct, frozen=True):
     name: str = ""
     attributes: dict[str, Attribute] | None = None
+    taints: tuple[Taint, ...] | None = None
 
 
 class Pool(Struct, frozen=True):
@@ -49,6 +50,7 @@ class ExactRequest(Struct, frozen=True):
     device_class_name: str = ""
     allocation_mode: str = "ExactCount"
     count: int = 1
+    tolerations: tuple[Struct, ...] | None = None
     admin_access: bool | None = None
 
 

@@ -8,7 +8,7 @@ from podberth_scheduler.kube.requests import Amounts, amounts, devices, pod_requ
 from podberth_scheduler.kube.selectors import node_matches, required_node_terms, tolerated
 
 HARD, SOFT = ("NoSchedule", "NoExecute"), ("PreferNoSchedule",)  # The effects of taints.
-_CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 class NodeInfo(NamedTuple):
@@ -22,15 +22,16 @@ class NodeInfo(NamedTuple):
 
     @classmethod
     def of(cls, node: Node) -> Self:
-        meta, taints = node.metadata, (node.spec.taints or ()) + (_CORDON,) * bool(node.spec.unschedulable)
+        meta, taints = (
+            node.metadata,
+            (node.spec.taints or ()) + ((CORDON,) if node.spec.unschedulable else ()),
+        )
         room = amounts(node.status.allocatable)
         notes = node.annotations
         return cls(meta.uid, meta.name, meta.labels or {}, taints, room, notes.hourly_price, notes.expects)
 
 
 class Eligibility(NamedTuple):
-    """Recordings name a pool of nodes by a digest of these fields."""
-
     terms: tuple[NodeTerm, ...]
     tolerations: tuple[Toleration, ...]
     devices: tuple[str, ...]

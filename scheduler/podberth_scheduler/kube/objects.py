@@ -55,6 +55,11 @@ class Annotations(Struct, frozen=True):
     safe_to_evict: str | None = field(default=None, name=f"{_AUTOSCALER}/safe-to-evict")
     safe_volumes: str | None = field(default=None, name=f"{_AUTOSCALER}/safe-to-evict-local-volumes")
     scale_down_disabled: str | None = field(default=None, name=f"{_AUTOSCALER}/scale-down-disabled")
+    daemon: str | None = field(default=None, name=f"{_AUTOSCALER}/daemonset-pod")
+    mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
+    vpa_updates: str | None = field(default=None, name="vpaUpdates")
+    kwok_group: str | None = field(default=None, name="cluster-autoscaler.kwok.nodegroup/name")
+    machine_set: str | None = field(default=None, name="cluster.x-k8s.io/owner-name")
 
 
 class Metadata(Struct, frozen=True):
@@ -77,6 +82,10 @@ class Object(Struct, frozen=True):
     @property
     def annotations(self) -> Annotations:
         return self.metadata.annotations or Annotations()
+
+    @property
+    def controller(self) -> Owner | None:
+        return next((owner for owner in self.metadata.owner_references or () if owner.controller), None)
 
     @property
     def created(self) -> float:
@@ -168,6 +177,8 @@ class Requirements(Struct, frozen=True):
 
 class Port(Struct, frozen=True):
     host_port: int = 0
+    protocol: str = ""
+    host_ip: str = field(default="", name="hostIP")
 
 
 class Container(Struct, frozen=True):
@@ -175,6 +186,7 @@ class Container(Struct, frozen=True):
     resources: Requirements | None = None
     restart_policy: str | None = None
     ports: tuple[Port, ...] | None = None
+    restart_policy_rules: tuple[Struct, ...] | None = None
 
 
 class ContainerStatus(Struct, frozen=True):
@@ -197,18 +209,41 @@ class ClaimSource(Struct, frozen=True):
     claim_name: str = ""
 
 
-class Volume(Struct, frozen=True):
+class Disk(Struct, frozen=True):
+    """The built-in kinds of volume that are attached to a node."""
+
+    aws_elastic_block_store: Struct | None = None
+    azure_disk: Struct | None = None
+    azure_file: Struct | None = None
+    cinder: Struct | None = None
+    gce_persistent_disk: Struct | None = None
+    iscsi: Struct | None = None
+    portworx_volume: Struct | None = None
+    rbd: Struct | None = None
+    vsphere_volume: Struct | None = None
+
+    @property
+    def is_attached(self) -> bool:
+        return any(getattr(self, kind) for kind in Disk.__struct_fields__)
+
+
+class Volume(Disk, frozen=True):
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Struct | None = None
     name: str = ""
     host_path: Struct | None = None
     empty_dir: EmptyDir | None = None
-    # Disks that are attached without a claim.
-    aws_elastic_block_store: Struct | None = None
-    azure_disk: Struct | None = None
-    gce_persistent_disk: Struct | None = None
-    iscsi: Struct | None = None
-    rbd: Struct | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return self.host_path is not None or (
+            self.empty_dir is not None and self.empty_dir.medium != "Memory"
+        )
+
+    @property
+    def matters(self) -> bool:
+        """Whether it bears on where the pod may run, or on what its eviction loses."""
+        return bool(self.persistent_volume_claim or self.ephemeral) or self.is_local or self.is_attached
 
 
 class Gate(Struct, frozen=True):
@@ -237,6 +272,10 @@ class PodSpec(Struct, frozen=True):
     priority_class_name: str | None = None
     preemption_policy: str | None = None
     scheduler_name: str = ""
+    host_network: bool | None = None
+    host_users: bool | None = None
+    scheduling_group: Struct | None = None
+    workload_ref: Struct | None = None
 
 
 class RequestMapping(Struct, frozen=True):
@@ -253,6 +292,9 @@ class PodStatus(Struct, frozen=True):
     phase: str = ""
     reason: str = ""
     start_time: Time | None = None
+    nominated_node_name: str = ""
+    resources: Requirements | None = None
+    allocated_resources: ResourceList | None = None
     extended_resource_claim_status: ExtendedClaimStatus | None = None
     conditions: tuple[Condition, ...] | None = None
     container_statuses: tuple[ContainerStatus, ...] | None = None
@@ -274,10 +316,6 @@ class Pod(Object, frozen=True):
     @property
     def ready(self) -> bool:
         return any(c.type == "Ready" and c.status == "True" for c in self.status.conditions or ())
-
-    @property
-    def controller(self) -> Owner | None:
-        return next((owner for owner in self.metadata.owner_references or () if owner.controller), None)
 
     @property
     def opted_out(self) -> bool:
@@ -328,7 +366,9 @@ class VolumeAffinity(Struct, frozen=True):
     required: NodeTerms | None = None
 
 
-class PersistentVolumeSpec(Struct, frozen=True):
+class PersistentVolumeSpec(Disk, frozen=True):
+    csi: Struct | None = None
+    access_modes: tuple[str, ...] | None = None
     claim_ref: Metadata | None = None
     node_affinity: VolumeAffinity | None = None
 
@@ -336,6 +376,10 @@ class PersistentVolumeSpec(Struct, frozen=True):
 class PersistentVolume(Object, frozen=True):
     spec: PersistentVolumeSpec = PersistentVolumeSpec()
     status: PodStatus = PodStatus()  # for its phase
+
+
+class ConfigMap(Object, frozen=True):
+    data: dict[str, str] | None = None
 
 
 class PriorityClass(Object, frozen=True):

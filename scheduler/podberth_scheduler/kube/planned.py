@@ -10,6 +10,7 @@ from typing import NamedTuple
 from podberth_scheduler.kube.objects import Struct
 
 MOVES_PATH = "/moves"
+TAINT = "podberth.io/repacking"
 _ENTRY = re.compile(r"([-\w]{1,64}):([-\w]{1,64}):([0-9]{1,12})")
 
 

@@ -42,9 +42,11 @@ def pod_requests(pod: Pod) -> Amounts:
         # A limit of the whole pod stands in for its request, unless a container asks for that CPU or memory.
         limits = amounts(spec.resources.limits).items()
         implied = {name: limit for name, limit in limits if name not in running or "hugepages-" in name}
-        for name, amount in (implied | amounts(spec.resources.requests)).items():
+        stated = implied | amounts(spec.resources.requests)
+        held = _during_resize(pod, stated, pod.status.resources, pod.status.allocated_resources)
+        for name in stated:
             if name in ("cpu", "memory") or name.startswith("hugepages-"):
-                running[name] = amount
+                running[name] = held.get(name, 0)
     _add(running, amounts(spec.overhead))
     return running
 
@@ -55,13 +57,21 @@ def _container_requests(
     stated = container.resources or _UNSTATED
     asked = amounts(stated.limits) | amounts(stated.requests)  # A limit with no request counts as one.
     for status in statuses or ():
-        if status.name == container.name and status.resources is not None:
-            # During a resize the node holds the larger of old and new, unless it has refused the new.
-            if pod.has_condition("PodResizePending", reason="Infeasible"):
-                asked = {}
-            _raise_to(asked, amounts(status.resources.requests))
-            _raise_to(asked, amounts(status.allocated_resources))
+        if status.name == container.name:
+            return _during_resize(pod, asked, status.resources, status.allocated_resources)
     return asked
+
+
+def _during_resize(
+    pod: Pod, asked: Amounts, actual: Requirements | None, allocated: ResourceList | None
+) -> Amounts:
+    """The node holds the larger of old and new, unless it has refused the new."""
+    if actual is None:
+        return asked
+    held = {} if pod.has_condition("PodResizePending", reason="Infeasible") else dict(asked)
+    _raise_to(held, amounts(actual.requests))
+    _raise_to(held, amounts(allocated))
+    return held
 
 
 def _add(total: Amounts, more: Amounts) -> None:

@@ -7,6 +7,7 @@ from podberth_scheduler.kube import dra
 from podberth_scheduler.kube.jobs import BATCH, Job
 from podberth_scheduler.kube.objects import (
     Budget,
+    ConfigMap,
     Node,
     Object,
     PersistentVolume,
@@ -14,6 +15,7 @@ from podberth_scheduler.kube.objects import (
     PriorityClass,
     Service,
 )
+from podberth_scheduler.kube.workloads import APPS, Workload
 
 T = TypeVar("T", bound=Object)
 _FAILED = "status.phase=Failed"
@@ -34,6 +36,11 @@ class Resource(Generic[T]):
         return f"failed-{self.name}" if self.fields == _FAILED else self.name
 
     @property
+    def singular(self) -> str:
+        """Its kind, in lower case."""
+        return self.name.removesuffix("es" if self.name.endswith("sses") else "s")
+
+    @property
     def path(self) -> str:
         return f"{self.root}/{self.name}"
 
@@ -52,6 +59,14 @@ JOBS = Resource("jobs", Job, BATCH)
 PRIORITY_CLASSES = Resource("priorityclasses", PriorityClass, "/apis/scheduling.k8s.io/v1")
 BUDGETS = Resource("poddisruptionbudgets", Budget, "/apis/policy/v1")
 VOLUMES = Resource("persistentvolumes", PersistentVolume, may_be_absent=True)
+WORKLOADS = {
+    kind: Resource(f"{kind.lower()}s", Workload, APPS, may_be_absent=True)
+    for kind in ("Deployment", "ReplicaSet", "StatefulSet")
+}
+STATUS_NAME = "cluster-autoscaler-status"
+AUTOSCALER_STATUS = Resource(
+    "configmaps", ConfigMap, fields=f"metadata.name={STATUS_NAME}", may_be_absent=True
+)
 _DRA = "/apis/resource.k8s.io/v1"
 DEVICE_CLASSES = Resource("deviceclasses", dra.DeviceClass, _DRA, may_be_absent=True)
 RESOURCE_SLICES = Resource("resourceslices", dra.ResourceSlice, _DRA, may_be_absent=True)

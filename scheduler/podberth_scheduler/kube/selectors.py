@@ -12,6 +12,7 @@ Selector = tuple[Expression, ...]
 NOTHING: Selector = (Expression("", "In", ()),)
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_DECIMAL = re.compile(r"0|-?[1-9][0-9]*")  # A toleration compares only numbers in this form.
 _WORD = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
 _KEY = rf"(?:[a-z0-9][-a-z0-9.]{{0,252}}/)?{_WORD}"
 _REQUIREMENT = re.compile(
@@ -34,13 +35,13 @@ def selector_of(source: LabelSelector | None) -> Selector:
     return equal_to(source.match_labels) + (source.match_expressions or ())
 
 
-def parse_selector(text: str) -> Selector:
+def parse_selector(text: str, flag: str = "--namespace-selector") -> Selector:
     """A selector as `kubectl -l` takes it."""
     text, position, expressions = text.strip(), 0, []
     while position < len(text):
         if (found := _REQUIREMENT.match(text, position)) is None:
             raise InputError(
-                f"--namespace-selector: {text[position:][:80]!r} is not a selector such as "
+                f"{flag}: {text[position:][:80]!r} is not a selector such as "
                 "canary=true or 'team in (a,b),!frozen'"
             )
         if found["sign"] or found["word"]:
@@ -91,14 +92,23 @@ def required_node_terms(spec: PodSpec) -> tuple[NodeTerm, ...]:
     terms = affinity.required.node_selector_terms if affinity and affinity.required else None
     if not terms:
         return (NodeTerm(selector),) if selector else ()
-    return tuple(NodeTerm(selector + (term.match_expressions or ()), term.match_fields) for term in terms)
+    stated = [term for term in terms if term.match_expressions or term.match_fields] or [NodeTerm(NOTHING)]
+    return tuple(NodeTerm(selector + (term.match_expressions or ()), term.match_fields) for term in stated)
+
+
+def _covers(toleration: Toleration, value: str) -> bool:
+    if toleration.operator in ("Gt", "Lt"):
+        if not (_DECIMAL.fullmatch(value) and _DECIMAL.fullmatch(toleration.value)):
+            return False
+        return _holds(Expression(operator=toleration.operator, values=(toleration.value,)), value)
+    return toleration.operator == "Exists" or toleration.value == value
 
 
 def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
     return any(
         toleration.effect in ("", taint.effect)
         and toleration.key in ("", taint.key)
-        and (toleration.operator == "Exists" or toleration.value == taint.value)
+        and _covers(toleration, taint.value)
         for toleration in tolerations
     )
 

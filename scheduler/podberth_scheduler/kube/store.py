@@ -38,6 +38,37 @@ class Store(Generic[T]):
                 self.drop(uid)
 
 
+class Named(Generic[T]):
+    """Objects by namespace and name. `changed` is given the old object and the new.
+
+    `check` raises for one that is garbled, before anything has changed.
+    """
+
+    def __init__(
+        self,
+        lock: AbstractContextManager[object],
+        changed: Callable[[T | None, T | None], None],
+        *,
+        check: Callable[[T], object] = lambda _: None,
+    ) -> None:
+        self.items: dict[tuple[str, str], T] = {}
+        self._keys: dict[str, tuple[str, str]] = {}  # By UID.
+        self._changed, self._check = changed, check
+        self.store = Store[T](lock, self._keys, self._put, self._drop)
+
+    def _put(self, item: T) -> None:
+        self._check(item)
+        key = item.metadata.namespace, item.metadata.name
+        if (old := self.items.get(key)) is not None:
+            del self._keys[old.metadata.uid]
+        self.items[key], self._keys[item.metadata.uid] = item, key
+        self._changed(old, item)
+
+    def _drop(self, uid: str) -> None:
+        if uid in self._keys:
+            self._changed(self.items.pop(self._keys.pop(uid)), None)
+
+
 class Objects(Generic[T]):
     """The objects that `keep` accepts, as the watch shows them and as this process has since changed them."""
 

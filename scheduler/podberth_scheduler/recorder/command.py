@@ -3,7 +3,7 @@
 import logging
 import math
 import secrets
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,8 +11,10 @@ from typer import Context, Exit, Option
 
 from podberth_model.commands import with_flags
 from podberth_model.errors import InputError
+from podberth_model.plan.options import FixedNodes
 from podberth_model.recording.sources import PrometheusOptions
 from podberth_scheduler.kube.quantities import QuantityError, measured
+from podberth_scheduler.kube.selectors import parse_selector
 from podberth_scheduler.runtime.durations import parse_duration
 from podberth_scheduler.runtime.settings import KUBECONFIG_HELP
 
@@ -45,6 +47,7 @@ def record(
         Path | None,
         Option(help="A price CSV, whose prices are then stored. --anonymize hides instance types."),
     ] = None,
+    fixed_nodes: FixedNodes = "",
     from_prometheus: Annotated[
         str | None, Option(metavar="URL", help="Import the history that this Prometheus has instead.")
     ] = None,
@@ -66,17 +69,22 @@ def record(
         raise InputError(f"{next(iter(options.given()))} needs --from-prometheus")
     # These take a second to import, which `podberth --help` need not wait for.
     from podberth_model.cluster.price_list import PriceList
+    from podberth_scheduler.state.describer import Reading
+    from podberth_scheduler.state.names import Names
 
-    price_list = PriceList.read(prices)
+    reading = Reading(prices=PriceList.read(prices), fixed_nodes=parse_selector(fixed_nodes, "--fixed-nodes"))
     if snapshot:
         from podberth_scheduler.recorder.snapshot import convert_snapshot
 
-        convert_snapshot(snapshot, out, anonymize=anonymize, prices=price_list)
+        convert_snapshot(
+            snapshot,
+            out,
+            replace(reading, names=Names(secrets.token_hex() if anonymize else "", anonymize=anonymize)),
+        )
         return
     from podberth_model.recording.writer import Writer
     from podberth_scheduler.kube.api import ApiServer
     from podberth_scheduler.recorder.live import Recorder, cluster_secret
-    from podberth_scheduler.recorder.names import Names
     from podberth_scheduler.recorder.prometheus.client import Prometheus
     from podberth_scheduler.recorder.prometheus.importer import Importer
 
@@ -85,17 +93,15 @@ def record(
     api = ApiServer(kubeconfig) if kubeconfig or not prometheus else None
     # A URL is easily guessed, so it cannot be the key that hides names.
     of_import = secrets.token_hex() if anonymize else repr(prometheus)
-    names = Names(cluster_secret(api) if api else of_import, anonymize=anonymize)
+    reading = replace(reading, names=Names(cluster_secret(api) if api else of_import, anonymize=anonymize))
     with Writer(out, max_bytes=max_bytes) as writer:
         if (source := context.get_parameter_source("max_size")) and source.name == "DEFAULT":
             writer.keep_own_limit()
         if prometheus:
-            Importer(prometheus, writer, api=api, names=names, prices=price_list).run(since)
+            Importer(prometheus, writer, api=api, reading=reading).run(since)
             return
         assert api
-        recorder = Recorder(
-            api=api, writer=writer, names=names, prices=price_list, usage_interval=usage_interval
-        )
+        recorder = Recorder(api=api, writer=writer, reading=reading, usage_interval=usage_interval)
         if not recorder.run(seconds=seconds):
             logging.error("stopped while not recording; what was written before is kept")
             raise Exit(1)

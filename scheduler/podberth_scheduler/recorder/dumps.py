@@ -13,7 +13,10 @@ from podberth_scheduler.recorder.documents import read_objects
 
 _SUFFIXES = (".json", ".yaml", ".yml", ".gz")
 _KINDS = {
-    **{f"{kind}s": kind for kind in ("node", "pod", "service", "namespace")},
+    **{
+        f"{kind}s": kind
+        for kind in ("node", "pod", "service", "namespace", "deployment", "replicaset", "statefulset")
+    },
     **dict.fromkeys(("persistentvolumes", "pvs"), "persistentvolume"),
     **dict.fromkeys(("poddisruptionbudgets", "pod-disruption-budgets"), "poddisruptionbudget"),
 }

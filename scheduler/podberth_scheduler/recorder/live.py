@@ -1,25 +1,24 @@
 """Follows a cluster, and writes what happens to disk every second."""
 
 import logging
-import threading
 import time
 from dataclasses import replace
 
 import msgspec
 
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.facts import MIB
 from podberth_model.errors import InputError
 from podberth_model.recording.reader import segments
-from podberth_model.recording.records import FORMAT, MIB, VERSION, Header, Pulse
+from podberth_model.recording.records import FORMAT, VERSION, Header, Pulse
 from podberth_model.recording.writer import Writer
 from podberth_scheduler.kube.api import FORBIDDEN, Api, ApiError, listed
-from podberth_scheduler.kube.resources import BUDGETS, NAMESPACES, NODES, PODS, SERVICES, VOLUMES
-from podberth_scheduler.kube.usage import Sample, read_usage
+from podberth_scheduler.kube.resources import NAMESPACES, NODES, PODS, SERVICES
 from podberth_scheduler.recorder.journal import Journal
-from podberth_scheduler.recorder.names import Names
 from podberth_scheduler.runtime.metrics import Metrics
 from podberth_scheduler.runtime.runtime import Informers, Runtime
 from podberth_scheduler.runtime.settings import USAGE_MAX_AGE
+from podberth_scheduler.state.describer import Reading
+from podberth_scheduler.state.usage import UsagePoller
 
 log = logging.getLogger(__name__)
 
@@ -44,34 +43,27 @@ def cluster_secret(api: Api) -> str:
 
 
 class Recorder:
-    def __init__(
-        self, *, api: Api, writer: Writer, names: Names, prices: PriceList, usage_interval: float
-    ) -> None:
-        self._api, self._writer, self._usage_interval = api, writer, usage_interval
+    def __init__(self, *, api: Api, writer: Writer, reading: Reading, usage_interval: float) -> None:
+        self._writer, self._usage_interval = writer, usage_interval
         self._header = Header(
             FORMAT,
             VERSION,
             time=0,
             pulse=PULSE_SECONDS,
             usage_interval=usage_interval,
-            cluster=names.digest("cluster"),
-            anonymized=names.anonymize,
+            cluster=reading.names.digest("cluster"),
+            anonymized=reading.names.anonymize,
             max_bytes=writer.max_bytes,
         )
         writer.refuse_to_mix(self._header)
-        self._journal = journal = Journal(names, prices)
+        self._journal = journal = Journal(reading)
         self._written = self._reported = 0.0
-        self._polled = threading.Event()
         self._complaints: dict[str, str] = {}
         self._runtime = Runtime(Metrics("podberth_record"))
         self._informers = informers = Informers(self._runtime, api)
-        informers.add(NAMESPACES, journal.namespace_store)
-        informers.add(SERVICES, journal.service_store)
-        # A role that was made for the first release forbids these two.
-        informers.add(VOLUMES, journal.volume_store, first=True)
-        informers.add(replace(BUDGETS, may_be_absent=True), journal.budget_store)
-        informers.add(NODES, journal.node_store)
-        informers.add(PODS, journal.pod_store)
+        for resource, store in journal.stores.items():
+            informers.add(resource, store)
+        self._usage = UsagePoller(api, journal, self._runtime.counters, max_age=USAGE_MAX_AGE)
 
     def run(self, *, seconds: float) -> bool:
         """Record until told to stop or the time is up. Return whether the end is on disk."""
@@ -82,9 +74,9 @@ class Recorder:
             # A laptop's sleep counts, which the monotonic clock would leave out.
             deadline = time.time() + seconds
             self._save()
-            runtime.repeat("usage", self._poll, every=self._usage_interval)
+            runtime.repeat("usage", self._usage.poll, every=self._usage_interval)
             # However short the time, it waits for the first usage.
-            while (left := deadline - time.time()) > 0 or not self._polled.is_set():
+            while (left := deadline - time.time()) > 0 or not self._usage.polled.is_set():
                 if runtime.stop.wait(min(WRITE_SECONDS, max(left, 0.05))):
                     break
                 self._save()
@@ -116,23 +108,8 @@ class Recorder:
         if writer.is_open and (last or now - self._reported >= _PROGRESS_SECONDS):
             self._reported = now
             size = sum(path.stat().st_size for path in segments(writer.folder).values()) / MIB
-            nodes, pods = len(journal.nodes), len(journal.pods)
+            nodes, pods = len(journal.nodes.items), len(journal.pods)
             log.info("recording %d nodes and %d pods; %.1f MiB on disk", nodes, pods, size)
-
-    def _poll(self) -> None:
-        """Record the samples that the extender would use."""
-        fresh: dict[str, list[Sample]] = {"nodes": [], "pods": []}
-        failure = ""
-        for resource in fresh:
-            samples = read_usage(self._api, resource, self._runtime.counters.of(resource).unreadable.inc)
-            try:
-                fresh[resource] = [each for each in samples if abs(time.time() - each.taken) <= USAGE_MAX_AGE]
-            except ApiError as error:
-                failure = f"no usage is recorded (is metrics-server installed?): {error}"
-        self._complain("usage", failure)
-        with self._journal.lock:
-            self._journal.put_usage(**fresh)
-        self._polled.set()
 
     def _complain(self, subject: str, message: str) -> None:
         """Log a trouble when it starts and when it ends. An empty message means all is well."""

@@ -1,9 +1,8 @@
 """Turns the output of `kubectl get nodes,pods -A` into a recording of one moment."""
 
-import secrets
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,26 +10,19 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from podberth_model.cluster.price_list import PriceList
 from podberth_model.errors import InputError
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, VERSION, Header
 from podberth_model.recording.writer import Writer
-from podberth_scheduler.kube.objects import Budget, Node, Object, PersistentVolume, Pod, Service
+from podberth_scheduler.kube.objects import Budget, Node, Object, Pod
 from podberth_scheduler.kube.quantities import QuantityError
+from podberth_scheduler.kube.resources import STATUS_NAME
 from podberth_scheduler.recorder.documents import HOW
 from podberth_scheduler.recorder.dumps import snapshot_objects
 from podberth_scheduler.recorder.journal import Journal
-from podberth_scheduler.recorder.names import Names
+from podberth_scheduler.state.describer import Reading
 
-_STRUCTS: dict[str, type[Object]] = {
-    "namespace": Object,
-    "service": Service,
-    "persistentvolume": PersistentVolume,
-    "poddisruptionbudget": Budget,
-    "node": Node,
-    "pod": Pod,
-}
+_GROUPS = ("policy", "apps", "resource.k8s.io")  # Others have a Node and a Service of their own.
 _PROGRESS_SECONDS = 10.0
 # The API server would refuse any other word. In an edited file, one would quietly change the result.
 _KEYWORDS = {
@@ -42,9 +34,8 @@ _KEYWORDS = {
 }
 
 
-def convert_snapshot(snapshot: Path, out: Path, *, anonymize: bool, prices: PriceList | None = None) -> None:
-    names = Names(secrets.token_hex() if anonymize else "", anonymize=anonymize)
-    journal = read_snapshot(snapshot, names, prices)
+def convert_snapshot(snapshot: Path, out: Path, reading: Reading) -> None:
+    journal, anonymize = read_snapshot(snapshot, reading), reading.names.anonymize
     if segments(out):
         raise InputError(f"{out}: already holds a recording; choose another --out")
     with Writer(out) as writer:
@@ -56,27 +47,15 @@ def convert_snapshot(snapshot: Path, out: Path, *, anonymize: bool, prices: Pric
             raise InputError(f"{out}: cannot record here: {error.strerror}") from error
 
 
-def read_snapshot(snapshot: Path, names: Names, prices: PriceList | None = None) -> Journal:
+def read_snapshot(snapshot: Path, reading: Reading) -> Journal:
     """An object that cannot be read is an error, never left out."""
-    found: dict[str, list[tuple[str, Object]]] = {kind: [] for kind in _STRUCTS}
-    for place, kind, item in _items(snapshot):
+    journal = Journal(reading)
+    by_kind = {resource.singular: (resource.kind, store) for resource, store in journal.stores.items()}
+    for place, kind, item in _items(snapshot, by_kind):
+        struct, store = by_kind[kind]
         with _blaming(place):
-            found[kind].append((place, _convert(item, _STRUCTS[kind])))
-    journal = Journal(names, prices)
-    # In this order, because each pod is read against all the others.
-    readers: dict[str, Callable[[Any], None]] = {
-        "namespace": journal.namespaces.put,
-        "service": journal.services.put,
-        "persistentvolume": journal.volumes.put,
-        "poddisruptionbudget": journal.put_budget,
-        "node": journal.put_node,
-        "pod": journal.put_pod,
-    }
-    for kind, put in readers.items():
-        for place, made in found[kind]:
-            with _blaming(place):
-                put(made)
-    for what, held in (("nodes", journal.nodes), ("unfinished pods", journal.pods)):
+            store.put(_convert(item, struct))
+    for what, held in (("nodes", journal.nodes.items), ("unfinished pods", journal.pods)):
         if not held:
             raise InputError(f"{snapshot}: a snapshot with no {what}; {HOW}")
     return journal
@@ -90,7 +69,7 @@ def _blaming(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from error
 
 
-def _items(snapshot: Path) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _items(snapshot: Path, kinds: Collection[str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Yield the objects that matter, each with its place for a message and its kind."""
     shown = time.monotonic()
     for number, (file, kind, item) in enumerate(snapshot_objects(snapshot), 1):
@@ -101,10 +80,10 @@ def _items(snapshot: Path) -> Iterator[tuple[str, str, dict[str, Any]]]:
             raise InputError(f"{file}: a pod or a node has the kind {item.get('kind')!r:.80}")
         if not kind:
             raise InputError(f"{file}: not a snapshot, for an object has no kind; {HOW}")
-        # Other API groups have a Node and a Service of their own.
-        if kind in _STRUCTS and "/" not in str(item.get("apiVersion")).removeprefix("policy/"):
-            metadata = item.get("metadata")
-            name = metadata.get("name") if isinstance(metadata, dict) else None
+        group, metadata = str(item.get("apiVersion", "v1")).partition("/")[0], item.get("metadata")
+        name = metadata.get("name") if isinstance(metadata, dict) else None
+        foreign = "/" in str(item.get("apiVersion")) and group not in _GROUPS
+        if kind in kinds and not foreign and (kind != "configmap" or name == STATUS_NAME):
             yield f"{file}: item {number}, {kind} {name!r:.80}", kind, item
 
 
@@ -129,7 +108,7 @@ def _check_keywords(value: object, field: str = "") -> None:
 def _convert(item: dict[str, Any], struct: type[Object]) -> Object:
     made = msgspec.convert(item, struct, strict=False)
     metadata = made.metadata
-    if not isinstance(made, PersistentVolume):  # Its phases are other words.
+    if isinstance(made, Pod | Node | Budget):  # Other kinds have other words.
         _check_keywords(made)
     if not metadata.name:
         raise msgspec.ValidationError("it has no metadata.name")
@@ -138,5 +117,5 @@ def _convert(item: dict[str, Any], struct: type[Object]) -> Object:
     if isinstance(made, Node) and "allocatable" not in (item.get("status") or ()):
         raise msgspec.ValidationError("it has no status.allocatable")
     # At one moment names are unique, and an edited file may lack UIDs or repeat them.
-    namespace = metadata.namespace or "default"
+    namespace = "" if isinstance(made, Node) else metadata.namespace or "default"
     return replace(made, metadata=replace(metadata, namespace=namespace, uid=f"{namespace}/{metadata.name}"))

@@ -38,11 +38,11 @@ def plan(
 
     # In the repacker's pod, its own settings hold unless a flag says otherwise.
     given = {each.name: flags[each.name] for each in fields(PlanSettings) if flags[each.name] != each.default}
-    report = plan_once(replace(context.obj, **given))
+    found = plan_once(replace(context.obj, **given))
     if as_json:
-        print(json.dumps(report, indent=2))
+        print(json.dumps(found.as_json(), indent=2))
     else:
-        print_report(report)
+        print_report(found)
 
 
 @app.command()

@@ -7,26 +7,32 @@ over or removes whatever marks it finds.
 import logging
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
+from podberth_model.cluster.moment import Habits, Moment
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.rules import Scope
 from podberth_model.placement.placer import Placer
 from podberth_model.plan.draft import Purpose
 from podberth_model.plan.moves import Limits, urgent_waits
+from podberth_model.plan.plan import Move, Plan
+from podberth_model.plan.planning import Planning
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError
+from podberth_scheduler.kube.objects import Pod
 from podberth_scheduler.kube.planned import ExtenderStatus
 from podberth_scheduler.kube.selectors import parse_selector
 from podberth_scheduler.repack import marks
 from podberth_scheduler.repack.backoff import Backoff
-from podberth_scheduler.repack.blockers import Scope
 from podberth_scheduler.repack.evictions import Eviction, Result, UnderWay, annotations_of
 from podberth_scheduler.repack.extender import ExtenderClient, Unavailable
 from podberth_scheduler.repack.heat import Heat
 from podberth_scheduler.repack.metrics import PURPOSES, Pause, RepackMetrics
-from podberth_scheduler.repack.planning import Move, Planning
 from podberth_scheduler.repack.settings import Settings
-from podberth_scheduler.repack.view import RepackView, Snapshot
+from podberth_scheduler.repack.view import RepackView
 from podberth_scheduler.repack.window import read_windows
 from podberth_scheduler.runtime.controller import ControllerRuntime
+from podberth_scheduler.state.describer import Reading
 from podberth_scheduler.state.usage import UsagePoller
 
 log = logging.getLogger(__name__)
@@ -47,6 +53,7 @@ class Controller:
         view: RepackView,
         usage: UsagePoller,
         placer: Placer,
+        prices: PriceList,
         settings: Settings,
     ) -> None:
         self._runtime, self._view, self._usage, self._placer = runtime, view, usage, placer
@@ -59,7 +66,7 @@ class Controller:
             ExtenderClient(runtime.writer, settings),
         )
         self._backoff, self._heat, self._under_way = Backoff(), Heat(), UnderWay()
-        self._status = ExtenderStatus(active=False)
+        self._prices, self._habits, self._status = prices, Habits(), ExtenderStatus(active=False)
         self._wasted: dict[str, float] = {}
         self._tainted: Collection[str] = ()
         self._planned = self._next_round = 0.0
@@ -76,25 +83,30 @@ class Controller:
             self._round()
 
     def _scope(self) -> Scope:
-        settings, now = self._settings, time.time()
-        return Scope(
-            schedulers={settings.scheduler_name, *self._status.schedulers},
-            namespaces=parse_selector(self._status.namespace_selector),
-            single_replicas=settings.move_single_replicas,
-            jobs=settings.move_jobs,
-            held=self._backoff.held(now),
-            just_moved=self._backoff.just_moved(now),
+        now, scope = (
+            time.time(),
+            self._settings.scope({self._settings.scheduler_name, *self._status.schedulers}),
+        )
+        return replace(scope, held=self._backoff.held(now), just_moved=self._backoff.just_moved(now))
+
+    def _planning(self) -> Planning:
+        namespaces = parse_selector(self._status.namespace_selector)
+        facts = self._view.facts(Reading(fixed_nodes=self._settings.fixed, namespaces=namespaces))
+        return Planning(
+            Moment(facts, self._prices, self._habits), self._scope(), pending_for=self._pending_for
         )
 
     def _round(self) -> None:
         with self._metrics.plans.time():
-            snapshot = self._view.snapshot(pending_for=self._pending_for)
-            pauses = self._pauses(snapshot)
-            planning = Planning(snapshot, self._scope())
-            moves = planning.plan(self._placer, stayed_hot=self._heat.stayed_hot(snapshot, self._hot_for))
-        self._wasted = planning.wait(self._wasted, snapshot.time - self._planned, self._limits.patience)
-        self._planned = snapshot.time
-        self._report(planning, moves, pauses)
+            now, (samples, _) = time.time(), self._view.usage
+            pauses, planning = self._pauses(now), self._planning()
+            sampled = dict(zip(samples.keys, samples.values[:, 0].tolist(), strict=True))
+            plan = planning.plan(
+                self._placer, self._heat.stayed_hot(planning.hot_nodes(), sampled, now, self._hot_for)
+            )
+        self._wasted = planning.wait(self._wasted, now - self._planned, self._limits.patience)
+        self._planned = now
+        self._report(plan, len(planning.holds), pauses)
         if Pause.DRY_RUN in pauses:
             return
         if pauses.keys() - {Pause.WINDOW}:
@@ -105,37 +117,37 @@ class Controller:
         self._mark_nodes()
         # Pods that are about to be evicted need no steering.
         waiting = {name for name, purpose in purposes.items() if purpose is Purpose.EMPTY} - due
-        self._mark_pods({m.pod.metadata.uid for m in moves if m.source in waiting and _scales_in(m)})
+        leaving = (move.pod for move in plan.moves if move.pod.node in waiting)
+        self._mark_pods(
+            {pod.uid for pod in leaving if pod.controller == "ReplicaSet"}
+        )  # No other reads the cost.
         if due:
             self._next_round = min(
-                self._next_round, time.time() + max(RETRY_SECONDS, 4 * (time.time() - snapshot.time))
+                self._next_round, time.time() + max(RETRY_SECONDS, 4 * (time.time() - now))
             )
             self._execute(planning.choose(self._limits))
 
-    def _pauses(self, snapshot: Snapshot) -> dict[Pause, str]:
+    def _pauses(self, now: float) -> dict[Pause, str]:
         pauses = {}
         try:
             self._status = self._extender.status()
-            _check_scheduler(snapshot, self._scope())
+            _check_scheduler(self._view.pod_objects.snapshot().values(), self._scope(), now)
         except Unavailable as error:
             pauses[Pause.EXTENDER] = str(error)
         if not self._settings.apply:
             pauses[Pause.DRY_RUN] = "this is a dry run (see --apply)"
-        if snapshot.time < self._backoff.stopped_until:
+        if now < self._backoff.stopped_until:
             pauses[Pause.BACKOFF] = "a replacement did not become Ready"
-        if not any(window.holds(snapshot.time) for window in self._windows):
+        if not any(window.holds(now) for window in self._windows):
             pauses[Pause.WINDOW] = "the time is outside --window"
         return pauses
 
-    def _validate(self, moves: list[Move]) -> list[Move]:
-        snapshot = self._view.snapshot(pending_for=self._pending_for)
-        self._under_way = UnderWay(known=(pod.metadata.uid for pod in snapshot.pods))
-        return Planning(snapshot, self._scope()).validate(moves, self._limits)
-
     def _execute(self, moves: list[Move]) -> None:
-        """Tell the extender, and evict only when it has heard."""
-        deadline = time.time() + self._settings.timeout_seconds
-        evictions = [Eviction(move, deadline) for move in (self._validate(moves) if moves else ())]
+        """Check the moves against a fresh view, tell the extender, and evict only when it has heard."""
+        pods, deadline = self._view.pod_objects.snapshot(), time.time() + self._settings.timeout_seconds
+        self._under_way = UnderWay(known=pods)
+        valid = self._planning().validate(moves, self._limits) if moves else []
+        evictions = [Eviction(move, pods[move.pod.uid], deadline) for move in valid if move.pod.uid in pods]
         try:
             self._mark_nodes(evictions)
             if evictions and self._acknowledged(evictions):
@@ -166,38 +178,39 @@ class Controller:
                 raise
             self._under_way.evictions.remove(eviction)
             if error.status not in (NOT_FOUND, CONFLICT):  # Those mean that the pod has gone by itself.
-                self._note(move, Result.REFUSED, f"Could not evict {move.name}: {error.cause}")
+                self._note(eviction, Result.REFUSED, f"Could not evict {move.pod.name}: {error.cause}")
             return
-        message = f"Moving {move.name} from {move.source} to {move.target}, {move.why}"
+        message = f"Moving {move.pod.name} from {move.pod.node} to {move.target}, {move.why}"
         log.info("%s", message)
         self._metrics.evictions.labels(PURPOSES[move.purpose]).inc()
-        self._runtime.events.say(move.pod.metadata, "Repacked", message, kind="Pod")
+        self._runtime.events.say(eviction.pod.metadata, "Repacked", message, kind="Pod")
 
     def _follow(self) -> None:
-        with self._view.lock:
-            pods = self._view.pods.snapshot()
-        for move, result, node in self._under_way.ended(pods, time.time()):
-            self._heat.relieve(move.source, time.time())
-            message = f"The replacement of {move.name} "
+        for eviction, result, node in self._under_way.ended(self._view.pod_objects.snapshot(), time.time()):
+            move = eviction.move
+            self._heat.relieve(move.pod.node, time.time())
+            message = f"The replacement of {move.pod.name} "
             if result is Result.NOT_READY:
                 message += (
                     f"was not Ready within {self._settings.move_timeout}, so repacking stops for a while"
                 )
             elif result is Result.ELSEWHERE:
                 message += f"runs on {node}, and not on {move.target} as planned"
-                if len(self._view.nodes) > _ALL_SEEN:
+                if len(self._view.nodes.items) > _ALL_SEEN:
                     message += ". Check that kube-scheduler's percentageOfNodesToScore is 100"
-            self._note(move, result, message)
+            self._note(eviction, result, message)
         if time.time() < self._backoff.stopped_until and self._tainted:
             self._unmark()
         self._next_round = 0.0
 
-    def _note(self, move: Move, result: Result, complaint: str) -> None:
+    def _note(self, eviction: Eviction, result: Result, complaint: str) -> None:
         self._metrics.moves.labels(result).inc()
-        self._backoff.note(move.workload, result, time.time())
+        self._backoff.note(eviction.move.pod.owner, result, time.time())
         if result is not Result.AS_PLANNED:
             log.warning("%s", complaint)
-            self._runtime.events.say(move.pod.metadata, "RepackFailed", complaint, kind="Pod", warning=True)
+            self._runtime.events.say(
+                eviction.pod.metadata, "RepackFailed", complaint, kind="Pod", warning=True
+            )
 
     def _unmark(self) -> None:
         self._tainted = ()
@@ -218,7 +231,7 @@ class Controller:
                 )
 
     def _mark_pods(self, cheapened: Collection[str]) -> None:
-        pods = self._view.pods
+        pods = self._view.pod_objects
         for pod in marks.pods_to_mark(pods.snapshot().values(), cheapened)[:POD_MARKS_A_ROUND]:
             if not self._runtime.leading:
                 return
@@ -232,43 +245,38 @@ class Controller:
                     raise
                 log.warning("cannot mark %s/%s: %s", pod.metadata.namespace, pod.metadata.name, error.cause)
 
-    def _report(self, planning: Planning, moves: list[Move], pauses: dict[Pause, str]) -> None:
+    def _report(self, plan: Plan, blocked: int, pauses: dict[Pause, str]) -> None:
+        moves = plan.moves
         metrics, counts = self._metrics, Counter(move.purpose for move in moves)
-        metrics.cost.labels("now").set(planning.cost_before)
-        metrics.cost.labels("planned").set(planning.cost_after)
-        metrics.blocked.set(len(planning.blocked))
+        metrics.cost.labels("now").set(plan.cost_before)
+        metrics.cost.labels("planned").set(plan.cost_after)
+        metrics.blocked.set(blocked)
         for purpose, label in PURPOSES.items():
             metrics.planned.labels(label).set(counts[purpose])
         for pause in Pause:
             metrics.paused.labels(pause).set(pause in pauses)
         if self._is_news("pauses", pauses):
             log.info("evicting nothing: %s" if pauses else "free to evict%s", "; ".join(pauses.values()))
-        if self._is_news("plan", {move.name for move in moves}):
+        if self._is_news("plan", {move.pod.name for move in moves}):
             log.info(
                 "%d moves would take the bill from %.4g to %.4g an hour",
                 len(moves),
-                planning.cost_before,
-                planning.cost_after,
+                plan.cost_before,
+                plan.cost_after,
             )
-            for move in moves[:_LOGGED_MOVES] if Pause.DRY_RUN in pauses else ():
-                log.info("would move %s from %s to %s, %s", move.name, move.source, move.target, move.why)
+            if Pause.DRY_RUN in pauses:
+                for move in moves[:_LOGGED_MOVES]:
+                    log.info(
+                        "would move %s from %s to %s, %s", move.pod.name, move.pod.node, move.target, move.why
+                    )
 
     def _is_news(self, topic: str, value: object) -> bool:
         before, self._said[topic] = self._said.get(topic), value
         return before != value
 
 
-def _scales_in(move: Move) -> bool:
-    """Only a ReplicaSet reads the deletion cost."""
-    return move.pod.controller is not None and move.pod.controller.kind == "ReplicaSet"
-
-
-def _check_scheduler(snapshot: Snapshot, scope: Scope) -> None:
-    for pod in snapshot.pods:
+def _check_scheduler(pods: Iterable[Pod], scope: Scope, now: float) -> None:
+    for pod in pods:
         untried = not (pod.spec.node_name or pod.status.conditions or pod.metadata.deletion_timestamp)
-        if (
-            untried
-            and pod.spec.scheduler_name in scope.schedulers
-            and snapshot.time - pod.created > UNANSWERED_SECONDS
-        ):
+        if untried and pod.spec.scheduler_name in scope.schedulers and now - pod.created > UNANSWERED_SECONDS:
             raise Unavailable(f"the scheduler has not tried {pod.metadata.namespace}/{pod.metadata.name}")

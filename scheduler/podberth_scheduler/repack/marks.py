@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError, ApiServer, listed
 from podberth_scheduler.kube.objects import COST_MARK, DELETION_COST, EXPECTS, Json, Node, Pod
+from podberth_scheduler.kube.planned import TAINT
 from podberth_scheduler.kube.resources import NODES, Resource
 from podberth_scheduler.runtime.writes import Writer
 
-TAINT = "podberth.io/repacking"
 # Under the default of 0, and over any cost with which a user has put a pod first.
 LOW_COST = "-1"
 _ATTEMPTS = 5
@@ -48,7 +48,8 @@ def pods_to_mark(pods: Iterable[Pod], cheapened: Collection[str]) -> list[Pod]:
 def mark_node(writer: Writer, name: str, *, tainted: bool, expects: str | None) -> Json | None:
     def changes(node: Json) -> Json:
         taints = [taint for taint in node["spec"].get("taints") or () if taint["key"] != TAINT]
-        taints += [{"key": TAINT, "effect": "PreferNoSchedule"}] * tainted
+        if tainted:
+            taints.append({"key": TAINT, "effect": "PreferNoSchedule"})
         return {"metadata": {"annotations": {EXPECTS: expects}}, "spec": {"taints": taints or None}}
 
     return _update(writer, f"/api/v1/nodes/{name}", changes)

@@ -20,7 +20,7 @@ class RepackMetrics:
     def __init__(self, metrics: Metrics) -> None:
         gauge, counter = metrics.gauge, metrics.counter
         self.cost = gauge(
-            "hourly_cost", "The price of the nodes in use, for an hour.", when=("now", "planned")
+            "hourly_cost", "The price of the nodes that are paid for, for an hour.", when=("now", "planned")
         )
         self.planned = gauge("planned_moves", "Moves in the last plan.", purpose=PURPOSES.values())
         self.blocked = gauge("blocked_pods", "Pods that may not move.")

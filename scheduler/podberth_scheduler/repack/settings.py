@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from podberth_model.plan.options import PlanOptions
+from podberth_scheduler.kube.selectors import Selector, parse_selector
 from podberth_scheduler.repack.window import read_windows
 from podberth_scheduler.runtime.settings import (
     SCHEDULER_NAME,
@@ -12,8 +14,6 @@ from podberth_scheduler.runtime.settings import (
     Kubeconfig,
     LeaseName,
     ModelFlag,
-    Prices,
-    SpotAsOnDemand,
     check_name,
     check_seconds,
     checked_url,
@@ -27,23 +27,18 @@ def _at_once(where: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlanSettings:
+class PlanSettings(PlanOptions):
     """What decides a plan."""
 
     kubeconfig: Kubeconfig = None
     model: ModelFlag = None
-    prices: Prices = None
-    spot_as_on_demand: SpotAsOnDemand = False
     scheduler_name: Annotated[
         str, Option(help="The schedulerName of the pods that may move.", callback=check_name)
     ] = SCHEDULER_NAME
-    move_single_replicas: Annotated[
-        bool,
-        Option("--move-single-replicas", help="Also move a workload's only pod, which stops it a while."),
-    ] = False
-    move_jobs: Annotated[
-        bool, Option("--move-jobs", help="Also move the pods of running Jobs, which start again.")
-    ] = False
+
+    @property
+    def fixed(self) -> Selector:
+        return parse_selector(self.fixed_nodes, "--fixed-nodes")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +65,7 @@ class Settings(PlanSettings, ControllerSettings):
     ] = SCHEDULER_NAME
 
     def __post_init__(self) -> None:
-        _ = self.patience_seconds, self.timeout_seconds, read_windows(self.window)
+        _ = self.patience_seconds, self.timeout_seconds, read_windows(self.window), self.fixed
         if self.extender_url is not None:
             checked_url(self.extender_url, flag="--extender-url")
 

@@ -1,17 +1,18 @@
 """Whole GPUs that DRA serves, counted as if a device plugin advertised them.
 
 The driver `gpu.VENDOR` gives a node the resource `VENDOR/gpu`. Allocated claims take it, whichever pods
-hold them, so a claim that several pods share counts once.
+hold them, so a claim that several pods share counts once. A device with a taint is not free either.
 """
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from podberth_scheduler.kube import dra
-from podberth_scheduler.kube.objects import Object, Pod
+from podberth_scheduler.kube.eligibility import HARD
+from podberth_scheduler.kube.objects import Pod
 from podberth_scheduler.kube.requests import Amounts, pod_requests
 from podberth_scheduler.kube.resources import (
     CLAIM_TEMPLATES,
@@ -20,9 +21,8 @@ from podberth_scheduler.kube.resources import (
     RESOURCE_SLICES,
     Resource,
 )
-from podberth_scheduler.kube.store import Store
+from podberth_scheduler.kube.store import Named, Store
 
-T = TypeVar("T", bound=Object)
 _PoolKey = tuple[str, str]  # The driver and the pool's name.
 
 _DRIVER = re.compile(r"""device\.driver\s*==\s*['"]([^'"]+)['"]""")
@@ -45,6 +45,10 @@ def _is_whole(device: dra.Device) -> bool:
     return all(kind in ("gpu", "amdgpu") for kind in types)
 
 
+def _is_tainted(device: dra.Device) -> bool:
+    return any(taint.effect in HARD for taint in device.taints or ())
+
+
 def _class_resource(device_class: dra.DeviceClass) -> str | None:
     text = " ".join(selector.cel.expression for selector in device_class.spec.selectors or ())
     if any(kind not in ("gpu", "amdgpu") for kind in _TYPE.findall(text)):
@@ -57,27 +61,6 @@ def _allocated(claim: dra.ResourceClaim | None) -> Iterator[tuple[_PoolKey, str]
     for result in allocation.devices.results or () if allocation else ():
         if not result.admin_access:
             yield (result.driver, result.pool), result.device
-
-
-class _Named(Generic[T]):
-    """Objects by namespace and name. `changed` is given the old object and the new."""
-
-    def __init__(self, lock: AbstractContextManager[object], changed: Callable[[T | None, T | None], None]):
-        self.items: dict[tuple[str, str], T] = {}
-        self._keys: dict[str, tuple[str, str]] = {}  # By UID.
-        self._changed = changed
-        self.store = Store[T](lock, self._keys, self._put, self._drop)
-
-    def _put(self, item: T) -> None:
-        key = item.metadata.namespace, item.metadata.name
-        if (old := self.items.get(key)) is not None:
-            del self._keys[old.metadata.uid]
-        self.items[key], self._keys[item.metadata.uid] = item, key
-        self._changed(old, item)
-
-    def _drop(self, uid: str) -> None:
-        if uid in self._keys:
-            self._changed(self.items.pop(self._keys.pop(uid)), None)
 
 
 class Devices:
@@ -93,10 +76,10 @@ class Devices:
         allocated: Callable[[str], None],
     ) -> None:
         self._changed, self._allocated = changed, allocated
-        self._classes = _Named[dra.DeviceClass](lock, self._class_changed)
-        self._slices = _Named[dra.ResourceSlice](lock, self._slice_changed)
-        self._claims = _Named[dra.ResourceClaim](lock, self._claim_changed)
-        self._templates = _Named[dra.ResourceClaimTemplate](lock, lambda *_: changed(None))
+        self._classes = Named[dra.DeviceClass](lock, self._class_changed)
+        self._slices = Named[dra.ResourceSlice](lock, self._slice_changed)
+        self._claims = Named[dra.ResourceClaim](lock, self._claim_changed)
+        self._templates = Named[dra.ResourceClaimTemplate](lock, lambda *_: changed(None))
         self._on_node: dict[str, dict[str, dra.SliceSpec]] = {}  # Then by the slice's name.
         self._pool_nodes: Counter[tuple[_PoolKey, str]] = Counter()
         self._taken: Counter[tuple[_PoolKey, str]] = Counter()
@@ -118,7 +101,7 @@ class Devices:
                 _is_whole, each.devices or () if each.pool.generation == max(generations) else ()
             ):
                 found.present[resource] = found.present.get(resource, 0) + 1000
-                if self._taken[pool, device.name]:
+                if self._taken[pool, device.name] or _is_tainted(device):
                     found.taken[resource] = found.taken.get(resource, 0) + 1000
         return found
 
@@ -131,6 +114,11 @@ class Devices:
         for resource, count in self.claimed(pod).items():
             asked[resource] = asked.get(resource, 0) + 1000 * count
         return asked
+
+    def serves(self, requests: Amounts) -> bool:
+        """Whether kube-scheduler may meet one of these requests with a claim of its own making."""
+        classes = {each.spec.extended_resource_name for each in self._classes.items.values()}
+        return any(name in classes or name.startswith(_IMPLICIT_NAME) for name in requests)
 
     def claimed(self, pod: Pod) -> Counter[str]:
         """The whole GPUs that the pod's claims still need."""
@@ -150,7 +138,12 @@ class Devices:
             for request in spec.devices.requests or () if spec else ():
                 exact = request.exactly or dra.ExactRequest()
                 resource = self._class_resources.get(exact.device_class_name)
-                if resource and exact.allocation_mode == "ExactCount" and not exact.admin_access:
+                # One with tolerations may take a tainted device, which counts as taken.
+                if (
+                    resource
+                    and exact.allocation_mode == "ExactCount"
+                    and not (exact.admin_access or exact.tolerations)
+                ):
                     counts[resource] += exact.count
         return counts
 

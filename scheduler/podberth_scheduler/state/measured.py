@@ -6,9 +6,12 @@ from collections import Counter
 import numpy as np
 
 from podberth_model.cluster.price_list import PRICE_ANNOTATION, PriceList, read_price
+from podberth_model.compiled import Flags
 from podberth_model.placement.cluster import Cluster
 from podberth_scheduler.kube.eligibility import NodeInfo
+from podberth_scheduler.kube.usage import Sample
 from podberth_scheduler.state.shapes import Card, card_of, node_price, pod_slots, resources_of
+from podberth_scheduler.state.usage import Samples
 from podberth_scheduler.state.view import BoundPod, ClusterView
 
 log = logging.getLogger(__name__)
@@ -22,6 +25,22 @@ class MeasuredView(ClusterView):
         self.sampled = np.zeros(1)  # By node row: when its usage was measured, if it was.
         self.bound_by_name: dict[tuple[str, str], BoundPod] = {}  # Usage samples carry no UID.
         self._card_counts: Counter[Card] = Counter()
+
+    def uid_of(self, sample: Sample) -> str | None:
+        pod = self.bound_by_name.get((sample.namespace, sample.name))  # One look-up needs no lock.
+        return pod.uid if pod and sample.taken >= pod.created else None
+
+    def record_usage(self, nodes: Samples, pods: Samples, seconds: float) -> Flags:
+        # Looking up every pod takes too long to do under the lock, so it is done before and then checked.
+        cluster, found = self.cluster, self.cluster.find_pods(pods.keys)
+        with self.lock:
+            rows = cluster.rows(nodes.keys)
+            self.sampled = np.zeros(len(cluster.state.nodes))
+            self.sampled[rows[rows >= 0]] = nodes.values[rows >= 0, 0]
+            cluster.record_samples(
+                rows, nodes.values[:, 1:], found.rows(), pods.values[:, 1:], seconds=seconds
+            )
+        return rows >= 0
 
     def node_changed(self, name: str, old: NodeInfo | None, new: NodeInfo | None) -> None:
         self._card_counts += Counter([card_of(new)] if new else [])

@@ -149,12 +149,12 @@ class PodIndex:
         """The node has appeared at this row, or has gone (-1)."""
         self._rows[list(self._on_node.get(node, ()))] = row
 
-    def rows_matching(self, term: Term, namespaces: Namespaces) -> Rows:
+    def rows_matching(self, term: Term, namespaces: Namespaces, *, terminating: bool = True) -> Rows:
         """The node row of each pod that an affinity term counts."""
         covered: Iterable[str] = term.namespaces
         if term.namespace_selector is not None:
             covered = [name for name in self._in_namespace if term.covers(name, namespaces.labels(name))]
-        return self.rows_of(term.selector, covered, terminating=True)
+        return self.rows_of(term.selector, covered, terminating=terminating)
 
     def rows_of(self, selector: Selector, namespaces: Iterable[str], *, terminating: bool) -> Rows:
         """The node row of each matching pod. `terminating` says whether pods being deleted count."""

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from podberth_model.cluster.node import Node
-from podberth_model.cluster.price_list import NodePrice, PriceList
+from podberth_model.cluster.price_list import NodePrice, PriceList, accelerators_of
 from podberth_model.cluster.prices import hourly_prices
 from podberth_model.compiled import Floats, new_table
 from podberth_model.placement import cluster
@@ -45,7 +45,8 @@ def card_of(node: NodeInfo) -> Card:
 def node_price(node: NodeInfo, prices: PriceList) -> NodePrice:
     price = prices.of_node(node.labels, node.hourly_price)
     tainted = any(taint.key.startswith("virtual-kubelet.io/") for taint in node.taints)
-    return price._replace(virtual=price.virtual or tainted)
+    accelerators = accelerators_of(node.labels, resources_of(node.allocatable).extended)
+    return price._replace(virtual=price.virtual or tainted, accelerators=accelerators)
 
 
 def node_prices(nodes: Sequence[NodeInfo], prices: PriceList) -> Floats:
@@ -54,7 +55,7 @@ def node_prices(nodes: Sequence[NodeInfo], prices: PriceList) -> Floats:
     rooms, known = [resources_of(node.allocatable) for node in nodes], [node_price(n, prices) for n in nodes]
     for column in ("cpu", "memory", "gpus"):
         table[column] = [getattr(each, column) for each in rooms]
-    for column in ("spot", "virtual", "slices"):
+    for column in ("spot", "virtual", "slices", "accelerators"):
         table[column] = [getattr(each, column) for each in known]
     table["listed"], table["price"] = [e.hourly is not None for e in known], [e.hourly or 0 for e in known]
     table["pod_slots"] = 1

@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.cluster.node import NOWHERE
-from podberth_model.compiled import Flags, Floats, Longs
+from podberth_model.compiled import Flags, Floats
 from podberth_model.network.folder import load_model
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
-from podberth_model.plan.draft import new_draft
-from podberth_model.plan.planner import plan
+from podberth_model.plan.plan import Plan
+from podberth_model.plan.planning import Planning
 from podberth_sim.assess.present import Placement, Present
 from podberth_sim.assess.roll_outs import CHECKS, roll_out_episode
 from podberth_sim.placement.bound import cheapest
-from podberth_sim.placement.policies import Policy, ServingPath, parse_policy
-from podberth_sim.placement.world import ADAPTIVE, WAITING, Total, World
+from podberth_sim.placement.policies import Policy, parse_policy
+from podberth_sim.placement.world import WAITING, Total
 from podberth_sim.progress import counting
 from podberth_sim.replay.play import MOST_ROUNDS
 from podberth_sim.seeds import Purpose, generator
@@ -27,21 +27,9 @@ MOST_SEEDS, PODS_IN_ALL = 10, 6000  # A large cluster evens out its own luck, an
 
 class Run(NamedTuple):
     placement: Placement
+    paid: Flags  # by node
     evictions: int = 0
     costs: Floats | None = None  # for an hour, between the checks
-
-
-class _RolledOut(NamedTuple):
-    world: World
-    origin: Longs
-    unplaced: Flags  # by today's pod: its workload's roll-out could not finish, so it was left alone
-
-    def placement(self, where: Longs) -> Placement:
-        return Placement(self.origin[where != NOWHERE], where[where != NOWHERE])
-
-    def run(self) -> Run:
-        costs = np.diff(self.world.timeline[:, Total.IN_USE_PRICE]) / np.diff(CHECKS)
-        return Run(self.placement(self.world.constraints.where.astype(np.int64)), costs=costs)
 
 
 @dataclass(frozen=True)
@@ -50,70 +38,77 @@ class Forecast:
     runs: dict[str, list[Run]]  # by option, one for each seed
     unplaced: Flags  # by pod: left alone in some run
     bound: float
+    plan: Plan  # the one that `podberth repack plan` would show
 
     def costs(self, option: str) -> Floats:
-        return np.array([self.present.cost(run.placement) for run in self.runs[option]])
+        return np.array([self.present.prices @ run.paid for run in self.runs[option]])
 
     def typical(self, option: str) -> Run:
         """Return the run of the median cost."""
         return self.runs[option][int(np.argsort(self.costs(option))[len(self.runs[option]) // 2])]
 
 
-def _roll_out(present: Present, policy: Policy, seed: int) -> _RolledOut:
-    """A pod that ends with no node is no saving. Its workload stays where it is, and all is tried again."""
-    workload, rounds = present.lifecycles["workload"], 0
-    unplaced = np.zeros(len(workload), np.bool_)
+def _roll_out(present: Present, policy: Policy, seed: int) -> tuple[Run, Flags]:
+    """A pod that ends with no node is no saving. Its workload is left alone, and all is tried again."""
+    unplaced, rounds = np.zeros(len(present.pods), np.bool_), 0
     while True:
         episode, origin = roll_out_episode(
             present, present.rolls & ~unplaced, generator(Purpose.EVALUATION, seed)
         )
-        world = policy.play(episode, seed=seed, path=ServingPath.FILTER, percentage=ADAPTIVE)
+        world = policy.serve(episode, seed)
         if not len(lost := origin[world.pods["phase"] == WAITING]):
-            return _RolledOut(world, origin, unplaced)
+            break
         rounds += 1
-        unplaced |= present.rolls & (np.isin(workload, workload[lost]) | (rounds == MOST_ROUNDS))
+        unplaced |= present.rolls & (
+            np.isin(present.workloads, present.workloads[lost]) | (rounds == MOST_ROUNDS)
+        )
+    where = world.constraints.where.astype(np.int64)
+    placement = Placement(origin[where != NOWHERE], where[where != NOWHERE])
+    costs = np.diff(world.timeline[:, Total.PAID_PRICE]) / np.diff(CHECKS)
+    return Run(placement, present.paid(placement), costs=costs), unplaced
 
 
-def _repack(present: Present, rolled: _RolledOut, placer: Placer) -> Run:
-    """Make the plan that `podberth repack plan` would show."""
-    state, constraints = rolled.world.state, rolled.world.constraints
-    where = constraints.where.astype(np.int64)
-    state.nodes["offered"] = real = ~state.nodes["virtual"]
-    draft = new_draft(state, constraints, constraints.allowed)
-    draft.pods["target"], draft.pods["movable"] = NOWHERE, (present.movable & ~rolled.unplaced)[rolled.origin]
-    draft.nodes["price"], draft.nodes["may_receive"] = present.prices, real
-    draft.nodes["may_empty"] = may_empty = real & ~present.history.protected[present.node_rows]
-    draft.nodes["stayed_hot"] = may_empty & present.hot(rolled.placement(where))
-    plan(draft, state, np.zeros(0, np.int32), placer.workspace(len(real)), placer)
-    moved = draft.moves[: draft.progress["moves"][0]]
-    where[moved] = draft.pods["target"][moved]
-    return Run(rolled.placement(where), evictions=len(moved))
+def _repacked(present: Present, plan: Plan) -> Run:
+    rows, targets = present.moment.rows, {move.pod.uid: move.target for move in plan.moves}
+    nodes = np.array([rows[targets.get(pod.uid, pod.node)] for pod in present.pods])
+    paid = np.isin(list(rows), [each.node for each in plan.staying_nodes])
+    return Run(Placement(present.today.pods, nodes), paid, len(plan.moves))
 
 
 def lowest_cost(present: Present) -> float:
-    """Return the price of the nodes that pods cannot leave, plus the cheapest room for the other pods."""
-    moves, today = present.rolls | present.movable, present.today
-    staying = Placement(today.pods[~moves], today.nodes[~moves])
-    moving = present.summed(today, present.requests * moves[:, None])
+    """Return the price of the nodes that nothing frees, plus the cheapest room for the other pods.
+
+    Any pod that a controller makes may be placed anew some day, whether or not it may be evicted.
+    """
+    today, virtual = present.today, present.moment.state.nodes["virtual"]
+    moves = (
+        np.array([bool(pod.owner) and not pod.pinned for pod in present.pods])
+        & present.work
+        & ~virtual[today.nodes]
+    )
+    stays = ~moves & np.array([not pod.terminating for pod in present.pods])
+    staying = Placement(today.pods[stays], today.nodes[stays])
+    moving = present.summed(Placement(today.pods[moves], today.nodes[moves]), present.requests)
     # An overfilled node holds what it holds today.
     room = np.maximum(present.room - present.summed(staying, present.requests), moving)
-    real = ~present.history.nodes["virtual"][present.node_rows]
+    room[virtual] = 0
     counts = np.stack([present.paid(staying), np.ones(len(room))], axis=1)
-    return cheapest(present.prices, room.T * real, moving.sum(axis=0), counts)
+    return cheapest(present.prices, room.T, moving.sum(axis=0), counts)
 
 
 def forecast(present: Present, model: str) -> Forecast:
-    placer, policies = (
-        Placer(load_model(model, PLACEMENT)),
-        {FREE: parse_policy(FREE), PLACED: parse_policy(model)},
-    )
-    runs: dict[str, list[Run]] = {TODAY: [Run(present.today)], FREE: [], PLACED: [], REPACKED: []}
-    unplaced, seeds = np.zeros(len(present.pod_rows), np.bool_), PODS_IN_ALL // len(present.pod_rows)
+    plan = Planning(present.planned_moment(), present.scope).plan(Placer(load_model(model, PLACEMENT)))
+    policies, today = {FREE: parse_policy(FREE), PLACED: parse_policy(model)}, present.today
+    runs = {
+        TODAY: [Run(today, present.paid(today))],
+        FREE: [],
+        PLACED: [],
+        REPACKED: [_repacked(present, plan)],
+    }
+    unplaced, seeds = np.zeros(len(present.pods), np.bool_), PODS_IN_ALL // len(present.pods)
     steps = [(seed, name) for seed in range(min(max(seeds, 1), MOST_SEEDS)) for name in policies]
     for seed, name in counting(steps, "Simulating", len(steps)):
-        rolled = _roll_out(present, policies[name], seed)
-        unplaced |= rolled.unplaced
-        runs[name].append(rolled.run())
-        if name == PLACED:
-            runs[REPACKED].append(_repack(present, rolled, placer))
-    return Forecast(present, runs, unplaced, lowest_cost(present))
+        run, left_alone = _roll_out(present, policies[name], seed)
+        unplaced |= left_alone
+        runs[name].append(run)
+    return Forecast(present, runs, unplaced, lowest_cost(present), plan)

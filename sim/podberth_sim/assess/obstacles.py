@@ -9,6 +9,7 @@ import numpy as np
 
 from podberth_model.cluster.node import CARD
 from podberth_model.cluster.prices import CORE_PRICE, GIB_PRICE, GPU_PRICE
+from podberth_model.cluster.rules import Hold
 from podberth_model.compiled import Floats
 from podberth_sim.assess.forecast import REPACKED, Forecast
 from podberth_sim.assess.present import CPU, GPU, MEMORY, SLOTS, Present
@@ -26,6 +27,7 @@ class Kind(StrEnum):
     SELECTOR = "selector"
     IDLE_GPUS = "idle_gpus"
     EMPTY_NODES = "empty_nodes"
+    FIXED_NODES = "fixed_nodes"
 
 
 class Obstacle(NamedTuple):
@@ -45,8 +47,10 @@ def _merged(costs: Iterable[tuple[Kind, str, str, float]]) -> list[Obstacle]:
 def _unit_prices(present: Present) -> Floats:
     """By node and resource. A node's price is shared out as the estimate of a price would be."""
     worth = _ESTIMATES / np.array([[1, 1, max(node.slices, 1)] for node in present.nodes])
-    estimates = np.maximum((worth * present.room[:, :SLOTS]).sum(axis=1), 1e-12)
-    prices: Floats = worth * (present.prices / estimates)[:, None]
+    estimates = (worth * present.room[:, :SLOTS]).sum(axis=1) + [
+        GPU_PRICE * n.accelerators for n in present.nodes
+    ]
+    prices: Floats = worth * (present.prices / np.maximum(estimates, 1e-12))[:, None]
     return prices
 
 
@@ -54,19 +58,20 @@ def _pinned(forecast: Forecast) -> Iterator[tuple[Kind, str, str, float]]:
     """The owners that hold a node share the price of the room that is left there after repacking."""
     present, placement = forecast.present, forecast.typical(REPACKED).placement
     spare, holders = present.prices * (1 - present.fill(placement)), defaultdict(set)
-    daemons, unplaced = present.pods["daemon"].tolist(), forecast.unplaced.tolist()
     for pod, node in zip(placement.pods.tolist(), placement.nodes.tolist(), strict=True):
-        reason = present.staying[pod] or "would not find a node again" * unplaced[pod]
-        if reason and not daemons[pod]:
-            holders[node].add((present.owners[pod], reason))
+        hold = present.holds[pod] or (
+            Hold("", "would not find a node again") if forecast.unplaced[pod] else None
+        )
+        if hold and present.work[pod] and present.nodes[node].name not in present.moment.fixed:
+            holders[node].add((present.owners[pod], hold))
     for node, held in holders.items():
-        for owner, reason in held:
-            yield (
-                Kind.BUDGET if "budget" in reason else Kind.PINNED,
-                owner,
-                f"A pod {reason}",
-                spare[node] / len(held),
-            )
+        for owner, hold in held:
+            kind = Kind.BUDGET if hold.rule == "budget" else Kind.PINNED
+            yield kind, owner, f"A pod {hold.reason}", spare[node] / len(held)
+    pools = node_pools(present)
+    for name, reason in present.moment.fixed.items():
+        row = present.moment.rows[name]
+        yield Kind.FIXED_NODES, pools[row], f"A node has spare room, and stays because {reason}", spare[row]
 
 
 def _requests(present: Present) -> Iterator[tuple[Kind, str, str, float]]:
@@ -82,17 +87,17 @@ def _requests(present: Present) -> Iterator[tuple[Kind, str, str, float]]:
 
 def _selectors(present: Present) -> Iterator[tuple[Kind, str, str, float]]:
     """Compare the cheapest room that a pod may use with the cheapest that the least choosy pods may."""
-    pools, units = present.lifecycles["pool"], _unit_prices(present)[:, :GPU]
-    rows = np.flatnonzero(~present.pods["daemon"] & (present.pods["gpu"] == 0) & (pools > 0))
-    nodes = defaultdict(list)
+    units, nodes = _unit_prices(present)[:, :GPU], defaultdict(list)
+    rows = np.flatnonzero(present.work & (present.requests[:, GPU] == 0)).tolist()
     for node in np.flatnonzero(present.prices > 0).tolist():
-        for pool in present.history.pools.row(present.changes["pools"][node]).tolist():
+        for pool in present.nodes[node].pools:
             nodes[pool].append(node)
-    least = {pool: units[nodes[pool]].min(axis=0) for pool in set(pools[rows].tolist()) if nodes[pool]}
+    pools = [present.pods[row].pool for row in rows]
+    least = {pool: units[nodes[pool]].min(axis=0) for pool in dict.fromkeys(pools) if nodes[pool]}
     if not least:
         return
     cheapest = np.maximum(least[max(least, key=lambda pool: len(nodes[pool]))], 1e-30)
-    for pod, pool in zip(rows.tolist(), pools[rows].tolist(), strict=True):
+    for pod, pool in zip(rows, pools, strict=True):
         if pool in least and (times := least[pool][CPU] / cheapest[CPU]) >= DEAR:
             what = f"A pod's selectors allow only room that is {times:.1f} times as dear"
             yield (
@@ -104,11 +109,11 @@ def _selectors(present: Present) -> Iterator[tuple[Kind, str, str, float]]:
 
 
 def _idle(present: Present) -> Iterator[Obstacle]:
-    today, in_use, pools = present.today, present.in_use(present.today), node_pools(present)
-    idle = np.maximum(present.room[:, GPU] - present.summed(today, present.requests)[:, GPU], 0) * in_use
+    today, paid, pools = present.today, present.paid(present.today), node_pools(present)
+    idle = present.room[:, GPU] - present.summed(today, present.requests)[:, GPU]
     holders: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    for pod in np.flatnonzero((idle[today.nodes] > 0) & ~present.pods["daemon"]).tolist():
-        holders[today.nodes[pod]][present.owners[pod]] += 1 + present.pods["gpu"][pod]
+    for pod in np.flatnonzero((idle[today.nodes] > 0) & present.work).tolist():
+        holders[today.nodes[pod]][present.owners[pod]] += 1 + present.requests[pod, GPU]
     for row, owners in holders.items():
         node = present.nodes[row]
         what = f"{idle[row] / CARD:.0f} of {node.room.gpus} GPUs are idle on {node.name}"
@@ -118,7 +123,7 @@ def _idle(present: Present) -> Iterator[Obstacle]:
             what,
             present.prices[row] * idle[row] / present.room[row, GPU],
         )
-    empty = np.flatnonzero(~in_use & (present.prices > 0)).tolist()
+    empty = np.flatnonzero(~paid & (present.prices > 0)).tolist()
     counts = Counter(pools[row] for row in empty)
     yield from _merged(
         (Kind.EMPTY_NODES, pools[row], f"Empty nodes: {counts[pools[row]]:,}", present.prices[row])
@@ -131,15 +136,13 @@ def node_pools(present: Present) -> list[str]:
 
     def name(row: int) -> str:
         node = present.nodes[row]
-        size = (
-            f"{node.room.cpu / 1000:.0f} cores, {node.room.memory / GIB:.0f} GiB"
-            + f", {node.room.gpus} GPUs" * bool(node.room.gpus)
-        )
-        kind = (
-            "virtual"
-            if node.virtual
-            else (node.instance_type or size) + " spot" * (node.capacity_type == "spot")
-        )
+        kind = node.instance_type or f"{node.room.cpu / 1000:.0f} cores, {node.room.memory / GIB:.0f} GiB"
+        if node.room.gpus and not node.instance_type:
+            kind += f", {node.room.gpus} GPUs"
+        if node.virtual:
+            kind = "virtual"
+        elif node.capacity_type == "spot":
+            kind += " spot"
         return f"{node.node_pool}: {kind}" if node.node_pool else kind
 
     return [name(row) for row in range(len(present.nodes))]

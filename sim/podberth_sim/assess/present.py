@@ -1,20 +1,23 @@
 """The cluster at the end of a recording: its nodes, its running pods, and what they use."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.cluster.node import CARD, HOT_CPU, HOT_MEMORY, NOWHERE, PodRow
-from podberth_model.compiled import Flags, Floats, Longs, Table
+from podberth_model.cluster.bill import paid_nodes
+from podberth_model.cluster.facts import MIB, Usage
+from podberth_model.cluster.moment import Moment
+from podberth_model.cluster.node import CARD, HOT_CPU, HOT_MEMORY, NOWHERE
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.rules import Hold, Judge, Mover, Scope
+from podberth_model.compiled import Flags, Floats, Longs
 from podberth_model.errors import InputError
-from podberth_model.recording import records
-from podberth_sim.placement.episode import Lifecycle, NodeChange
 from podberth_sim.replay.cluster import mean_use
-from podberth_sim.replay.history import History, controller_of
+from podberth_sim.replay.history import History
 
 CPU, MEMORY, GPU, SLOTS = range(4)
+MOMENT = 900.0  # seconds. A shorter recording is no history.
 
 
 class Use(NamedTuple):
@@ -32,79 +35,68 @@ class Placement(NamedTuple):
     nodes: Longs
 
 
-@dataclass(frozen=True, kw_only=True)
 class Present:
-    history: History
-    node_rows: Longs  # in the history
-    pod_rows: Longs
-    changes: Table[NodeChange]  # each node's last
-    today: Placement
-    pending: int
-    use: Use | None
-    staying: list[str]  # by pod: why the repacker does not move it; empty if it does
+    """Its pods are those that have a node."""
+
+    def __init__(self, history: History, price_list: PriceList, scope: Scope) -> None:
+        self.history, self.price_list, self.scope = history, price_list, scope
+        self.moment = moment = Moment(history.present._replace(usage=None), price_list)
+        rows = np.flatnonzero(moment.homes != NOWHERE)
+        self.nodes, self.pods, self.prices = moment.nodes, [moment.pods[row] for row in rows], moment.prices
+        self.today, self.pending = (
+            Placement(np.arange(len(rows)), moment.homes[rows].astype(np.int64)),
+            len(moment.pods) - len(rows),
+        )
+        nodes, pods = moment.state.nodes, moment.state.pods[rows]
+        self.work: Flags = ~pods["daemon"]
+        if not self.work.any():
+            raise InputError(f"{history.name}: no pod runs there, apart from DaemonSet and static pods")
+        self.room = np.stack(
+            [nodes["cpu"], nodes["memory"], nodes["gpus"] * CARD, nodes["pod_slots"]], axis=1
+        )
+        self.requests = np.stack([pods["cpu"], pods["memory"], pods["gpu"], np.ones(len(pods))], axis=1)
+        self.owners = [pod.owner or pod.name for pod in self.pods]
+        self.workloads: Longs = pods["owner"]
+        self._judge = Judge(moment.facts, scope)
+        self.rolls: Flags = np.array([not self._judge.hold(pod, Mover.ROLL_OUT) for pod in self.pods])
 
     @cached_property
-    def pods(self) -> Table[PodRow]:
-        return self.history.pods[self.pod_rows]
+    def holds(self) -> list[Hold | None]:
+        """By pod: why the repacker does not move it, or why Podberth could not place it again."""
+        return [self._judge.hold(pod, Mover.REPACKER | Mover.PLACEMENT) for pod in self.pods]
 
     @cached_property
-    def lifecycles(self) -> Table[Lifecycle]:
-        return self.history.lifecycles[self.pod_rows]
-
-    @cached_property
-    def prices(self) -> Floats:
-        return self.history.node_prices[self.node_rows]
-
-    @cached_property
-    def nodes(self) -> list[records.Node]:
-        return [self.history.node_records[row] for row in self.node_rows]
-
-    @cached_property
-    def owners(self) -> list[str]:
-        """By pod: its workload, or else its own name."""
-        found = (self.history.pod_records[row] for row in self.pod_rows)
-        return [each.owner or each.name for each in found]
-
-    @cached_property
-    def rolls(self) -> Flags:
-        """By pod: a roll-out of its Deployment places it again."""
+    def use(self) -> Use | None:
         history = self.history
-        return np.array(
-            [
-                controller_of(history.pod_records[row]) == "ReplicaSet" and not history.fixed[row]
-                for row in self.pod_rows
-            ]
+        nodes = {name: row for row, name in enumerate(history.node_names)}
+        pods = {pod.uid: row for row, pod in enumerate(history.pod_records)}
+        return _use(
+            history, np.array([nodes[n.name] for n in self.nodes]), np.array([pods[p.uid] for p in self.pods])
         )
 
-    @cached_property
-    def movable(self) -> Flags:
-        return np.array([not reason for reason in self.staying])
-
-    @cached_property
-    def room(self) -> Floats:
-        """By node and resource."""
-        nodes = self.changes
-        return np.stack([nodes["cpu"], nodes["memory"], nodes["gpus"] * CARD, nodes["pod_slots"]], axis=1)
-
-    @cached_property
-    def requests(self) -> Floats:
-        pods = self.pods
-        return np.stack([pods["cpu"], pods["memory"], pods["gpu"], np.ones(len(pods))], axis=1)
+    def planned_moment(self) -> Moment:
+        """Return what the repacker would see. With a history, that is the use at its busiest moment."""
+        facts = self.history.present
+        if self.use and self.history.seconds > MOMENT and not self.history.snapshot:
+            by_node = self.summed(self.today, self.use.pods) + self.use.nodes
+            (node_cpu, node_memory), (cpu, memory) = (
+                np.rint(use / [1, MIB]).astype(int).T.tolist() for use in (by_node, self.use.pods)
+            )
+            names, numbers = [node.name for node in self.nodes], [pod.number for pod in self.pods]
+            facts = facts._replace(
+                usage=Usage(facts.time, names, node_cpu, node_memory, numbers, cpu, memory)
+            )
+        return Moment(facts, self.price_list)
 
     def summed(self, placement: Placement, by_pod: Floats) -> Floats:
-        sums = np.zeros((len(self.node_rows), *by_pod.shape[1:]))
+        sums = np.zeros((len(self.nodes), *by_pod.shape[1:]))
         np.add.at(sums, placement.nodes, by_pod[placement.pods])
         return sums
 
-    def in_use(self, placement: Placement) -> Flags:
-        return self.summed(placement, 1.0 * ~self.pods["daemon"]) > 0
-
     def paid(self, placement: Placement) -> Flags:
-        """To empty a node that no autoscaler may remove saves nothing."""
-        return self.in_use(placement) | (self.history.protected[self.node_rows] & self.in_use(self.today))
-
-    def cost(self, placement: Placement) -> float:
-        return float(self.prices @ self.paid(placement))
+        nodes = self.moment.state.nodes.copy()
+        nodes["work_pods"] = self.summed(placement, self.work.astype(float))
+        return paid_nodes(nodes)
 
     def fill(self, placement: Placement) -> Floats:
         """By node: the share requested of its scarcest resource, pod slots aside."""
@@ -114,50 +106,10 @@ class Present:
 
     def hot(self, placement: Placement) -> Flags:
         if self.use is None:
-            return np.zeros(len(self.node_rows), np.bool_)
+            return np.zeros(len(self.nodes), np.bool_)
         used = self.summed(placement, self.use.pods) + self.use.nodes
         hot: Flags = np.any(used > self.room[:, :GPU] * [HOT_CPU, HOT_MEMORY], axis=1)
         return hot
-
-
-def present_of(history: History, *, move_single_replicas: bool) -> Present:
-    newest = history.changes[::-1]
-    changes = newest[np.unique(newest["node"], return_index=True)[1]]
-    changes = changes[changes["pod_slots"] > 0]
-    node_rows, places = changes["node"].copy(), np.full(len(history.node_names) + 1, NOWHERE)
-    changes["node"] = places[node_rows] = np.arange(len(changes))
-    lives, work = history.lifecycles, ~history.pods["daemon"]
-    alive, homes = np.isinf(lives["end"]), places[lives["node"]]
-    pod_rows = np.flatnonzero(alive & (homes != NOWHERE))
-    if not work[pod_rows].any():
-        raise InputError(f"{history.name}: no pod runs there, apart from DaemonSet and static pods")
-    return Present(
-        history=history,
-        node_rows=node_rows,
-        pod_rows=pod_rows,
-        changes=changes,
-        today=Placement(np.arange(len(pod_rows)), homes[pod_rows]),
-        pending=int(np.count_nonzero(alive & work & (lives["node"] == NOWHERE))),
-        use=_use(history, node_rows, pod_rows),
-        staying=_why_staying(history, pod_rows, move_single_replicas),
-    )
-
-
-def _why_staying(history: History, pod_rows: Longs, move_single_replicas: bool) -> list[str]:
-    workloads = history.lifecycles["workload"][pod_rows]
-
-    def reason(row: int, replicas: int) -> str:
-        record = history.pod_records[row]
-        reasons = {
-            history.fixed[row]: bool(history.fixed[row]),
-            "has a controller of an unknown kind": not controller_of(record),
-            "belongs to a running Job": controller_of(record) == "Job",
-            "has persistent volumes": record.volume_zones is not None,
-            "is a single replica (see --move-single-replicas)": replicas < 2 and not move_single_replicas,
-        }
-        return next((text for text, holds in reasons.items() if holds), "")
-
-    return list(map(reason, pod_rows.tolist(), np.bincount(workloads)[workloads].tolist()))
 
 
 def _use(history: History, node_rows: Longs, pod_rows: Longs) -> Use | None:

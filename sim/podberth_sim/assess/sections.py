@@ -9,6 +9,7 @@ import numpy as np
 from podberth_model.commands import printable
 from podberth_sim.assess.forecast import FREE, PLACED, REPACKED, TODAY, Forecast
 from podberth_sim.assess.obstacles import Kind, Obstacle
+from podberth_sim.assess.present import MOMENT
 from podberth_sim.assess.roll_outs import CHECKS
 from podberth_sim.assess.verdict import MONTH, Bill, bill_by_pool, count, money, saving, verdict
 from podberth_sim.placement.episode import Kind as Event
@@ -24,7 +25,6 @@ from podberth_sim.workloads.timelines import HOUR
 
 NAMES = {TODAY: "Today", FREE: "MostAllocated", PLACED: "Podberth", REPACKED: "Podberth, repacked"}
 MOST_POOLS, MOST_OF_A_KIND = 20, 5
-_MOMENT = 900.0  # seconds. A shorter recording is no history.
 
 
 def _bills(forecast: Forecast, bills: dict[str, Bill]) -> Section:
@@ -48,7 +48,8 @@ def _bills(forecast: Forecast, bills: dict[str, Bill]) -> Section:
 def _pools(forecast: Forecast) -> Section:
     pools = bill_by_pool(forecast)
     groups = [(each["pool"], [each]) for each in pools[:MOST_POOLS]]
-    groups += [("Other pools", pools[MOST_POOLS:])] * (len(pools) > MOST_POOLS)
+    if len(pools) > MOST_POOLS:
+        groups.append(("Other pools", pools[MOST_POOLS:]))
     if 0 < len(plain := [each for each in pools if not each["gpus"]]) < len(pools):
         groups.append(("All without GPUs", plain))
     rows = [
@@ -59,7 +60,7 @@ def _pools(forecast: Forecast) -> Section:
         ]
         for name, members in groups
     ]
-    text = "This is what each pool's nodes in use cost an hour."
+    text = "This is what each pool's nodes cost an hour."
     return Section(
         "The bill by node pool", text, ["Pool", "Nodes", *NAMES.values()], rows, "All without GPUs"
     )
@@ -87,9 +88,9 @@ def _obstacles(obstacles: list[Obstacle]) -> Section:
 def notes_on(forecast: Forecast) -> list[str]:
     """Return what the figures rest on in this cluster."""
     present, history = forecast.present, forecast.present.history
-    work, ended = ~present.pods["daemon"], datetime.fromtimestamp(history.started + history.seconds, UTC)
+    work, ended = present.work, datetime.fromtimestamp(history.started + history.seconds, UTC)
     when = "of the snapshot" if history.snapshot else f"of {ended:%Y-%m-%d %H:%M} UTC"
-    staying = np.count_nonzero(work & ~present.rolls & ~present.movable)
+    staying = np.count_nonzero(work & ~present.rolls & np.array([hold is not None for hold in present.holds]))
     notes = [
         f"Today's bill is that {when}, with {len(present.nodes):,} nodes and {work.sum():,} pods "
         f"besides those of DaemonSets. Of those pods, {present.rolls.sum():,} take part in roll-outs, "
@@ -97,12 +98,11 @@ def notes_on(forecast: Forecast) -> list[str]:
         priced_by(history),
     ]
     if present.use:
-        moment = "the busiest moment of the history" if history.seconds > _MOMENT else "one moment alone"
+        moment = "the busiest moment of the history" if history.seconds > MOMENT else "one moment alone"
         notes.append(f"Heat and requests are judged by the use at {moment}.")
-    if not history.budgets:
-        notes.append("No disruption budget was seen. If there are some, repacking may do less.")
+    notes += forecast.plan.assumptions
     if present.pending:
-        notes.append(f"Pending pods are left out of every option, and there are {present.pending:,}.")
+        notes.append(f"Only repacking counts the Pending pods, and there are {present.pending:,}.")
     if unplaced := np.count_nonzero(forecast.unplaced):
         notes.append(
             f"In some runs {unplaced:,} pods were left alone, since their roll-out could not finish."
@@ -114,30 +114,31 @@ def _method(forecast: Forecast, bills: dict[str, Bill]) -> Section:
     ranges = [
         [NAMES[option], money(bill.lowest), money(bill.highest)]
         for option, bill in bills.items()
-        if not bill.measured
+        if option in (FREE, PLACED)
     ]
     seeds = len(forecast.runs[PLACED])
     text = [
         *notes_on(forecast),
-        "A bill is the price of the nodes in use, so saving money takes an autoscaler to remove the others.",
+        "A bill is the price of the nodes that are in use or that nothing removes.",
         "The simulator starts from where the pods are. Every Deployment rolls out, scales out by half and in "
-        "again, and rolls out once more. Then the repacker makes one plan. No other pod restarts.",
+        "again, and rolls out once more. No other pod restarts.",
+        "The repacked bill is that of the plan that `podberth repack plan` would show today.",
         f"Savings are beside today or MostAllocated, whichever is cheaper, and a month has {MONTH} hours.",
         "The least possible bill ignores selectors and heat, and may buy parts of nodes.",
-        f"The scheduler breaks ties at random, so modelled figures are means of {seeds} runs." * (seeds > 1),
     ]
-    return Section(
-        "Method", " ".join(text).strip(), ["", "Cheapest run", "Dearest run"], ranges * (seeds > 1)
-    )
+    if seeds == 1:
+        return Section("Method", " ".join(text))
+    text.append(f"The scheduler breaks ties at random, so the roll-outs' figures are means of {seeds} runs.")
+    return Section("Method", " ".join(text), ["", "Cheapest run", "Dearest run"], ranges)
 
 
 def _picture(forecast: Forecast) -> Section:
     present, boxes = forecast.present, {}
     order = np.argsort(-present.prices, kind="stable").tolist()
     for option, name in NAMES.items():
-        placement = forecast.typical(option).placement
-        paid, fill, hot = present.paid(placement), present.fill(placement), present.hot(placement)
-        boxes[f"{name}: {paid.sum():,} nodes for {money(present.cost(placement))} an hour"] = [
+        placement, paid, *_ = forecast.typical(option)
+        fill, hot = present.fill(placement), present.hot(placement)
+        boxes[f"{name}: {paid.sum():,} nodes for {money(present.prices[paid].sum())} an hour"] = [
             NodeBox(
                 f"{printable(present.nodes[row].name)}: {money(present.prices[row])} an hour",
                 fill[row],
@@ -157,10 +158,10 @@ def _recorded_cost(history: History) -> Section:
     episode = episode_of(history, Window(end=history.seconds))
     checks = episode.events["time"][episode.events["kind"] == Event.CHECK]
     timeline = play(episode, Policy(), checked=False).timeline
-    seconds, paid = np.diff(timeline[:, [Total.SECONDS, Total.IN_USE_PRICE]], axis=0).T
+    seconds, paid = np.diff(timeline[:, [Total.SECONDS, Total.PAID_PRICE]], axis=0).T
     costs = np.where(seconds > 1e-6, paid / np.maximum(seconds, 1e-6), np.nan)
     line = Series(NAMES[TODAY], (checks[1:] / HOUR).tolist(), costs.tolist(), stressed=True)
-    text = f"The nodes in use cost {money(paid.sum() / seconds.sum())} an hour on average."
+    text = f"The nodes that were paid for cost {money(paid.sum() / seconds.sum())} an hour on average."
     drawing = chart([line], x_label="Hours since the history began", y_label="Cost of an hour")
     return Section("Cost over time, measured", text, chart=drawing)
 
@@ -170,10 +171,8 @@ def _modelled_cost(forecast: Forecast, bills: dict[str, Bill]) -> Section:
     for option in (FREE, PLACED):
         costs = np.mean([run.costs for run in forecast.runs[option] if run.costs is not None], axis=0)
         lines.append(Series(NAMES[option], hours, costs.tolist(), stressed=option == PLACED))
-    lines.append(
-        Series(NAMES[REPACKED], [hours[-1], 4.5, 5], [bills[PLACED].cost, *[bills[REPACKED].cost] * 2])
-    )
-    text = "Deployments roll out at 0.5, scale out at 1.5 and in at 2.5, and roll at 3.5. Repacking follows."
+    lines.append(Series(NAMES[REPACKED], hours, [bills[REPACKED].cost] * len(hours)))
+    text = "Deployments roll out at 0.5, scale out at 1.5 and in at 2.5, and roll at 3.5. Repacking is at 0."
     return Section(
         "Cost over time, modelled", text, chart=chart(lines, x_label="Step", y_label="Cost of an hour")
     )
@@ -186,7 +185,7 @@ def sections_of(
     yield _bills(forecast, bills)
     if drawn:
         yield _picture(forecast)
-        if not history.snapshot and history.seconds > _MOMENT:
+        if not history.snapshot and history.seconds > MOMENT:
             yield _recorded_cost(history)
         yield _modelled_cost(forecast, bills)
     yield from (_pools(forecast), _obstacles(obstacles), _method(forecast, bills))

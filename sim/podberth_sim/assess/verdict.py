@@ -37,7 +37,7 @@ def bills_of(forecast: Forecast) -> dict[str, Bill]:
     present, bills = forecast.present, {}
     for option, runs in forecast.runs.items():
         costs = forecast.costs(option)
-        counts = [(present.paid(p).sum(), present.hot(p).sum(), evictions) for p, evictions, _ in runs]
+        counts = [(run.paid.sum(), present.hot(run.placement).sum(), run.evictions) for run in runs]
         nodes, hot, evictions = np.mean(counts, axis=0).round(1).tolist()
         bills[option] = Bill(
             cost=round(float(costs.mean()), 2),
@@ -67,13 +67,13 @@ def verdict(bills: dict[str, Bill]) -> str:
     rival, beside = (free, "MostAllocated") if free.cost < today.cost else (today, "today")
     text = [
         "Podberth is worth a trial." if is_worthwhile(bills) else "Podberth is not worth installing here.",
-        f"The nodes in use cost {money(today.cost)} an hour.",
+        f"The nodes cost {money(today.cost)} an hour.",
         f"After the next roll-outs they would cost {money(free.cost)} with MostAllocated, which is free,",
         f"and {money(placed.cost)} with Podberth.",
     ]
     if best == REPACKED:
         text.append(
-            f"Repacking would bring that to {money(repacked.cost)}, for {repacked.evictions:,} evictions."
+            f"Repacking would bring it to {money(repacked.cost)}, for {repacked.evictions:,} evictions."
         )
     if (saved := saving(bills, best)) > 0:
         text.append(
@@ -93,16 +93,14 @@ def bill_by_pool(forecast: Forecast) -> list[dict[str, Any]]:
     present = forecast.present
     names, pool_of, counts = np.unique(node_pools(present), return_inverse=True, return_counts=True)
     costs = {
-        option: np.bincount(
-            pool_of, present.prices * np.mean([present.paid(run.placement) for run in runs], axis=0)
-        )
+        option: np.bincount(pool_of, present.prices * np.mean([run.paid for run in runs], axis=0))
         for option, runs in forecast.runs.items()
     }
     return [
         {
             "pool": str(names[pool]),
             "nodes": int(counts[pool]),
-            "gpus": int(present.changes["gpus"][pool_of == pool].sum()),
+            "gpus": int(present.moment.state.nodes["gpus"][pool_of == pool].sum()),
             "cost": {option: round(float(cost[pool]), 4) for option, cost in costs.items()},
         }
         for pool in np.argsort(-costs[TODAY], kind="stable")
@@ -116,4 +114,5 @@ def figures_of(forecast: Forecast, bills: dict[str, Bill]) -> dict[str, Any]:
         "bills": {option: asdict(bill) for option, bill in bills.items()},
         "bound": round(forecast.bound, 2),
         "pools": bill_by_pool(forecast),
+        "plan": forecast.plan.as_json(),
     }

@@ -10,14 +10,16 @@ from typing import Annotated, Any
 from typer import Option
 
 from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.rules import ADOPTED
 from podberth_model.commands import with_flags
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
+from podberth_model.plan.options import PlanOptions
 from podberth_model.recording.sources import PrometheusOptions, without_secrets
 from podberth_sim.assess.forecast import forecast
 from podberth_sim.assess.obstacles import obstacles_of
-from podberth_sim.assess.present import present_of
+from podberth_sim.assess.present import Present
 from podberth_sim.assess.sections import notes_on, sections_of
 from podberth_sim.assess.verdict import bills_of, figures_of
 from podberth_sim.progress import console
@@ -28,7 +30,7 @@ from podberth_sim.report.page import check_destination, write_page
 from podberth_sim.report.tables import print_sections
 
 
-@with_flags(fields(PrometheusOptions))
+@with_flags((*fields(PlanOptions), *fields(PrometheusOptions)))
 def assess(
     kubeconfig: Annotated[
         Path | None, Option(help="The cluster to read. With no other source, the default is kubectl's.")
@@ -38,17 +40,14 @@ def assess(
         Option(metavar="URL", help="Read history from here. Give --kubeconfig too, for constraints."),
     ] = None,
     trace: Annotated[Path | None, Option(help="A recording or a snapshot, in place of a cluster.")] = None,
-    prices: Annotated[Path | None, Option(help="A price CSV. Without it, prices are estimated.")] = None,
     report: Annotated[Path | None, Option(metavar="F.html", help="Also write a page with pictures.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
-    move_single_replicas: Annotated[
-        bool, Option("--move-single-replicas", help="Let the repacker move a workload's only pod.")
-    ] = False,
     scheduler_name: SchedulerNames = None,
     model: Annotated[str, Option(help="A shipped model's name, or a model folder.")] = DEFAULT_MODEL,
     **flags: Any,
 ) -> None:
     """Say what a cluster costs, what Podberth would save, and what stands in the way. It only reads."""
+    options = PlanOptions(**{each.name: flags.pop(each.name) for each in fields(PlanOptions)})
     given = PrometheusOptions(**flags).given()
     if trace and (kubeconfig or prometheus):
         raise InputError(f"{'--kubeconfig' if kubeconfig else '--prometheus'} does not apply to --trace")
@@ -56,19 +55,20 @@ def assess(
         raise InputError(f"{next(iter(given))} needs --prometheus")
     if report:
         check_destination(report)
-    price_list = PriceList.read(prices)
+    price_list = PriceList.read(options.prices, spot_as_on_demand=options.spot_as_on_demand)
     load_model(model, PLACEMENT)  # Refuse a bad one now, and not after the long read.
     if trace:
-        history = open_history(trace, price_list, scheduler_name or ())
+        history = open_history(trace, price_list, scheduler_name or (), options.fixed_nodes)
     else:
         given |= {"--from-prometheus": prometheus} if prometheus else {"--for": "0.1s"}
         given |= {"--kubeconfig": str(kubeconfig)} if kubeconfig else {}
+        given["--fixed-nodes"] = options.fixed_nodes
         name = without_secrets(prometheus) if prometheus else "the cluster"
         console.print(f"Reading {name}")
         seen = recorded(name, [f"{flag}={value}" for flag, value in given.items()])
         history = history_of(seen, price_list, scheduler_name or ())
     console.print("Simulating the next roll-outs")
-    found = forecast(present_of(history, move_single_replicas=move_single_replicas), model)
+    found = forecast(Present(history, price_list, options.scope({*ADOPTED, *(scheduler_name or ())})), model)
     bills, obstacles = bills_of(found), obstacles_of(found)
     if as_json:
         listed = {"obstacles": [each._asdict() for each in obstacles], "notes": notes_on(found)}

@@ -1,8 +1,10 @@
 """`podberth-sim compile`."""
 
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.rules import Scope
 from podberth_model.network.folder import DEFAULT_MODEL
 from podberth_sim.assess.forecast import forecast
-from podberth_sim.assess.present import present_of
+from podberth_sim.assess.present import Present
 from podberth_sim.placement.policies import Policy, parse_policy
 from podberth_sim.progress import console
 from podberth_sim.replay.example import recording_of
@@ -18,7 +20,7 @@ _NODES = 8
 def compile_ahead() -> None:
     """Compile what `assess` and replays need, so that their first run is as quick as a later one."""
     history = history_from("generated", recording_of(service_workload(generator(Purpose.EVALUATION), _NODES)))
-    forecast(present_of(history, move_single_replicas=True), DEFAULT_MODEL)
+    forecast(Present(history, PriceList(), Scope(single_replicas=True)), DEFAULT_MODEL)
     episode = SharedHistory(history).episode(scored_from=0.0, end=history.seconds)
     for policy in (Policy(), parse_policy("most-allocated"), parse_policy(DEFAULT_MODEL)):
         play(episode, policy, seed=0)

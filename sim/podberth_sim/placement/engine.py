@@ -5,7 +5,15 @@ A pod that fits nowhere waits until room is freed, is dropped, or stops the epis
 """
 
 from podberth_model.cluster import demand
-from podberth_model.cluster.constraints import APART, EVEN, HOST_KEY, Constraints
+from podberth_model.cluster.constraints import (
+    APART,
+    EVEN,
+    HOST_KEY,
+    TOGETHER,
+    Constraints,
+    members_of,
+    rules_of,
+)
 from podberth_model.cluster.node import NOWHERE, first_slot
 from podberth_model.cluster.state import note_arrival
 from podberth_model.compiled import kernel, subkernel
@@ -92,8 +100,8 @@ def _are_alike(world: World, row: int, other: int) -> bool:
 
 @subkernel
 def _shares_domain(constraints: Constraints, group: int, key: int, node: int) -> bool:
-    first, domains = constraints.members.start[group], constraints.domains[key]
-    for member in constraints.members.values[first : first + constraints.placed[group]]:
+    domains = constraints.domains[key]
+    for member in members_of(constraints, group):
         if domains[constraints.where[member]] == domains[node]:
             return bool(domains[node])
     return False
@@ -103,12 +111,10 @@ def _shares_domain(constraints: Constraints, group: int, key: int, node: int) ->
 def _may_fit_now(world: World, row: int, freed: int) -> bool:
     """Whether a pod's leaving that node can help this one. With a hard rule, it may open other nodes too."""
     constraints, barred = world.constraints, False
-    rules, profile = constraints.rules, constraints.profile[row]
-    for at in range(rules.start[profile], rules.start[profile + 1], 4):
-        kind, group, key, _ = rules.values[at : at + 4]
-        if kind == APART and _shares_domain(constraints, group, key, freed):
+    for rule in rules_of(constraints.rules, constraints.profile[row]):
+        if rule.kind == APART and _shares_domain(constraints, rule.group, rule.key, freed):
             barred = True
-        elif kind == EVEN or (kind == APART and key != HOST_KEY):
+        elif rule.kind in (EVEN, TOGETHER) or (rule.kind == APART and rule.key != HOST_KEY):
             return True
     fits = not barred and first_slot(world.state.nodes[freed], world.state.pods[row]) != NOWHERE
     return fits and bool(constraints.allowed[constraints.pool[row], freed])
@@ -148,7 +154,9 @@ def _apply(world: World, event: Event) -> int:
         change = world.changes[subject]
         change_node(world, change)
         if clock.decides and change.pod_slots == 0 and state.nodes[change.node].work_pods > 0:
-            clock.displaced += evict_from(world, change.node) * (event.scored > 0)
+            displaced = evict_from(world, change.node)
+            if event.scored > 0:
+                clock.displaced += displaced
     elif kind == Kind.EVICT and clock.decides:
         evict_from(world, ANY_NODE)
     elif kind == Kind.CHECK:

@@ -3,6 +3,7 @@
 Traces and generated workloads become episodes here, and recordings in `replay.window`. Times are in seconds.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Annotated, NamedTuple
@@ -11,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.cluster.constraints import Lists, Profiles
+from podberth_model.cluster.facts import Facts, Pod
 from podberth_model.cluster.node import ANY_CARD, CARD, EXTENDED, NOWHERE, Node, PodRow
+from podberth_model.cluster.rules import Judge, Mover, Scope
 from podberth_model.cluster.state import new_nodes, new_pods, open_nodes
 from podberth_model.compiled import Flags, Floats, Ints, Singles, Table, new_table
 from podberth_model.plan.moves import PATIENCE
@@ -49,6 +52,7 @@ class Scaler(IntEnum):
     REPACK_REPLICAS = 7  # the same, but it leaves Jobs and single replicas alone
 
 
+KARPENTERS = Scaler.KARPENTER, Scaler.KARPENTER_BALANCED
 REPACKERS = Scaler.REPACK, Scaler.REPACK_REPLICAS
 
 
@@ -69,7 +73,7 @@ class Lifecycle:
     node: int
     slot: int
     pinned: bool  # no scheduler chose its node
-    movable: bool  # an autoscaler may evict it
+    movable: bool  # in a recording: its autoscaler may evict it
     budget: int  # how many of its owner's pods may be down at once; 0 for any number
     replica: bool  # at its end, its ReplicaSet chooses which pod goes. That is its profile's first group.
     workload: int  # owners share rows of the state over time, and this tells them apart
@@ -125,17 +129,24 @@ class Episode:
     usage_until: float = np.inf  # policies see no usage after this, though heat is still judged
     node_sizes: Floats | float = 1.0
     node_prices: Floats | float = 0.0
-    protected: Flags | bool = False  # by node: the scale-down rule keeps it
-    node_pools: Ints | None = None  # each node's row in `pools`, where that never changes
+    services: Sequence[Pod] = ()  # by owner: one of its pods, for the rules of what a scaler may evict
+    node_pools: Ints | None = None  # by node: equal for like nodes. Each then has its own row of `pools`.
     scaler: Scaler | None = None
     patience: float = PATIENCE  # the repacker's
     changes: Table[NodeChange] = field(default_factory=lambda: new_table(NodeChange, 0))
     pools: Lists = field(default_factory=lambda: Lists.of([[0]]))  # those that a changed node is in
-    domains: Ints | None = None  # topology key, node
+    domains: Ints | None = None  # topology key, node. Without them, the host is the only key.
+    room: Floats | None = None  # node, resource: as in the profiles' `needs`
     profiles: Profiles = field(default_factory=Profiles.none)
     growth: Growth = field(default_factory=Growth)
     shuffled: bool = False  # kube-scheduler goes round the nodes in an order that the seed decides
     mix: Table[PodRow] | None = None  # the list that the pods were drawn from, which `fgd` is told
+
+    def evictable(self, mover: Mover, scope: Scope, *, replicas: int = 2) -> Flags:
+        """Return, by pod, whether the rules let it be evicted while its owner has this many."""
+        judge = Judge(Facts(0, (), [*self.services] * replicas), scope)
+        by_owner = np.array([judge.hold(pod, mover) is None for pod in self.services], np.bool_)
+        return by_owner.take(self.pods["owner"])
 
     def with_spreading(self) -> "Episode":
         """Return it with each owner's pods spread, as kube-scheduler spreads a ReplicaSet's."""
@@ -153,6 +164,27 @@ class Episode:
         lifecycles["pinned"][rows] = True
         events["kind"][(events["kind"] == Kind.ARRIVE) & np.isin(events["subject"], rows)] = Kind.PIN
         return replace(self, lifecycles=lifecycles, events=events)
+
+
+_CAPACITY = ("cpu", "memory", "gpus", "pod_slots", "card_model", "extended")
+
+
+def changes_to(nodes: Table[Node]) -> Table[NodeChange]:
+    """Return a change for each row, which gives the node in that row its capacity and its pools."""
+    changes = new_table(NodeChange, len(nodes))
+    changes["node"] = changes["pools"] = np.arange(len(nodes))
+    for column in _CAPACITY:
+        changes[column] = nodes[column]
+    return changes
+
+
+def absent(nodes: Table[Node]) -> Table[Node]:
+    """Return the nodes as they are before they appear: with what is known of their prices, and no room."""
+    nodes = nodes.copy()
+    for column in (*_CAPACITY, "idle_cards"):
+        nodes[column] = 0
+    open_nodes(nodes)
+    return nodes
 
 
 def list_events(times: dict[Kind, Floats]) -> Table[Event]:
@@ -228,9 +260,8 @@ def listed_episode(
     lifecycles["size"] = cluster_shares(pods, cpu=nodes["cpu"].sum(), gpus=nodes["gpus"].sum())
     last = ticks * TICK_SECONDS
     polls = np.linspace(0, last, ticks + bool(ticks))
-    events = list_events(
-        {Kind.POLL: polls, Kind.SCALE: arrival[: scales * len(pods)], Kind.ARRIVE: arrival, Kind.END: end}
-    )
+    scalings = arrival if scales else np.zeros(0)
+    events = list_events({Kind.POLL: polls, Kind.SCALE: scalings, Kind.ARRIVE: arrival, Kind.END: end})
     # At one instant the poll goes first, and then the pods in order, so that none ends before it arrives.
     order = np.lexsort((np.where(events["kind"] == Kind.POLL, -1, events["subject"]), events["time"]))
     needed = np.flatnonzero((events["time"][order] <= last) | (events["kind"][order] == Kind.ARRIVE))

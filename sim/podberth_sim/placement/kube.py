@@ -2,6 +2,7 @@
 
 from podberth_model.cluster.constraints import (
     SPREAD_WEIGHT,
+    TAINT_WEIGHT,
     Constraints,
     add_preferences,
     permit,
@@ -11,7 +12,6 @@ from podberth_model.cluster.spreading import AFFORDABLE, near_best
 from podberth_model.compiled import Table, allocating_kernel, subkernel
 from podberth_sim.placement.world import NodeTotals, Offers, Total, World
 
-TAINT_WEIGHT = 3
 # Podberth's scheduler configuration multiplies the preference plugins' weights by five.
 # kube-scheduler multiplies an extender's weight by ten.
 PREFERENCE_FACTOR = 5
@@ -42,7 +42,7 @@ def _like(
     liked, totals = offers.nodes[:found], offers.preference[:found]
     at_stake = False
     for place, node in enumerate(liked):
-        totals[place] = -100 * TAINT_WEIGHT * nodes[node].discouraged
+        totals[place] = -100 * TAINT_WEIGHT if nodes[node].discouraged else 0
         at_stake |= nodes[node].discouraged
     if add_preferences(constraints, row, liked, allowance, totals) or at_stake:
         liked = near_best(liked, totals, SPREAD_WEIGHT * AFFORDABLE)

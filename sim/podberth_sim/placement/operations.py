@@ -2,7 +2,7 @@
 
 import math
 
-from podberth_model.cluster.constraints import enter, leave
+from podberth_model.cluster.constraints import enter, groups_of, leave, members_of
 from podberth_model.cluster.node import EXTENDED, NOWHERE, count_gpus, settle
 from podberth_model.cluster.state import count_siblings, place, release
 from podberth_model.compiled import subkernel
@@ -49,6 +49,12 @@ def enqueue(world: World, row: int) -> None:
     set_phase(clock, world.pods[row], world.lifecycles[row].size, WAITING)
     world.queue[clock.queued] = row
     clock.queued += 1
+
+
+@subkernel
+def count_eviction(world: World) -> None:
+    if world.clock[0].scored > 0:
+        world.clock[0].displaced += 1
 
 
 @subkernel
@@ -100,16 +106,17 @@ def replica_to_delete(world: World, row: int) -> int:
     and of those about the newest.
     """
     state, constraints, clock = world.state, world.constraints, world.clock[0]
-    profile, members = constraints.profile[row], constraints.members
+    profile = constraints.profile[row]
     for waiting in world.queue[: clock.queued]:
         if world.pods[waiting].phase == WAITING and constraints.profile[waiting] == profile:
             return int(waiting)
-    group, best, highest = constraints.groups.values[constraints.groups.start[profile]], row, -math.inf
+    group, best, highest = groups_of(constraints.rules, profile)[0], row, -math.inf
     count_siblings(state, state.pods[row].owner, 1)
-    for member in members.values[members.start[group] : members.start[group] + constraints.placed[group]]:
+    for member in members_of(constraints, group):
         age = math.floor(math.log2(max(clock.time - world.lifecycles[member].arrival, 1e-3)))
         rank = 1000 * state.siblings[constraints.where[member]] - age + member * 0.618034 % 1
-        rank += 1e6 * (clock.steers_scale_in and world.nodes[constraints.where[member]].discouraged)
+        if clock.steers_scale_in and world.nodes[constraints.where[member]].discouraged:
+            rank += 1e6
         if rank > highest:
             best, highest = member, rank
     count_siblings(state, state.pods[row].owner, -1)

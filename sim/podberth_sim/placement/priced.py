@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from podberth_model.cluster.constraints import APART, EVEN, HOST_KEY, SHUN, SPREAD, Lists, Profiles
-from podberth_model.cluster.node import CARD, NOWHERE, Node
-from podberth_model.cluster.spreading import HOST_SKEW, ZONE_SKEW
-from podberth_model.cluster.state import new_nodes, new_pods, open_nodes
+from podberth_model.cluster.node import NOWHERE, Node
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.state import open_nodes
+from podberth_model.cluster.tables import compile_facts
 from podberth_model.compiled import Flags, Floats, Ints, Singles, Table, new_table
 from podberth_sim.placement.baselines import KUBE_DEFAULT
 from podberth_sim.placement.episode import (
@@ -16,49 +16,28 @@ from podberth_sim.placement.episode import (
     Kind,
     Lifecycle,
     NodeChange,
+    absent,
+    changes_to,
     cluster_shares,
     list_events,
     set_scored,
 )
 from podberth_sim.placement.policies import Baseline
-from podberth_sim.workloads.clusters import Cluster, Controller, Rule, Service
+from podberth_sim.workloads.clusters import Cluster, Controller
 from podberth_sim.workloads.lists import Usage
 from podberth_sim.workloads.timelines import Timeline
 
-_ZONE_KEY = 1
-_CAPACITY = ("cpu", "memory", "gpus", "pod_slots")
 
-
-def _rules(service: Service, app: int, revision: int) -> list[int]:
-    """`app` is the group of all the service's pods, and `revision` that of one ReplicaSet's."""
-    if service.controller is Controller.JOB:
-        return []
-    spreading = {
-        Rule.NONE: [SPREAD, revision, HOST_KEY, HOST_SKEW, SPREAD, revision, _ZONE_KEY, ZONE_SKEW],
-        Rule.PREFERRED: [SPREAD, app, _ZONE_KEY, 1],
-        Rule.REQUIRED: [EVEN, app, _ZONE_KEY, 1],
-    }[service.over_zones]
-    apart = {
-        Rule.NONE: [],
-        Rule.PREFERRED: [SHUN, app, HOST_KEY, 1],
-        Rule.REQUIRED: [APART, app, HOST_KEY, 1],
-    }
-    return spreading + apart[service.apart]
-
-
-def _nodes(cluster: Cluster, pool_of: Ints, present: Flags) -> tuple[Table[Node], Table[NodeChange]]:
-    nodes, changes = new_nodes(len(pool_of)), new_table(NodeChange, 2 * len(pool_of))
-    changes["node"], changes["pools"] = np.tile(np.arange(len(nodes)), 2), len(cluster.pools)
-    changes["pools"][: len(nodes)] = pool_of
-    for column in (*_CAPACITY, "price", "spot"):
-        nodes[column] = np.array([getattr(pool, column) for pool in cluster.pools])[pool_of]
-    for column in _CAPACITY:
-        changes[column][: len(nodes)] = nodes[column]
-        nodes[column] = nodes[column] * present
-    nodes["idle_cards"], nodes["listed"], nodes["pods"] = nodes["gpus"], True, cluster.daemon_pods
-    nodes["cpu_requested"] = nodes["daemon_cpu"] = cluster.daemon_cpu
-    nodes["memory_requested"] = nodes["daemon_memory"] = cluster.daemon_memory
-    open_nodes(nodes)
+def _nodes(cluster: Cluster, started: Table[Node], present: Flags) -> tuple[Table[Node], Table[NodeChange]]:
+    """Return the nodes at the start, and a change that adds each and then one that removes each."""
+    started["pods"] = cluster.daemon_pods
+    started["cpu_requested"] = started["daemon_cpu"] = cluster.daemon_cpu
+    started["memory_requested"] = started["daemon_memory"] = cluster.daemon_memory
+    open_nodes(started)
+    nodes, changes = absent(started), new_table(NodeChange, 2 * len(started))
+    changes[: len(nodes)], changes[len(nodes) :] = changes_to(started), changes_to(nodes)
+    changes["pools"][len(nodes) :] = len(nodes)
+    nodes[present] = started[present]
     return nodes, changes
 
 
@@ -79,28 +58,33 @@ def priced_episode(
     `first_nodes` says where the first pods really ran, counting only the nodes that are there at the start.
     """
     services, pools = cluster.services, cluster.pools
-    sizes = [pool.most if grows else pool.count for pool in pools]
+    sizes = [pool.most if grows and not pool.fixed else pool.count for pool in pools]
     pool_of = np.repeat(np.arange(len(pools), dtype=np.int32), sizes)
     present = np.concatenate([np.arange(size) < pool.count for size, pool in zip(sizes, pools, strict=True)])
-    nodes, changes = _nodes(cluster, pool_of, present)
-
     order = np.argsort(timeline.arrival, kind="stable")
     service_of, revision = np.array(timeline.service)[order], np.array(timeline.revision)[order]
-    selections = {rows: number for number, rows in enumerate(dict.fromkeys(s.pools for s in services), 1)}
-    pods, lifecycles = new_pods(len(order)), new_table(Lifecycle, len(order))
-    columns = [(s.cpu, s.memory, s.gpus * CARD, s.movable, s.budget, selections[s.pools]) for s in services]
-    cpu, memory, gpu, movable, budget, selection = np.array(columns)[service_of].T
-    controller = np.array([service.controller for service in services])[service_of]
-    stateful, replica = controller == Controller.STATEFUL_SET, controller == Controller.DEPLOYMENT
-    pods["cpu"], pods["memory"], pods["gpu"], pods["stateful"] = cpu, memory, gpu, stateful
-    pods["revision"] = revision + 1
+    revisions, firsts, kind_of = np.unique(revision, return_index=True, return_inverse=True)
+    selections = dict.fromkeys(service.pools for service in services)
+    within = [tuple(str(rows) for rows in selections if row in rows) for row in range(len(pools))]
+    tables = compile_facts(
+        [pools[pool].node(str(row), within[pool]) for row, pool in enumerate(pool_of.tolist())],
+        [
+            services[app].pod(str(app), f"/{own}")
+            for app, own in zip(service_of[firsts], revisions, strict=True)
+        ],
+        PriceList(),
+    )
+    nodes, changes = _nodes(cluster, tables.nodes, present)
+    pods, lifecycles = tables.pods[kind_of], new_table(Lifecycle, len(order))
     pods["owner"] = lifecycles["workload"] = service_of
     lifecycles["arrival"], lifecycles["end"] = np.array([timeline.arrival, timeline.end])[:, order]
-    lifecycles["bound"], lifecycles["node"], lifecycles["pool"] = np.inf, NOWHERE, selection
-    lifecycles["movable"], lifecycles["budget"], lifecycles["replica"] = movable, budget, replica
+    lifecycles["bound"], lifecycles["node"] = np.inf, NOWHERE
+    lifecycles["pool"], lifecycles["profile"] = tables.pool[kind_of], tables.profile[kind_of]
+    lifecycles["budget"] = np.array([service.budget for service in services])[service_of]
+    lifecycles["replica"] = np.array([each.controller is Controller.DEPLOYMENT for each in services])[
+        service_of
+    ]
     lifecycles["size"] = cluster_shares(pods, cpu=nodes["cpu"].sum(), gpus=nodes["gpus"].sum())
-    _, firsts, lifecycles["profile"] = np.unique(revision, return_index=True, return_inverse=True)
-    groups = [[len(services) + number, app] for number, app in enumerate(service_of[firsts].tolist())]
 
     times = {
         Kind.END: lifecycles["end"],
@@ -113,9 +97,6 @@ def priced_episode(
         np.lexsort((events["kind"], events["time"]))[: np.count_nonzero(events["time"] <= checks[-1])]
     ]
     set_scored(events, np.maximum(events["time"] - scored_from, 0))
-    allowed = [
-        [0, *(number for rows, number in selections.items() if row in rows)] for row in range(len(pools))
-    ]
     episode = Episode(
         nodes=nodes,
         pods=pods,
@@ -128,11 +109,10 @@ def priced_episode(
         node_prices=nodes["price"].copy(),
         node_pools=pool_of,
         changes=changes,
-        pools=Lists.of([*allowed, []]),
-        domains=np.array([[pools[row].zone + 1 for row in pool_of]], np.int32),
-        profiles=Profiles(
-            Lists.of([_rules(services[app], app, own) for own, app in groups]), Lists.of(groups)
-        ),
+        pools=tables.pools.with_empty_row(),
+        domains=tables.domains,
+        profiles=tables.profiles,
+        services=[service.pod(str(app), "") for app, service in enumerate(services)],
         shuffled=True,
     )
     if first_nodes is not None:
@@ -147,7 +127,7 @@ def priced_episode(
 def as_seen(episode: Episode, *, prices: bool, usage_until: float) -> Episode:
     """Return the episode with its prices or its usage hidden from the policy. Both still score it."""
     nodes = episode.nodes.copy()
-    nodes["listed"] &= prices
-    nodes["price"] *= prices
+    if not prices:
+        nodes["listed"], nodes["price"] = False, 0.0
     open_nodes(nodes)
     return replace(episode, nodes=nodes, usage_until=usage_until)

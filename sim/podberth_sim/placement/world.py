@@ -5,10 +5,12 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.bill import is_paid
 from podberth_model.cluster.constraints import Constraints, Lists, new_constraints
 from podberth_model.cluster.demand import Demand
 from podberth_model.cluster.node import NOWHERE, Node
 from podberth_model.cluster.state import Owner, State, new_owners
+from podberth_model.cluster.tables import allowed_by
 from podberth_model.compiled import Floats, Ints, Longs, Singles, Table, kernel, new_table
 from podberth_sim.placement.episode import (
     Episode,
@@ -35,7 +37,7 @@ class Total(IntEnum):
     PRESENT = 1  # nodes
     PRESENT_SIZE = 2
     IN_USE = 3
-    IN_USE_SIZE = 4
+    PAID_SIZE = 4  # the bill, if a node goes as soon as it is empty
     KEPT = 5  # by the scale-down rule
     KEPT_SIZE = 6
     STRANDED_GPUS = 7
@@ -52,8 +54,8 @@ class Total(IntEnum):
     RESOURCE_IMBALANCE = 18  # the mean gap between a node's CPU and memory use
     PRICE = 19  # of the nodes that are present
     GPU_PRICE = 20  # the part of that for nodes whose GPUs are in use
-    IN_USE_PRICE = 21
-    IN_USE_GPU_PRICE = 22
+    PAID_PRICE = 21
+    PAID_GPU_PRICE = 22
     WORK_PODS = 23
     OVERLOAD = 24  # pods, each weighted by how far its node is past the limit
 
@@ -188,21 +190,19 @@ def new_world(episode: Episode, *, seed: int = 0, percentage: int = EVERY_NODE) 
     elif isinstance(usage, RecordedUsage):
         clock["usage"], samples = RECORDED, (usage.nodes, usage.pods)
         status["cpu"], status["memory"] = usage.first_use.T
-    allowed = np.zeros(
-        (max(episode.pools.values.max(initial=0), lifecycles["pool"].max(initial=0)) + 1, len(nodes)),
-        np.bool_,
-    )
+    rows = np.where(present & (episode.node_pools is not None), np.arange(len(nodes)), NOWHERE)
+    allowed = allowed_by(episode.pools, rows.tolist(), episode.profiles, lifecycles["pool"])
     allowed[0] = present
-    if episode.node_pools is not None:
-        for row in np.flatnonzero(present):
-            allowed[episode.pools.row(episode.node_pools[row]), row] = True
-    domains = np.zeros((0, len(nodes)), np.int32) if episode.domains is None else episode.domains
+    domains = (
+        np.arange(1, len(nodes) + 1, dtype=np.int32)[None] if episode.domains is None else episode.domains
+    )
+    room = np.zeros((len(nodes), 0)) if episode.room is None else episode.room
     order = np.random.default_rng(seed).permutation(len(nodes)) if episode.shuffled else np.arange(len(nodes))
     owners = new_owners(int(pods["owner"].max(initial=0)) + 1)
     return World(
         state=State(nodes, pods, owners, new_table(Demand, 1), np.zeros(len(nodes), np.int32)),
         constraints=new_constraints(
-            episode.profiles, allowed, domains, lifecycles["pool"], lifecycles["profile"]
+            episode.profiles, allowed, domains, room, lifecycles["pool"], lifecycles["profile"]
         ),
         clock=clock,
         nodes=totals,
@@ -243,12 +243,14 @@ def count_node(clock: Clock, node: Node, totals: NodeTotals, sign: int) -> None:
         clock.rate[Total.PODS] += sign * node.pods
         clock.rate[Total.WORK_PODS] += sign * node.work_pods
         clock.rate[Total.PRICE] += sign * totals.price
-        clock.rate[Total.GPU_PRICE] += sign * totals.price * (node.idle_cards < node.gpus)
+        for_gpus = totals.price if node.idle_cards < node.gpus else 0.0
+        clock.rate[Total.GPU_PRICE] += sign * for_gpus
+        if is_paid(node):
+            clock.rate[Total.PAID_PRICE] += sign * totals.price
+            clock.rate[Total.PAID_GPU_PRICE] += sign * for_gpus
+            clock.rate[Total.PAID_SIZE] += sign * totals.size
         if node.work_pods > 0:
-            clock.rate[Total.IN_USE_PRICE] += sign * totals.price
-            clock.rate[Total.IN_USE_GPU_PRICE] += sign * totals.price * (node.idle_cards < node.gpus)
             clock.rate[Total.IN_USE] += sign
-            clock.rate[Total.IN_USE_SIZE] += sign * totals.size
 
 
 @kernel

@@ -5,24 +5,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace as changed
 
-from podberth_model.cluster.constraints import APART, EVEN, HOST_KEY, SHUN, SPREAD
-from podberth_model.cluster.node import CARD, NOWHERE, UNSET_CPU, UNSET_MEMORY
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.facts import FOR_EVER, HOST, Demand, Offer, Pod, offers_of
+from podberth_model.cluster.node import NOWHERE, UNSET_CPU, UNSET_MEMORY
+from podberth_model.cluster.price_list import SPOT, PriceList
+from podberth_model.cluster.rules import Judge, Mover, Scope
 from podberth_model.cluster.spreading import ZONE_SKEW
+from podberth_model.cluster.tables import numbered
 from podberth_model.compiled import Floats, Ints
 from podberth_model.errors import InputError
 from podberth_model.recording.reader import segments
 from podberth_sim.placement.scenarios.base import PlacementOptions
 from podberth_sim.placement.scenarios.bill import Bill, RollOut
-from podberth_sim.replay.history import History, controller_of
+from podberth_sim.replay.history import History
 from podberth_sim.replay.opening import open_history
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.m3 import find_m3
 from podberth_sim.workloads.clusters import Cluster, Controller, Pool, Rule, Service
-from podberth_sim.workloads.lists import NodeList
 from podberth_sim.workloads.timelines import Timeline, steady_use
-from podberth_sim.workloads.traced import Run, RunningCluster, Trace, grouped, priced_nodes
+from podberth_sim.workloads.traced import Run, RunningCluster, Trace
 
 _SNAPSHOTS = {".json", ".yaml", ".yml"}
 
@@ -53,28 +55,37 @@ def running_cluster(history: History) -> RunningCluster:
     return RunningCluster(run.cluster, run.first_nodes, measured=run.series is not None)
 
 
-def _pools(history: History) -> tuple[list[Pool], Ints, list[set[int]]]:
-    """Return pools of like nodes, each recorded node's place among them, and the selections each is in."""
-    there = history.changes[history.changes["pod_slots"] > 0]
-    first = there[np.unique(there["node"], return_index=True)[1]]
-    nodes = NodeList(
-        cpu=first["cpu"],
-        memory=first["memory"],
-        gpus=first["gpus"],
-        card_model=first["card_model"].astype(str),
-        price=history.node_prices[first["node"]],
-        spot=history.nodes["spot"][first["node"]],
+def _pools(history: History) -> tuple[list[Pool], Ints, list[Offer]]:
+    """Return a pool for each kind of node, each recorded node's place among their nodes, and the kinds."""
+    rows = {name: row for row, name in enumerate(history.node_names)}
+    nodes = zip(
+        history.node_records, history.node_prices.tolist(), history.nodes["fixed"].tolist(), strict=True
     )
-    zones = history.domains[0] if len(history.domains) else np.zeros(len(history.node_names), np.int32)
-    columns = zip(priced_nodes(nodes), first["pod_slots"], zones[first["node"]], first["pools"], strict=True)
-    tagged = [
-        (replace(pool, pod_slots=int(slots), zone=int(zone)), frozenset(history.pools.row(change).tolist()))
-        for pool, slots, zone, change in columns
+    offers = offers_of(
+        changed(node, price=price, kept="fixed" if fixed else "")
+        for node, price, fixed in nodes
+        if node.pod_slots
+    )
+    zones, places = numbered(offer.template.zone for offer in offers), np.full(len(rows), NOWHERE, np.int32)
+    pools = [
+        Pool(
+            instance_type=node.instance_type,
+            cpu=node.room.cpu,
+            memory=node.room.memory,
+            gpus=node.room.gpus,
+            pod_slots=node.pod_slots,
+            price=node.price or 0.0,
+            spot=node.capacity_type == SPOT,
+            zone=zones[node.zone],
+            count=len(names),
+            most=2 * len(names) + 1,
+            fixed=bool(node.kept),
+        )
+        for node, names in offers
     ]
-    pools, rows = grouped(tagged)
-    places = np.full(len(history.node_names), NOWHERE, np.int32)
-    places[first["node"]] = rows
-    return pools, places, [set(selections) for _, selections in dict.fromkeys(tagged)]
+    order = [rows[name] for offer in offers for name in offer.nodes]
+    places[order] = np.arange(len(order))
+    return pools, places, offers
 
 
 def mean_use(history: History) -> Floats:
@@ -88,36 +99,34 @@ def mean_use(history: History) -> Floats:
     return np.where(counts > 0, sums / np.maximum(counts, 1), unsampled)
 
 
-def _service(history: History, row: int, selections: list[set[int]]) -> Service:
-    pod, life = history.pods[row : row + 1], history.lifecycles[row : row + 1]
-    rules = history.profiles.rules.row(life["profile"][0]).reshape(-1, 4).tolist()
-    zoned = {(kind, skew) for kind, _, key, skew in rules if key != HOST_KEY}
-    owner, on_hosts = (
-        controller_of(history.pod_records[row]),
-        {rule[0] for rule in rules if rule[2] == HOST_KEY},
-    )
+def _service(pod: Pod, offers: list[Offer], judge: Judge) -> Service:
+    on_hosts = {rule.demand for rule in pod.rules if rule.key == HOST}
+    zoned = {(rule.demand, rule.skew) for rule in pod.rules if rule.key != HOST}
     # Version 1 hashes an owner's kind too, but only the pods of Deployments and the like are spread.
-    spread = any(kind in (SPREAD, EVEN) for kind, *_ in rules) and owner != "Job"
-    controller = Controller.DEPLOYMENT if spread or owner == "ReplicaSet" else Controller.JOB
-    own_spreading = (
-        Rule.PREFERRED if any(k == SPREAD and skew != ZONE_SKEW for k, skew in zoned) else Rule.NONE
+    spread = (
+        any(rule.demand in (Demand.SPREAD, Demand.EVEN) for rule in pod.rules) and pod.controller != "Job"
     )
+    controller = Controller.DEPLOYMENT if spread or pod.controller == "ReplicaSet" else Controller.JOB
+    own_spreading = any(demand is Demand.SPREAD and skew != ZONE_SKEW for demand, skew in zoned)
+    hold = judge.hold(pod, Mover.KARPENTER)
     return Service(
-        controller=Controller.STATEFUL_SET if pod["stateful"][0] else controller,
+        controller=Controller.STATEFUL_SET if pod.controller == "StatefulSet" else controller,
         replicas=0,
-        cpu=float(pod["cpu"][0]),
-        memory=float(pod["memory"][0]),
-        gpus=int(pod["gpu"][0]) // CARD,
-        pools=tuple(number for number, each in enumerate(selections) if life["pool"][0] in each),
-        over_zones=Rule.REQUIRED if any(kind == EVEN for kind, _ in zoned) else own_spreading,
-        apart=Rule.REQUIRED if APART in on_hosts else Rule.PREFERRED if SHUN in on_hosts else Rule.NONE,
-        movable=bool(life["movable"][0]),
+        cpu=pod.requests.cpu,
+        memory=pod.requests.memory,
+        gpus=pod.requests.gpus,
+        pools=tuple(row for row, (node, _) in enumerate(offers) if not pod.pool or pod.pool in node.pools),
+        over_zones=Rule.of(own_spreading, required=any(demand is Demand.EVEN for demand, _ in zoned)),
+        apart=Rule.of(Demand.SHUN in on_hosts, required=Demand.APART in on_hosts),
+        # The week has other times than the recording, and knows nothing of its budgets and nodes.
+        movable=bool(pod.owner) and (hold is None or hold.rule == "do-not-disrupt"),
+        like=changed(pod, protected_until=FOR_EVER if hold else 0, terminating=False),
     )
 
 
 def _run_of(history: History) -> Run:
     """Pods keep their own times. All nodes that were ever there are there at the start."""
-    pools, places, selections = _pools(history)
+    pools, places, offers = _pools(history)
     pods, lives, use = history.pods, history.lifecycles, mean_use(history)
     lived, early = lives["end"] > lives["arrival"], lives["bound"] <= 0
     alike: defaultdict[tuple[float, ...], list[int]] = defaultdict(list)
@@ -126,7 +135,8 @@ def _run_of(history: History) -> Run:
         alike[tuple(keys[row])].append(row)
     if not alike:
         raise InputError(f"{history.name}: holds only DaemonSet and static pods")
-    services = [_service(history, rows[0], selections) for rows in alike.values()]
+    judge = Judge(history.present._replace(nodes=history.node_records), Scope())
+    services = [_service(history.pod_records[rows[0]], offers, judge) for rows in alike.values()]
     timeline = Timeline(services)
     for number, rows in enumerate(alike.values()):
         cpu, memory = use[rows].mean(axis=0).tolist()

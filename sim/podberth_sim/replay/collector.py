@@ -1,17 +1,20 @@
 """Joins a recording's segments into one account of each node and pod."""
 
 import math
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass
 from itertools import repeat
 
 import numpy as np
+from msgspec.structs import replace
 
+from podberth_model.cluster import facts
+from podberth_model.cluster.facts import MIB, Facts, Room
 from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Ints, Singles
 from podberth_model.errors import InputError
 from podberth_model.recording import records
-from podberth_model.recording.blockers import Blocker
-from podberth_model.recording.records import MIB, AnyRecord, Header, Room
+from podberth_model.recording.records import AnyRecord, Header
 from podberth_sim.replay.history import Poll, thinned
 
 MAX_PODS = 2_000_000
@@ -24,22 +27,36 @@ MISSED, SHORTEST_GAP = 3, 30.0
 
 @dataclass(slots=True)
 class CollectedPod:
-    record: records.Pod
-    requests: Room
+    first: facts.Pod
+    latest: facts.Pod
+    requests: Room  # the largest
     arrival: float
     bound: float = math.inf
     end: float = math.inf
     node: int = NOWHERE
-    groups: tuple[str, ...] = ()
-    blocker: Blocker = Blocker.NONE  # the latest
+    groups: tuple[str, ...] = ()  # all that it was ever in
+
+    def over_its_life(self, node_names: list[str]) -> facts.Pod:
+        """Return it with the constraints that it arrived with, and without its passing states."""
+        first = self.first
+        return replace(
+            self.latest,
+            requests=self.requests,
+            groups=self.groups,
+            pool=first.pool,
+            rules=first.rules,
+            pinned=first.pinned,
+            node="" if self.node == NOWHERE else node_names[self.node],
+            nominated="",
+            ready=True,
+        )
 
 
 @dataclass(slots=True)
 class CollectedChange:
     time: float
     node: int
-    record: records.Node | None  # None when it is gone
-    pools: list[str] = field(default_factory=list)
+    record: facts.Node | None  # None when it is gone
 
 
 class Collector:
@@ -53,7 +70,7 @@ class Collector:
         self.changes: list[CollectedChange] = []
         self.pods: list[CollectedPod] = []
         self.polls: list[Poll] = []
-        self.budgets: dict[str, records.Budget] = {}  # By name, each when it allowed the most.
+        self.budgets: dict[str, facts.Budget] = {}  # By name, each when it allowed the most.
         self._listed_budgets: set[str] = set()
         self._header = Header("", 0, 0, 0)
         self._present: dict[int, CollectedChange] = {}
@@ -63,35 +80,52 @@ class Collector:
         self._polled = self._usage_until = 0.0
         self._samples = self._skipped = 0
         self._stride = 1
+        self._workloads: dict[str, facts.Workload] = {}  # in this segment, as the next
+        self._usage: facts.Usage | None = None
+
+    def present(self) -> Facts:
+        """Return the cluster at the end."""
+        assert self.first
+        names, running = [*self.node_rows, ""], (self.pods[row] for row in self._running.values())
+        return Facts(
+            time=self.first.time + self.now,
+            nodes=[change.record for change in self._present.values() if change.record],
+            pods=[replace(pod.latest, node=names[pod.node]) for pod in running],
+            workloads=[each for each in self._workloads.values() if each.replicas is not None],
+            budgets=[each for each in self.budgets.values() if each.group],
+            usage=self._usage if self.now <= self._usage_until else None,
+        )
 
     def add(self, line: Header | AnyRecord) -> None:
         if isinstance(line, Header):
             self._begin_segment(line)
         self._advance(line.time)
         match line:
-            case records.Pod():
+            case facts.Pod():
                 self._put_pod(line)
             case records.Bound() if (row := self._numbers.get(line.number)) is not None:
-                if self.pods[row].node == NOWHERE:
-                    self.pods[row].bound, self.pods[row].node = self.now, self._node_row(line.node)
+                self._bind(self.pods[row], line.node)
             case records.Ended() if (row := self._numbers.pop(line.number, None)) is not None:
                 self._end_pod(row)
-            case records.Usage():
+            case facts.Usage():
                 self._put_usage(line)
-            case records.Node():
+            case facts.Node():
                 self._change(self._node_row(line.name), line)
             case records.Gone():
                 self._change(self._node_row(line.name), None)
             case records.Pool():
                 for name in line.nodes:
-                    if change := self._present.get(self._node_row(name)):
-                        change.pools.append(line.id)
+                    if (change := self._present.get(self._node_row(name))) and change.record:
+                        change.record = replace(change.record, pools=(*change.record.pools, line.id))
             case records.Group():
                 for row in map(self._numbers.get, line.pods):
                     if row is not None:
-                        self._join(self.pods[row], (line.id,))
-            case records.Budget():
+                        pod = self.pods[row]
+                        self._update(pod, replace(pod.latest, groups=(*pod.latest.groups, line.id)))
+            case facts.Budget():
                 self._put_budget(line)
+            case facts.Workload():
+                self._workloads[line.name] = line
             case records.Synced():
                 self.budgets = {
                     name: each for name, each in self.budgets.items() if name in self._listed_budgets
@@ -106,9 +140,10 @@ class Collector:
             raise InputError(f"{self.name}: holds segments of different recordings")
         self.first, self._header = self.first or header, header
         self._numbers, self._listed_nodes, self._listed_budgets = {}, set(), set()
+        self._workloads, self._usage = {}, None
         self.warnings += [note for note in header.notes if note not in self.warnings]
 
-    def _put_budget(self, budget: records.Budget) -> None:
+    def _put_budget(self, budget: facts.Budget) -> None:
         """During a roll-out any budget allows nothing, and that is no lasting obstacle."""
         old = self.budgets.get(budget.name)
         if old is None or old.group != budget.group or old.allowed < budget.allowed:
@@ -131,36 +166,41 @@ class Collector:
             raise InputError(f"{self.name}: names more than the limit of {MAX_NODES:,} nodes")
         return self.node_rows.setdefault(name, len(self.node_rows))
 
-    def _change(self, row: int, record: records.Node | None) -> None:
-        self.changes.append(CollectedChange(self.now, row, record, list(record.pools) if record else []))
+    def _change(self, row: int, record: facts.Node | None) -> None:
+        self.changes.append(CollectedChange(self.now, row, record))
         self._present.pop(row, None)
         if record:
             self._present[row] = self.changes[-1]
             self._listed_nodes.add(row)
 
-    def _put_pod(self, record: records.Pod) -> None:
+    def _put_pod(self, record: facts.Pod) -> None:
         row = self._running.setdefault(record.uid, len(self.pods))
         if row == MAX_PODS:
             raise InputError(f"{self.name}: holds more than the limit of {MAX_PODS:,} pods")
         if row == len(self.pods):
-            self.pods.append(CollectedPod(record, record.requests, self.now))
+            self.pods.append(CollectedPod(record, record, record.requests, self.now))
         pod, self._numbers[record.number] = self.pods[row], row
-        self._join(pod, record.groups)
-        pod.blocker = record.blocker
+        self._update(pod, record)
+        if record.node:
+            self._bind(pod, record.node)
         if pod.requests != record.requests:
-            pod.requests = _larger(pod.requests, record.requests)
+            pod.requests = larger(pod.requests, record.requests)
 
-    def _join(self, pod: CollectedPod, groups: tuple[str, ...]) -> None:
-        pod.groups = tuple(dict.fromkeys(pod.groups + groups))
+    def _update(self, pod: CollectedPod, record: facts.Pod) -> None:
+        pod.latest, pod.groups = record, tuple(dict.fromkeys(pod.groups + record.groups))
+
+    def _bind(self, pod: CollectedPod, node: str) -> None:
+        if pod.node == NOWHERE:
+            pod.bound, pod.node = self.now, self._node_row(node)
 
     def _end_pod(self, row: int) -> None:
         pod = self.pods[row]
         if pod.end == math.inf:
             pod.end = self.now
-            del self._running[pod.record.uid]
+            del self._running[pod.first.uid]
 
-    def _put_usage(self, usage: records.Usage) -> None:
-        self._polled = self.now
+    def _put_usage(self, usage: facts.Usage) -> None:
+        self._polled, self._usage = self.now, usage
         self._usage_until = self.now + max(MISSED * self._header.usage_interval, SHORTEST_GAP)
         self._skipped += 1
         if self._skipped < self._stride and self.polls[-1].samples:
@@ -180,5 +220,6 @@ def _known(rows: Ints, cpu: list[int], memory: list[int]) -> tuple[Ints, Singles
     return rows[rows >= 0], use[rows >= 0]
 
 
-def _larger(old: Room, new: Room) -> Room:
-    return Room(max(old.cpu, new.cpu), max(old.memory, new.memory), old.gpus, old.extended)
+def larger(old: Room, new: Room) -> Room:
+    named = (dict(Counter(a) | Counter(b)) for a, b in ((old.extended, new.extended), (old.other, new.other)))
+    return Room(max(old.cpu, new.cpu), max(old.memory, new.memory), max(old.gpus, new.gpus), *named)

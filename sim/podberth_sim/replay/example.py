@@ -11,13 +11,14 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from podberth_model.cluster.facts import HOST, MIB, Demand, Node, Pod, Room, Rule, Usage
 from podberth_model.cluster.node import NOWHERE
 from podberth_model.cluster.spreading import HOST_SKEW
 from podberth_model.commands import launch
 from podberth_model.errors import InputError
 from podberth_model.recording import records
 from podberth_model.recording.reader import segments
-from podberth_model.recording.records import FORMAT, HOST, MIB, VERSION, AnyRecord, Demand, Header, Room, Rule
+from podberth_model.recording.records import FORMAT, VERSION, AnyRecord, Header
 from podberth_model.recording.writer import Writer
 from podberth_sim.placement.episode import timed_episode
 from podberth_sim.placement.policies import parse_policy
@@ -50,12 +51,13 @@ def recording_of(
     def arrive(row: int) -> Iterator[AnyRecord]:
         time, owner = at(arrival[row]), f"default/ReplicaSet/app-{pods['owner'][row]}"
         requests = Room(int(pods["cpu"][row]), int(pods["memory"][row]))
-        yield records.Pod(
+        yield Pod(
             time,
             number=row,
             uid=str(row),
             requests=requests,
             owner=owner,
+            controller="ReplicaSet",
             cpu_limit=int(requests.cpu * usage.limit_ratio),
             groups=(owner,) if spread else (),
             rules=(Rule(Demand.SPREAD, owner, HOST, HOST_SKEW),) if spread else (),
@@ -65,7 +67,7 @@ def recording_of(
     yield Header(FORMAT, VERSION, START, pulse=interval, usage_interval=interval, cluster="example")
     for row, name in enumerate(names):
         cpu, memory, slots = (int(episode.nodes[column][row]) for column in ("cpu", "memory", "pod_slots"))
-        yield records.Node(START, name, Room(cpu, memory), slots)
+        yield Node(START, name, Room(cpu, memory), slots)
     yield records.Synced(START)
     running, before = np.zeros(0, np.int64), -np.inf
     for poll in range(first * polls_a_tick, workload.ticks * polls_a_tick):
@@ -82,9 +84,7 @@ def recording_of(
         of_nodes = (np.bincount(chosen[running], use, len(names)).astype(np.int64) for use in of_pods)
         node_cpu, node_memory = (use.tolist() for use in of_nodes)
         # A moment later, so that the poll follows the pods of its own instant.
-        yield records.Usage(
-            at(now) + 0.001, names, node_cpu, node_memory, running.tolist(), *of_pods.tolist()
-        )
+        yield Usage(at(now) + 0.001, names, node_cpu, node_memory, running.tolist(), *of_pods.tolist())
     yield records.Pulse(at(workload.ticks))
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster import facts
 from podberth_model.cluster.constraints import Lists, Profiles
 from podberth_model.cluster.node import Node, PodRow
-from podberth_model.compiled import Flags, Floats, Ints, Singles, Table
-from podberth_model.recording import records
+from podberth_model.compiled import Floats, Ints, Singles, Table
 from podberth_sim.placement.episode import Lifecycle, NodeChange
 
 CORES_PER_GPU = 24  # in a node's size
@@ -31,11 +31,6 @@ class Poll(NamedTuple):
         return len(self.nodes) + len(self.pods)
 
 
-def controller_of(pod: records.Pod) -> str:
-    """Version 1 has the kind only in the owner's name, and not at all if that is hashed."""
-    return pod.controller or pod.owner.partition("/")[2].partition("/")[0]
-
-
 def thinned(polls: list[Poll], stride: int) -> list[Poll]:
     """Keep one poll in `stride`, and both edges of every gap."""
     return [
@@ -54,22 +49,21 @@ class History:
     imported: bool  # from Prometheus
     gaps: Floats  # start and end of each time that the recorder missed
     warnings: list[str]
+    present: facts.Facts  # at the end
 
     node_names: list[str]
-    node_records: list[records.Node]  # each one's last
+    node_records: list[facts.Node]
     nodes: Table[Node]  # as they are before they appear: with what is known of their prices, and no room
     node_prices: Floats  # listed or estimated
-    protected: Flags  # by node: no autoscaler removes it
     changes: Table[NodeChange]  # in order of time
     pools: Lists  # by change; pool 0 is any node
-    domains: Ints  # topology key other than the host, node; 0 where the node lacks the key
+    domains: Ints  # as in `Tables`, like the next
+    room: Floats
 
     pods: Table[PodRow]
     lifecycles: Table[Lifecycle]
-    pod_records: list[records.Pod]
-    fixed: list[str]  # by pod: why it cannot be moved from its node; empty if it can
-    budgets: int
-    owners: list[str]  # by workload; empty for a pod with none
+    pod_records: list[facts.Pod]
+    pinned: Counter[str]  # why pods stay where they really ran under every policy
     profiles: Profiles
     limit_ratio: float
     polls: list[Poll]
@@ -88,9 +82,11 @@ class History:
         return self.node_prices / (self.mean_price or 1.0)
 
     def priced_by_size(self, mean_price: float) -> "History":
-        nodes = self.node_records
-        sizes = np.array([n.room.cpu / 1000 + CORES_PER_GPU * n.room.gpus / max(n.slices, 1) for n in nodes])
-        sizes *= self.node_prices > 0
+        cards = np.array(
+            [node.room.gpus / max(node.slices, 1) + node.accelerators for node in self.node_records]
+        )
+        cores = np.array([node.room.cpu / 1000 for node in self.node_records])
+        sizes = np.where(self.node_prices > 0, cores + CORES_PER_GPU * cards, 0)
         return replace(
             self, node_prices=mean_price * sizes * np.count_nonzero(sizes) / max(sizes.sum(), 1e-9)
         )

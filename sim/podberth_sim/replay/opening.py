@@ -16,8 +16,15 @@ from podberth_sim.replay.history import History
 from podberth_sim.replay.tables import history_of
 
 
-def open_history(trace: Path, prices: PriceList | None = None, schedulers: Collection[str] = ()) -> History:
-    seen = _read(str(trace), trace) if segments(trace) else recorded(str(trace), [f"--snapshot={trace}"])
+def open_history(
+    trace: Path, prices: PriceList | None = None, schedulers: Collection[str] = (), fixed_nodes: str = ""
+) -> History:
+    if not segments(trace):
+        seen = recorded(str(trace), [f"--snapshot={trace}", f"--fixed-nodes={fixed_nodes}"])
+    elif fixed_nodes:
+        raise InputError(f"{trace}: a recording holds no labels, so give --fixed-nodes to `podberth record`")
+    else:
+        seen = _read(str(trace), trace)
     return history_of(seen, prices or PriceList(), schedulers)
 
 

@@ -49,7 +49,7 @@ def play_snapshot(episode: Episode, policy: Policy, *, seed: int) -> Played:
 def loss(totals: Floats, hot_price: float, *, hot: Total = Total.HOT_PODS) -> Floats:
     """Return what training lowers and the gate compares, in percent of the cluster."""
     return (
-        percent(totals, Total.IN_USE_SIZE, Total.PRESENT_SIZE)
+        percent(totals, Total.PAID_SIZE, Total.PRESENT_SIZE)
         + hot_price * percent(totals, hot, Total.JUDGED_PODS)
         + REFUSAL_PRICE * percent(totals, Total.WAITING_SIZE, Total.SECONDS)
     )
@@ -71,6 +71,6 @@ def figures(played: Played, node_price: float | None) -> dict[str, float]:
         "pending_pod_hours": hours[Total.WAITING_PODS],
     }
     if node_price:
-        metrics["cost"] = node_price * hours[Total.IN_USE_SIZE]
+        metrics["cost"] = node_price * hours[Total.PAID_SIZE]
         metrics["cost_scaled_down"] = node_price * hours[Total.KEPT_SIZE]
     return {name: float(value) for name, value in metrics.items()}

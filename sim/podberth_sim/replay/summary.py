@@ -49,7 +49,7 @@ def _saving(today: Floats, other: Floats, entry: int) -> float:
 
 
 def verdict(today: Floats, model: Floats) -> str:
-    in_use, kept = (_saving(today, model, entry) for entry in (Total.IN_USE_SIZE, Total.KEPT_SIZE))
+    in_use, kept = (_saving(today, model, entry) for entry in (Total.PAID_SIZE, Total.KEPT_SIZE))
     hot, hot_today = (float(percent(totals, Total.HOT_PODS, Total.JUDGED_PODS)) for totals in (model, today))
     # As a share of all pod time, since real pods always wait a moment and replayed ones do not.
     waiting = 100 * (model[Total.WAITING_PODS] - today[Total.WAITING_PODS]) / max(today[Total.PODS], 1e-9)
@@ -97,11 +97,6 @@ def answer(history: History, today: list[Outcome], outcomes: dict[str, list[Outc
     return Section("Against today", text, ["", "recorded", model, "change"], rows)
 
 
-def _pinned(history: History) -> Counter[str]:
-    rows = np.flatnonzero(history.lifecycles["pinned"] & ~history.pods["daemon"])
-    return Counter(history.fixed[row] for row in rows)
-
-
 def priced_by(history: History) -> str:
     paid = history.node_prices > 0
     estimated = np.count_nonzero(paid & ~history.nodes["listed"])
@@ -119,7 +114,7 @@ def facts(history: History, today: Played) -> dict[str, Any]:
         "node_hours_present": float(total[Total.PRESENT] / 3600),
         "pods": history.placeable,
         "unmodelled_pods_pct": 100 * history.unmodelled_pods / max(history.placeable, 1),
-        "pinned": dict(_pinned(history).most_common()),
+        "pinned": dict(history.pinned.most_common()),
         "unmodelled": dict(history.unmodelled_kinds.most_common()),
         "usage_coverage_pct": float(percent(total, Total.METERED, Total.SECONDS)),
         "usage_gaps": history.usage_gaps(),
@@ -141,7 +136,7 @@ def caveats(history: History, today: Played, outcomes: dict[str, list[Outcome]],
     if history.unmodelled_pods:
         text[-1] += f" ({_most(history.unmodelled_kinds)}), most of all in {_most(history.unmodelled_owners)}"
     text[-1] += f". {prices}"
-    if pinned := _pinned(history):
+    if pinned := history.pinned:
         text.append(
             f"{pinned.total():,} pods stay where they really ran under every policy ({_most(pinned)})."
         )

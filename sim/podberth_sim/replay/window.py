@@ -79,7 +79,7 @@ def episode_of(history: History, window: Window) -> Episode:
         usage=RecordedUsage(node_samples, pod_samples, _first_use(pods, pod_samples), history.limit_ratio),
         node_sizes=history.node_sizes[on],
         node_prices=history.node_prices[on],
-        protected=history.protected[on],
+        room=history.room[on],
         changes=changes,
         pools=history.pools,
         domains=history.domains[:, on],

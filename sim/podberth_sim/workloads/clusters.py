@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 from enum import Enum, StrEnum
 
+from msgspec.structs import replace
+
+from podberth_model.cluster import facts
+from podberth_model.cluster.facts import FOR_EVER, HOST, Demand, Room
+from podberth_model.cluster.price_list import ON_DEMAND, SPOT
+from podberth_model.cluster.spreading import HOST_SKEW, ZONE_SKEW
 from podberth_sim.workloads.lists import POD_SLOTS
+
+ZONE = "zone"  # the topology key
 
 
 class Controller(StrEnum):
@@ -16,6 +24,12 @@ class Rule(Enum):
     NONE = 0
     PREFERRED = 1
     REQUIRED = 2
+
+    @classmethod
+    def of(cls, preferred: bool, *, required: bool) -> "Rule":
+        if required:
+            return cls.REQUIRED
+        return cls.PREFERRED if preferred else cls.NONE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +46,22 @@ class Pool:
     zone: int = 0
     count: int  # at the start
     most: int
+    fixed: bool = False  # no autoscaler manages it
+
+    def node(self, name: str, pools: tuple[str, ...]) -> facts.Node:
+        return facts.Node(
+            0,
+            name,
+            Room(round(self.cpu), round(self.memory), self.gpus),
+            self.pod_slots,
+            domains={ZONE: str(self.zone)},
+            pools=pools,
+            instance_type=self.instance_type,
+            capacity_type=SPOT if self.spot else ON_DEMAND,
+            zone=str(self.zone),
+            price=self.price,
+            kept="no autoscaler manages it" if self.fixed else "",
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +79,36 @@ class Service:
     over_zones: Rule = Rule.NONE  # with none, kube-scheduler spreads it by its defaults
     apart: Rule = Rule.NONE  # anti-affinity to its own pods, by host
     budget: int = 0  # maxUnavailable; 0 for no budget
-    movable: bool = True
+    movable: bool = True  # or else it is marked for both autoscalers
+    like: facts.Pod | None = None  # a recorded pod, for what its eviction would do
+
+    def pod(self, name: str, revision: str) -> facts.Pod:
+        """Return one of its pods. It is in the group of its revision, and then in that of the service."""
+        kind = "ReplicaSet" if self.controller is Controller.DEPLOYMENT else str(self.controller)
+        pod = self.like or facts.Pod(0, 0, "", Room(), controller=kind)
+        return replace(
+            pod if self.movable else replace(pod, protected_until=FOR_EVER, safe_to_evict=False),
+            requests=Room(round(self.cpu), round(self.memory), self.gpus),
+            owner=name,
+            revision=revision,
+            pool=str(self.pools),
+            groups=(revision, name),
+            rules=() if self.controller is Controller.JOB else self._rules(name, revision),
+        )
+
+    def _rules(self, name: str, revision: str) -> tuple[facts.Rule, ...]:
+        if self.over_zones is Rule.NONE:
+            rules = [
+                facts.Rule(Demand.SPREAD, revision, key, skew)
+                for key, skew in ((HOST, HOST_SKEW), (ZONE, ZONE_SKEW))
+            ]
+        else:
+            rules = [
+                facts.Rule(Demand.EVEN if self.over_zones is Rule.REQUIRED else Demand.SPREAD, name, ZONE)
+            ]
+        if self.apart is not Rule.NONE:
+            rules.append(facts.Rule(Demand.APART if self.apart is Rule.REQUIRED else Demand.SHUN, name))
+        return tuple(rules)
 
 
 @dataclass(frozen=True, kw_only=True)

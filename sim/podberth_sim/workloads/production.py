@@ -119,7 +119,7 @@ def _services(rng: np.random.Generator, pools: Sequence[Pool], usable: tuple[int
         cpu, memory = np.ceil(cpu / understated), np.ceil(memory / understated / MIB) * MIB
         if rng.random() < missing:
             cpu, memory, used = 0, 0, (min(used[0], 6 * UNSET_CPU), min(used[1], 6 * UNSET_MEMORY))
-        required = rng.random(2) < [0.25, 0.15 * (count <= 3 and not chosen)]
+        required = rng.random(2) < [0.25, 0.15 if count <= 3 and not chosen else 0]
         yield Service(
             controller=Controller.STATEFUL_SET if stateful else Controller.DEPLOYMENT,
             replicas=count,
@@ -128,8 +128,10 @@ def _services(rng: np.random.Generator, pools: Sequence[Pool], usable: tuple[int
             used_cpu=float(used[0]),
             used_memory=float(used[1]),
             pools=selections[chosen],
-            over_zones=Rule((rng.random() < zoned) * (1 + required[0] * (not chosen))),
-            apart=Rule((rng.random() < shunning) * (1 + required[1])),
+            over_zones=Rule.of(True, required=required[0] and not chosen)
+            if rng.random() < zoned
+            else Rule.NONE,
+            apart=Rule.of(True, required=required[1]) if rng.random() < shunning else Rule.NONE,
             budget=int(rng.random() < 0.7),
             movable=rng.random() > 0.04,
         )
@@ -171,11 +173,13 @@ def production_cluster(rng: np.random.Generator, nodes: int, *, pools: list[Pool
     untainted = []
     if rng.random() < 0.2:
         huge = _kind(rng, int(rng.choice([64, 96, 128, 192])), int(rng.choice([4, 8])), spread=0.2)
-        untainted += [len(pools)] * (rng.random() < 0.6)
+        if rng.random() < 0.6:
+            untainted.append(len(pools))
         pools.append(replace(huge, count=1, most=1))
     if rng.random() < 0.4:
         with_gpus = _gpu_pools(rng, nodes, zones)
-        untainted += range(len(pools), len(pools) + len(with_gpus) * (rng.random() < 0.25))
+        if rng.random() < 0.25:
+            untainted += range(len(pools), len(pools) + len(with_gpus))
         pools += with_gpus
     services += _jobs(rng, pools, usable)
     daemons = int(rng.integers(1, 7))

@@ -108,20 +108,14 @@ def _peak_cpu(pods: PodList) -> float:
     return float(np.concatenate([pods.cpu, -pods.cpu])[np.argsort(_lives(pods).ravel())].cumsum().max())
 
 
-def grouped(nodes: Sequence[tuple[Pool, object]]) -> tuple[list[Pool], Ints]:
-    """Merge pools of one node that are equal and have an equal tag. Return them, and each node's new row.
-
-    Each may grow to twice its size.
-    """
-    counts = Counter(nodes)
-    numbers = {key: number for number, key in enumerate(counts)}
-    order = np.argsort([numbers[key] for key in nodes], kind="stable")
-    pools = [replace(pool, count=count, most=2 * count + 1) for (pool, _), count in counts.items()]
-    return pools, np.argsort(order).astype(np.int32)
-
-
 def pools_of(nodes: NodeList) -> tuple[list[Pool], Ints]:
-    return grouped([(pool, None) for pool in priced_nodes(nodes)])
+    """Merge like nodes into pools, which may grow to twice their size. Also return each node's new row."""
+    each = priced_nodes(nodes)
+    counts = Counter(each)
+    numbers = {pool: number for number, pool in enumerate(counts)}
+    order = np.argsort([numbers[pool] for pool in each], kind="stable")
+    pools = [replace(pool, count=count, most=2 * count + 1) for pool, count in counts.items()]
+    return pools, np.argsort(order).astype(np.int32)
 
 
 def priced_nodes(nodes: NodeList) -> list[Pool]:

@@ -1,13 +1,15 @@
 """A recorder with a clock that the test moves, fed with Kubernetes objects and no cluster."""
 
 import msgspec
+import yaml
 
 from podberth_model.recording.records import FORMAT, VERSION, Header, Pulse
 from podberth_model.recording.writer import Writer
-from podberth_scheduler.kube.objects import Budget, Node, Object, PersistentVolume, Pod, Service
 from podberth_scheduler.kube.usage import Sample
 from podberth_scheduler.recorder.journal import Journal
-from podberth_scheduler.recorder.names import Names
+from podberth_scheduler.state.describer import Reading
+from podberth_scheduler.state.names import Names
+from podberth_scheduler.state.usage import Samples
 
 START = 1_767_225_600
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -47,6 +49,21 @@ def volume(claim, zone, namespace="default", phase="Bound"):
     }
 
 
+def autoscaler_status(groups):
+    """Takes each group's size and minimum, by name."""
+    listed = [
+        {"name": name, "health": {"cloudProviderTarget": size, "minSize": least}}
+        for name, (size, least) in groups.items()
+    ]
+    metadata = {"name": "cluster-autoscaler-status", "namespace": "kube-system"}
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": metadata,
+        "data": {"status": yaml.safe_dump({"nodeGroups": listed})},
+    }
+
+
 def claiming(name):
     return [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
 
@@ -55,12 +72,30 @@ def annotated(item, annotations):
     return item | {"metadata": item["metadata"] | {"annotations": annotations}}
 
 
+def put(inventory, item):
+    """Hands the object to its store, as an informer does."""
+    item["metadata"].setdefault("uid", item["metadata"]["name"])
+    (resource,) = (each for each in inventory.stores if each.singular == item["kind"].lower())
+    inventory.stores[resource].put(msgspec.convert(item, resource.kind))
+
+
+def measure(inventory, nodes, pods):
+    """Takes cores by name."""
+    of_nodes, of_pods = (
+        [Sample(home, name, inventory.clock(), 1000 * cores, 100 * 2**20) for name, cores in each.items()]
+        for home, each in (("", nodes), ("default", pods))
+    )
+    inventory.record_usage(Samples.of(of_nodes), Samples.of(of_pods, inventory.uid_of), 0)
+
+
 class Tape:
     """Starts with these objects. Names serve as UIDs, and times are seconds since the start."""
 
     def __init__(self, *items, anonymize=False):
         self.now, self.segments, self._items = 0.0, [], {}
-        self.journal = Journal(Names("secret", anonymize=anonymize), clock=lambda: START + self.now)
+        self.journal = Journal(
+            Reading(names=Names("secret", anonymize=anonymize)), clock=lambda: START + self.now
+        )
         self.put(*items)
         self.begin_segment()
 
@@ -70,19 +105,9 @@ class Tape:
         return self
 
     def put(self, *items):
-        journal = self.journal
-        readers = {
-            "Node": (Node, journal.put_node),
-            "Pod": (Pod, journal.put_pod),
-            "Service": (Service, journal.services.put),
-            "PodDisruptionBudget": (Budget, journal.put_budget),
-            "PersistentVolume": (PersistentVolume, journal.volumes.put),
-            "Namespace": (Object, journal.namespaces.put),
-        }
         for item in items:
-            self._items[item["metadata"].setdefault("uid", item["metadata"]["name"])] = item
-            struct, put = readers[item["kind"]]
-            put(msgspec.convert(item, struct))
+            put(self.journal, item)
+            self._items[item["metadata"]["uid"]] = item
         return self._keep()
 
     def run(self, item, node):
@@ -94,22 +119,12 @@ class Tape:
 
     def drop(self, *names):
         for name in names:
-            self.journal.drop_pod(name)
-            self.journal.drop_node(name)
-            self.journal.drop_budget(name)
+            for store in self.journal.stores.values():
+                store.drop(name)
         return self._keep()
 
     def poll(self, nodes, pods):
-        """Takes cores by name."""
-        self.journal.put_usage(
-            *(
-                [
-                    Sample(home, name, START + self.now, 1000 * cores, 100 * 2**20)
-                    for name, cores in of.items()
-                ]
-                for home, of in (("", nodes), ("default", pods))
-            )
-        )
+        measure(self.journal, nodes, pods)
         return self._keep()
 
     def wait(self, seconds, *usage):

@@ -1,6 +1,7 @@
 import msgspec
 import pytest
 
+from podberth_model.cluster import facts
 from podberth_model.recording import records
 from podberth_sim.controlplane import node, owned_by, pod
 from tests.scheduler.recorder.tape import (
@@ -66,7 +67,7 @@ def test_a_pod_arrives_when_its_gates_open_and_ends_when_it_finishes():
     tape.put(pod("p")).wait(5).bind("p", "a").bind("p", "a").wait(5)
     tape.put(pod("p", nodeName="a") | {"status": {"phase": "Succeeded"}})
     start = tape.lines[0].time
-    kinds = (records.Pod, records.Bound, records.Ended)
+    kinds = (facts.Pod, records.Bound, records.Ended)
     assert [[line.time - start for line in of(tape, kind)] for kind in kinds] == [[10], [15], [20]]
 
 
@@ -74,14 +75,14 @@ def test_a_node_that_is_replaced_under_its_name_is_never_gone():
     replacement = node("a", cpu=16)
     replacement["metadata"]["uid"] = "second"
     tape = Tape(node("a")).put(replacement).drop("a")
-    assert (of(tape, records.Gone), of(tape, records.Node)[-1].room.cpu) == ([], 16_000)
+    assert (of(tape, records.Gone), of(tape, facts.Node)[-1].room.cpu) == ([], 16_000)
 
 
 def test_a_sample_of_an_earlier_pod_with_the_same_name_is_left_out():
     late = pod("late", nodeName="a")
     late["metadata"]["creationTimestamp"] = "2030-01-01T00:00:00Z"
     tape = Tape(node("a"), pod("early", nodeName="a"), late).poll({}, {"early": 1, "late": 2})
-    assert of(tape, records.Usage)[0].pod_cpu == [1000]
+    assert of(tape, facts.Usage)[0].pod_cpu == [1000]
 
 
 def test_pools_and_groups_that_nothing_needs_are_forgotten_between_segments():
@@ -89,7 +90,7 @@ def test_pools_and_groups_that_nothing_needs_are_forgotten_between_segments():
     tape.run(pod("goes", affinity=apart_from({"app": "x"}), nodeSelector={ZONE: "z"}), "a")
     assert len(of(tape, records.Group)[0].pods) == 1
     _, machine, stays, *_ = tape.drop("goes").begin_segment().segments[-1]
-    assert (machine.pools, stays.groups) == ((stays.pool,), ())
+    assert (set(machine.pools), stays.groups) == ({stays.pool, *(rule.pool for rule in stays.rules)}, ())
 
 
 TERM = {"topologyKey": ZONE, "labelSelector": {}}
@@ -100,21 +101,23 @@ TERM = {"topologyKey": ZONE, "labelSelector": {}}
     [
         ({"volumes": [{"name": "v", "emptyDir": {}}], "affinity": apart_from({"a": "b"})}, ()),
         ({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]}, ("persistent volumes",)),
-        ({"containers": [{"name": "c", "ports": [{"hostPort": 80}]}]}, ("host ports",)),
+        ({"containers": [{"name": "c", "ports": [{"hostPort": 80}]}]}, ()),
+        ({"volumes": [{"name": "v", "cinder": {}}]}, ("an attached disk",)),
+        ({"hostNetwork": True, "hostUsers": False}, ("a need for a feature that nodes declare",)),
         ({"resourceClaims": [{"name": "gpu"}]}, ("resource claims",)),
-        ({"extended": {"hugepages-2Mi": "4Mi"}}, ("huge pages",)),
+        ({"extended": {"hugepages-2Mi": "4Mi"}}, ()),
         (
             {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [TERM]}}},
-            ("required pod affinity",),
+            (),
         ),
         (
             {"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{}]}}},
-            ("preferred affinity",),
+            (),
         ),
     ],
 )
 def test_constraints_that_a_replay_leaves_out_are_named(spec, kinds):
-    assert of(Tape(node("a"), pod("p", **spec)), records.Pod)[0].unmodelled == kinds
+    assert of(Tape(node("a"), pod("p", **spec)), facts.Pod)[0].unmodelled == kinds
 
 
 @pytest.mark.parametrize(
@@ -122,7 +125,7 @@ def test_constraints_that_a_replay_leaves_out_are_named(spec, kinds):
 )
 def test_a_pods_volume_limits_its_pool(phase, nodes, zones):
     tape = Tape(node("a", zone="z1"), node("b", zone="z2"), volume("data", "z2", phase=phase))
-    (record,) = of(tape.put(pod("p", volumes=claiming("data"))), records.Pod)
+    (record,) = of(tape.put(pod("p", volumes=claiming("data"))), facts.Pod)
     assert (of(tape, records.Pool)[0].nodes, record.volume_zones) == (nodes, zones)
     assert bool(record.unmodelled) == (zones is None)
 
@@ -130,5 +133,5 @@ def test_a_pods_volume_limits_its_pool(phase, nodes, zones):
 def test_an_annotation_that_comes_later_is_recorded():
     tape, note = Tape(machine := node("a"), item := pod("p")), {"karpenter.sh/do-not-disrupt": "true"}
     tape.put(annotated(machine, note), annotated(item, note), machine)
-    assert [line.protected for line in of(tape, records.Node)] == [False, True, False]
-    assert [line.blocker for line in of(tape, records.Pod)] == ["", "do-not-disrupt"]
+    assert [line.protected for line in of(tape, facts.Node)] == [False, True, False]
+    assert [line.protected_until for line in of(tape, facts.Pod)] == [0, facts.FOR_EVER]

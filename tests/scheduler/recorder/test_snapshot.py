@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from podberth_model.recording import records
 from podberth_model.recording.reader import read_segment
 from podberth_scheduler.recorder import documents
-from podberth_scheduler.recorder.names import Names
 from podberth_scheduler.recorder.snapshot import read_snapshot
 from podberth_scheduler.runtime.durations import parse_duration
+from podberth_scheduler.state.describer import Reading
 from podberth_sim.controlplane import node, pod
 from tests.scheduler.command import refusal, run
 
@@ -125,7 +125,7 @@ def test_a_large_snapshot_is_never_held_whole(tmp_path, monkeypatch, write):
     monkeypatch.setattr(documents, "MAX_OBJECT", 2**20)
     tracemalloc.start()
     try:
-        assert len(read_snapshot(tmp_path / "in", Names("", anonymize=False)).pods) == 200
+        assert len(read_snapshot(tmp_path / "in", Reading()).pods) == 200
         assert tracemalloc.get_traced_memory()[1] < (tmp_path / "in").stat().st_size / 3
     finally:
         tracemalloc.stop()

@@ -2,20 +2,18 @@
 
 import time
 
-import numpy as np
-
+from podberth_model.cluster.moment import Moment
 from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.rules import Scope
 from podberth_model.placement.placer import Placer
 from podberth_model.plan.moves import Limits
-from podberth_scheduler.kube import objects
-from podberth_scheduler.repack.blockers import Scope
-from podberth_scheduler.repack.heat import Heat
-from podberth_scheduler.repack.planning import Planning
-from podberth_scheduler.repack.report import report_of
+from podberth_model.plan.planning import Planning
 from podberth_scheduler.repack.view import RepackView
+from podberth_scheduler.state.describer import Reading
 from podberth_sim.controlplane import owned_by
 from podberth_sim.lab.controlplane.objects import timestamp
 from tests.scheduler import rig
+from tests.scheduler.recorder.tape import measure, put
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 UNSCHEDULABLE = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
@@ -41,7 +39,7 @@ def replica(name, on, *, kind="ReplicaSet", notes=None, age=3600, **fields):
 
 def budget(name, allowed, labels, namespace="default"):
     return {
-        "kind": "Budget",
+        "kind": "PodDisruptionBudget",
         "metadata": {"name": name, "namespace": namespace, "uid": name},
         "spec": {"selector": {"matchLabels": labels}},
         "status": {"disruptionsAllowed": allowed},
@@ -50,40 +48,39 @@ def budget(name, allowed, labels, namespace="default"):
 
 class Cluster:
     def __init__(self, *items):
-        self.view, self._placer = RepackView(PriceList()), Placer(rig.shipped_model())
-        self._stores = {resource.kind: store for resource, store in self.view.stores.items()}
+        self.view, self._placer = RepackView(), Placer(rig.shipped_model())
         self.put(*items)
 
     def put(self, *items):
         for item in items:
-            self._stores[getattr(objects, item["kind"])].put(rig.decoded(item))
+            put(self.view, item)
 
     def measure(self, cores_by_pod):
         """A node uses what its pods use."""
-        view, by_node = self.view, dict.fromkeys(self.view.nodes, 0)
+        by_node = {name: 0 for _, name in self.view.nodes.items}
         for name, cores in cores_by_pod.items():
-            by_node[view.bound[f"uid-{name}"].facts.node] += cores
-        nodes, pods = (
-            np.array([(1000 * cores, 2**28) for cores in each.values()]) for each in (by_node, cores_by_pod)
-        )
-        rows = view.cluster.find_pods([f"uid-{name}" for name in cores_by_pod]).rows()
-        view.cluster.record_samples(view.cluster.rows(by_node), nodes, rows, pods, seconds=3600)
-        view.sampled = np.full(len(view.cluster.state.nodes), time.time())
+            by_node[self.view.pods[f"uid-{name}"].node] += cores
+        measure(self.view, by_node, cores_by_pod)
 
-    def planning(self, **scope):
-        return Planning(self.view.snapshot(pending_for=0), Scope(schedulers={"podberth"}, **scope))
+    def planning(self, *, namespaces=(), fixed_nodes=(), **scope):
+        facts = self.view.facts(Reading(namespaces=namespaces, fixed_nodes=fixed_nodes))
+        return Planning(Moment(facts, PriceList()), Scope(**{"schedulers": {"podberth"}} | scope))
 
     def planned(self, **scope):
         planning = self.planning(**scope)
-        return planning, planning.plan(self._placer, stayed_hot=Heat().stayed_hot(planning.snapshot, 0))
+        return planning, planning.plan(self._placer)
 
     def report(self, **scope):
-        return report_of(*self.planned(**scope))
+        return self.planned(**scope)[1].as_json()
 
     def moves(self, **scope):
-        return {move.pod.metadata.name: move.target for move in self.planned(**scope)[1]}
+        return {name_of(move): move.target for move in self.planned(**scope)[1].moves}
 
     def chosen(self, limits=Limits(patience=0), **scope):  # noqa: B008
         planning, _ = self.planned(**scope)
         planning.wait({}, 0.0, 0.0)
         return planning.choose(limits)
+
+
+def name_of(move):
+    return move.pod.name.partition("/")[2]

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from podberth_model.placement.placer import Placer
 from podberth_model.plan.draft import Purpose
 from podberth_model.plan.moves import Limits
+from podberth_model.plan.warming import warm_up
 from podberth_scheduler.kube.selectors import parse_selector
-from podberth_scheduler.repack.warming import warm_up
-from tests.scheduler.repack.clusters import Cluster, annotated, budget, node, replica
+from tests.scheduler.repack.clusters import UNSCHEDULABLE, Cluster, annotated, budget, name_of, node, replica
 from tests.scheduler.rig import REQUIRED, ZONE, pod_term, prefers_nodes, prefers_pods, soft_taint, spread_over
 
 SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -74,11 +74,7 @@ def test_an_empty_node_is_opened_only_if_that_saves():
         ({"volumes": [{"name": "host", "hostPath": {"path": "/data"}}]}, "local storage"),
         ({"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "d"}}]}, "persistent volumes"),
         ({"volumes": [{"name": "d", "gcePersistentDisk": {"pdName": "d"}}]}, "attached disk"),
-        ({"containers": [{"ports": [{"hostPort": 80}]}]}, "host ports"),
-        ({"affinity": {"podAffinity": {REQUIRED: [pod_term(WEB, ZONE)]}}}, "required pod affinity"),
         ({"affinity": prefers_pods({"app": "cache"})}, "preferred pod affinity"),
-        ({"topologySpreadConstraints": spread_over(ZONE, WEB, minDomains=3)}, "minDomains"),
-        ({"topologySpreadConstraints": spread_over(ZONE, WEB, nodeTaintsPolicy="Honor")}, "spreading policy"),
         ({"status": {"phase": "Running"}}, "not Ready"),
     ],
 )
@@ -165,6 +161,13 @@ def test_a_node_that_is_protected_or_already_leaving_is_left_alone(dear, reason)
         ({"zone": "b"}, {"topologySpreadConstraints": spread_over(ZONE, WEB, when="DoNotSchedule")}),
         ({}, {"extended": {"example.com/fpga": 1}}),
         ({}, {"extended": {"ephemeral-storage": "10Gi"}}),
+        ({"zone": "b"}, {"affinity": {"podAffinity": {REQUIRED: [pod_term({"app": "cache"}, ZONE)]}}}),
+        (
+            {"zone": "a"},
+            {"topologySpreadConstraints": spread_over(ZONE, WEB, when="DoNotSchedule", minDomains=3)},
+        ),
+        ({"extended": {"google.com/tpu": 4}}, {}),
+        ({"extended": {"nvidia.com/mig-1g.10gb": 7}}, {}),
     ],
 )
 def test_no_pod_is_planned_onto_a_node_that_would_not_take_it(cheap, fields):
@@ -178,6 +181,56 @@ def test_another_pods_anti_affinity_bars_a_node_too():
     assert two_nodes(replica("shy-0", "cheap", affinity=apart(WEB), namespace="other")).moves() == {
         "web-0": "cheap"
     }
+
+
+@pytest.mark.parametrize(
+    ("port", "moves"),
+    [({}, False), ({"protocol": "UDP"}, True), ({"hostPort": 81}, True), ({"hostIP": "127.0.0.1"}, False)],
+)
+def test_a_sidecars_host_port_keeps_a_pod_off_a_node_where_it_is_taken(port, moves):
+    sidecar = {"restartPolicy": "Always", "ports": [{"hostPort": 80} | port]}
+    holder = replica("proxy-0", "cheap", kind="DaemonSet", containers=[{"ports": [{"hostPort": 80}]}])
+    pinned = replica("pinned-0", "cheap", owner=None)
+    assert two_nodes(holder, pinned, initContainers=[sidecar]).moves() == (
+        {"web-0": "cheap"} if moves else {}
+    )
+
+
+@pytest.mark.parametrize(
+    "affinity", [{"podAffinity": {REQUIRED: [pod_term(WEB, ZONE)]}}, prefers_pods(WEB, ZONE)]
+)
+def test_a_pod_that_another_is_drawn_to_stays_in_its_domain(affinity):
+    def moves(zone):
+        others = node("other", 0.2, zone="a", cpu=1), replica("fan-0", "other", owner=None, affinity=affinity)
+        return two_nodes(*others, dear=node("dear", 1, zone="a"), cheap=node("cheap", 0.2, zone=zone)).moves()
+
+    assert (moves("a"), moves("b")) == ({"web-0": "cheap"}, {})
+
+
+def test_a_nominated_pod_already_has_its_room():
+    def moves(status):
+        victim = replica("victim-0", "a", gpus=8, owner=None)
+        victim["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+        nodes = [node(name, 10, gpus=8, cpu=64) for name in "abc"]
+        pods = [replica(f"infer-{n}", on, gpus=1) for n, on in enumerate("bc")]
+        kept = [replica(f"pinned-{on}", on, owner=None) for on in "bc"]
+        train = replica("train-0", None, gpus=8, status=UNSCHEDULABLE | status)
+        return Cluster(*nodes, *pods, *kept, victim, train).moves()
+
+    assert (len(moves({})), moves({"nominatedNodeName": "a"})) == (1, {})
+
+
+def test_moves_that_are_made_at_once_share_no_disk_space():
+    disk = {"ephemeral-storage": "10Gi"}
+    pods = [replica(f"{app}-0", on, extended=disk) for app, on in (("web", "a"), ("api", "b"))]
+    nodes = [
+        node(name, price, extended={"ephemeral-storage": "25Gi"})
+        for name, price in zip("abc", (1, 1, 0.1), strict=True)
+    ]
+    cluster = Cluster(*nodes, *pods)
+    chosen = cluster.chosen(single_replicas=True)
+    cluster.put(replica("late-0", "c", extended=disk, owner=None))
+    assert (len(chosen), len(cluster.planning(single_replicas=True).validate(chosen, Limits()))) == (2, 1)
 
 
 def test_a_pod_that_is_stopping_takes_room_but_keeps_no_node():
@@ -206,17 +259,15 @@ def test_a_hot_node_is_cooled_by_the_smallest_move_that_does_it():
     cluster.measure(
         {"big-0": 4, "mid-0": 2, "tiny-0": 0.1, "pinned-0": 1, "big-1": 4, "mid-1": 2, "tiny-1": 0.1}
     )
-    assert [(move.pod.metadata.name, move.purpose) for move in cluster.planned()[1]] == [
-        ("mid-0", Purpose.COOL)
-    ]
+    assert [(name_of(move), move.purpose) for move in cluster.planned()[1].moves] == [("mid-0", Purpose.COOL)]
 
 
 def test_room_for_a_pending_gpu_pod_takes_the_fewest_moves():
     nodes = [node(name, 10, gpus=8, cpu=64) for name in "abc"]
     small = [replica(f"infer-{n}", on, gpus=1) for n, on in enumerate("aaabbcccc")]
     kept = [replica(f"pinned-{on}", on, owner=None) for on in "abc"]
-    _, moves = Cluster(*nodes, *small, *kept, replica("train-0", None, gpus=8)).planned()
-    assert [(move.source, move.purpose) for move in moves] == [("b", Purpose.MAKE_ROOM)] * 2
+    _, plan = Cluster(*nodes, *small, *kept, replica("train-0", None, gpus=8)).planned()
+    assert [(move.pod.node, move.purpose) for move in plan.moves] == [("b", Purpose.MAKE_ROOM)] * 2
 
 
 def test_nothing_moves_for_a_pending_pod_that_would_still_not_fit():
@@ -238,8 +289,8 @@ def crowded():
 def test_the_moves_at_once_keep_to_the_limits(limits, count):
     chosen = crowded().chosen(Limits(0, *limits))
     assert len(chosen) == count
-    assert max(Counter(move.source for move in chosen).values()) <= limits[1]
-    assert max(Counter(move.workload for move in chosen).values()) <= limits[2]
+    assert max(Counter(move.pod.node for move in chosen).values()) <= limits[1]
+    assert max(Counter(move.pod.owner for move in chosen).values()) <= limits[2]
 
 
 def test_a_node_is_due_when_it_has_wasted_the_price_of_its_moves():
@@ -265,7 +316,9 @@ def test_a_node_is_due_when_it_has_wasted_the_price_of_its_moves():
 def test_a_move_is_dropped_if_the_cluster_has_changed_since_the_plan(change):
     cluster = two_nodes()
     chosen = cluster.chosen()
-    assert cluster.planning().validate(chosen, Limits()) == chosen != []
+    assert [(name_of(m), m.target) for m in cluster.planning().validate(chosen, Limits())] == [
+        ("web-0", "cheap")
+    ]
     cluster.put(change)
     assert cluster.planning().validate(chosen, Limits()) == []
 
@@ -277,7 +330,7 @@ def test_workloads_that_share_a_budget_do_not_overspend_it():
 
 
 def test_the_warm_up_makes_every_kind_of_move():
-    assert {move.purpose for move in warm_up(Placer(None))} == set(Purpose) - {Purpose.NONE}
+    assert {move.purpose for move in warm_up(Placer(None)).moves} == set(Purpose) - {Purpose.NONE}
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -305,7 +358,7 @@ def test_following_the_plans_overfills_no_node_breaks_no_rule_and_comes_to_rest(
     first, evictions = cluster.report(single_replicas=True), 0
     while chosen := cluster.chosen(single_replicas=True):
         for move in chosen:
-            name, target = move.pod.metadata.name, int(move.target[1:])
+            name, target = name_of(move), int(move.target[1:])
             assert pods[name][0] != 1
             assert takes(pods[name][0], target)
             put(name.rpartition("-")[2], pods[name][0], target)

@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 
 import pytest
 
+from podberth_model.cluster.facts import Pod, Room
 from podberth_model.errors import InputError
 from podberth_model.plan.draft import Purpose
+from podberth_model.plan.plan import Move
 from podberth_scheduler.repack.backoff import STOP_SECONDS, Backoff
 from podberth_scheduler.repack.evictions import Eviction, Result, UnderWay
 from podberth_scheduler.repack.extender import ExtenderClient, Unavailable
 from podberth_scheduler.repack.heat import Heat
-from podberth_scheduler.repack.planning import Move
 from podberth_scheduler.repack.settings import Settings
 from podberth_scheduler.repack.window import read_windows
 from podberth_sim.lab.controlplane.objects import timestamp
@@ -84,13 +85,17 @@ def test_replacements_that_fail_together_stop_the_repacker_once_and_the_next_for
 
 def results(*pods, now=0):
     """`web-0` was evicted to go to `a`, and `web-1` to `b`."""
-    moves = [
-        Move(decoded(replica(f"web-{n}", "old")), "web", to, Purpose.EMPTY, "old")
+    evictions = [
+        Eviction(
+            Move(Pod(0, n, f"uid-web-{n}", Room()), to, Purpose.EMPTY, "old"),
+            decoded(replica(f"web-{n}", "old")),
+            100,
+        )
         for n, to in enumerate("ab")
     ]
-    under_way = UnderWay((Eviction(move, 100) for move in moves), ["uid-web-0", "uid-web-1", "uid-web-2"])
+    under_way = UnderWay(evictions, ["uid-web-0", "uid-web-1", "uid-web-2"])
     found = {item["metadata"]["uid"]: decoded(item) for item in (replica("web-2", "a"), *pods)}
-    return {move.target: result for move, result, _ in under_way.ended(found, now)}
+    return {each.move.target: result for each, result, _ in under_way.ended(found, now)}
 
 
 def test_a_move_ends_when_a_new_pod_is_ready_and_the_old_one_has_gone():
@@ -108,10 +113,10 @@ def test_a_move_ends_when_a_new_pod_is_ready_and_the_old_one_has_gone():
 def test_a_node_must_stay_hot_and_a_sample_from_before_a_move_does_not_count():
     cluster, heat = Cluster(node("a", 1), replica("web-0", "a")), Heat()
     cluster.measure({"web-0": 7})
-    snapshot = cluster.view.snapshot(pending_for=0)
-    assert (heat.stayed_hot(snapshot, 60), heat.stayed_hot(snapshot, 0)) == ([], ["a"])
-    heat.relieve("a", snapshot.time)
-    assert heat.stayed_hot(snapshot, 0) == []
+    seen = cluster.planning().hot_nodes(), {"a": 100}, 100
+    assert (heat.stayed_hot(*seen, 60), heat.stayed_hot(*seen, 0)) == ([], ["a"])
+    heat.relieve("a", 100)
+    assert heat.stayed_hot(*seen, 0) == []
 
 
 class Objects:

@@ -5,8 +5,10 @@ import json
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.rules import Scope
 from podberth_sim.assess.forecast import forecast
-from podberth_sim.assess.present import present_of
+from podberth_sim.assess.present import Present
 from podberth_sim.cli import app
 from podberth_sim.controlplane import node, owned_by, pod
 from podberth_sim.replay.opening import history_from
@@ -39,7 +41,7 @@ def snapshot_history(*items):
 
 
 def forecast_of(history, *, move_single_replicas=True):
-    return forecast(present_of(history, move_single_replicas=move_single_replicas), "pack")
+    return forecast(Present(history, PriceList(), Scope(single_replicas=move_single_replicas)), "pack")
 
 
 def saved(folder, *items):

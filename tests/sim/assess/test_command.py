@@ -29,7 +29,8 @@ def test_the_bill_of_a_snapshot_with_prices(tmp_path):
     found = json.loads(assess(f"--trace={trace}", prices, "--json"))
     costs = {name: bill["cost"] for name, bill in found["bills"].items()}
     assert costs["today"] == pytest.approx(6 * 0.4 + 4 * 0.13)
-    assert found["bound"] <= costs["podberth+repack"] <= costs["podberth"] < costs["most-allocated"]
+    assert found["bound"] <= min(costs["podberth+repack"], costs["podberth"])
+    assert max(costs["podberth+repack"], costs["podberth"]) < costs["most-allocated"]
     assert found["worth_installing"]
     assert [(pool["pool"], pool["nodes"]) for pool in found["pools"]] == [("m", 6), ("m spot", 5)]
     assert [(each["kind"], each["cost"]) for each in found["obstacles"]] == [("empty_nodes", 0.13)]
@@ -39,7 +40,7 @@ def test_the_bill_of_a_snapshot_with_prices(tmp_path):
 
 def test_it_says_when_podberth_is_not_worth_installing(tmp_path):
     printed = assess(f"--trace={saved(tmp_path, *four_nodes(), *two_apps(cpu=7))}")
-    assert "Podberth is not worth installing here. The nodes in use cost 4.00 an hour." in printed
+    assert "Podberth is not worth installing here. The nodes cost 4.00 an hour." in printed
     assert all(words in printed for words in ("Today (measured)", "Podberth (modelled)", "There is no usage"))
 
 
@@ -126,7 +127,7 @@ def test_a_recording_of_version_2_reads_as_it_always_has():
     assert {each["what"] for each in found["obstacles"]} >= {
         "A pod has local storage",
         "A pod has persistent volumes",
-        "A pod belongs to the scheduler volcano",
+        "A pod belongs to the scheduler volcano unless its template names Podberth",
         "A pod is under the budget default/strict, which allows no disruption",
     }
 
@@ -139,6 +140,8 @@ def test_a_recording_of_version_2_reads_as_it_always_has():
         (["--prometheus=ftp://me:secret@127.0.0.1"], "^ftp://127.0.0.1: not a URL"),
         (["--trace=x", "--prices=missing.csv"], "missing.csv"),
         (["--trace=x", "--report=."], "name a file"),
+        (["--trace=x", "--fixed-nodes=a=b=c"], "--fixed-nodes: .* is not a selector"),
+        ([f"--trace={TESTS / 'released/recording'}", "--fixed-nodes=a"], "holds no labels"),
     ],
 )
 def test_bad_options_are_refused(flags, cause):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from podberth_sim.assess.forecast import FREE, REPACKED, TODAY
+from podberth_sim.assess.forecast import FREE, PLACED, REPACKED, TODAY
 from podberth_sim.assess.obstacles import obstacles_of
 from podberth_sim.assess.verdict import bills_of, is_worthwhile
 from podberth_sim.controlplane import node
@@ -10,7 +10,8 @@ from podberth_sim.placement.policies import Policy, parse_policy
 from podberth_sim.replay.opening import history_from
 from podberth_sim.replay.play import figures, play_snapshot
 from podberth_sim.replay.window import Window, episode_of
-from tests.scheduler.recorder.tape import Tape, annotated, apart_from, budget, claiming
+from tests.scheduler.recorder.tape import Tape, annotated, apart_from, autoscaler_status, budget, claiming
+from tests.scheduler.rig import ZONE, prefers_nodes, prefers_pods, soft_taint, spread_over
 from tests.sim.assess.snapshots import forecast_of, four_nodes, priced, replica, snapshot_history, two_apps
 
 AUTOSCALER = "cluster-autoscaler.kubernetes.io"
@@ -26,17 +27,26 @@ def noting(annotations, items):
     return [annotated(item, annotations) for item in items]
 
 
+def costs(*items):
+    return {option: bill.cost for option, bill in bills_of(forecast_of(snapshot_history(*items))).items()}
+
+
+def cost_of(found, reason):
+    return sum(each.cost for each in obstacles_of(found) if reason in each.what)
+
+
+def unready(items):
+    return [
+        item | {"status": {"phase": "Running"}} if item["spec"]["nodeName"] < "n2" else item for item in items
+    ]
+
+
 @pytest.mark.parametrize(
     ("items", "reason"),
     [
-        (two_apps(volumes=SCRATCH), "has local storage"),
         (two_apps(owner=None), "has no controller"),
-        (two_apps(kind="Rollout"), "custom controller"),
-        (two_apps(namespace="kube-system"), "kube-system and has no budget"),
-        (noting({"karpenter.sh/do-not-disrupt": "true"}, two_apps()), "do-not-disrupt"),
-        (noting({f"{AUTOSCALER}/safe-to-evict": "false"}, two_apps()), "not safe to evict"),
-        ([budget("strict", {}, 0), *two_apps()], "budget default/strict, which allows no"),
-        ([budget("one", {}, 1), budget("two", {}, 1), *two_apps()], "several budgets"),
+        (two_apps(kind="Rollout"), "belongs to a Rollout"),
+        (two_apps(kind="StatefulSet", volumes=SCRATCH), "has local storage"),
         (two_apps(scheduler="volcano"), "scheduler volcano"),
         (two_apps(extended={"nvidia.com/gpumem": 3000}), "more nvidia.com/gpumem than its node has"),
         (two_apps(nodeSelector={"pool": "gone"}), "now rule out"),
@@ -47,11 +57,67 @@ def test_a_pod_that_cannot_move_is_pinned_and_reported(items, reason):
     history = snapshot_history(*four_nodes(), *items)
     found = forecast_of(history)
     assert [bill.cost for bill in bills_of(found).values()] == [4] * 4
-    assert found.bound == pytest.approx(4)
-    assert sum(each.cost for each in obstacles_of(found) if reason in each.what) == pytest.approx(4 * 7 / 8)
+    assert cost_of(found, reason) == pytest.approx(4 * 7 / 8)
     for policy in (Policy(), parse_policy("podberth")):
         metrics = replayed(history, policy)
         assert (metrics["cost"], metrics["node_hours_scaled_down"], metrics["pending_pod_hours"]) == (4, 4, 0)
+
+
+@pytest.mark.parametrize(
+    ("items", "reason"),
+    [
+        (two_apps(scheduler="gke.io/optimize-utilization-scheduler"), "unless its template names Podberth"),
+        (
+            [
+                budget("all", {}, 1, "kube-system"),
+                *two_apps(namespace="kube-system", scheduler="default-scheduler"),
+            ],
+            "webhook never adopts",
+        ),
+        (two_apps(namespace="podberth", scheduler="default-scheduler"), "webhook never adopts"),
+        (noting({"podberth.io/opt-out": "true"}, two_apps()), "opted out"),
+        (two_apps(affinity=prefers_pods({"app": "cache"})), "preferred pod affinity"),
+        (two_apps(volumes=[{"name": "d", "gcePersistentDisk": {"pdName": "d"}}]), "attached disk"),
+        (unready(two_apps()), "not Ready"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_nothing_is_saved_on_pods_that_podberth_would_not_place_or_cannot_judge(items, reason):
+    history = snapshot_history(*four_nodes(), *items)
+    found = forecast_of(history)
+    assert [bill.cost for bill in bills_of(found).values()] == [4] * 4
+    assert cost_of(found, reason) == pytest.approx(4 * 7 / 8)
+    assert replayed(history, parse_policy("podberth"))["cost"] == 4
+
+
+@pytest.mark.parametrize(
+    ("items", "reason"),
+    [
+        (two_apps(volumes=SCRATCH), "has local storage"),
+        (two_apps(namespace="kube-system"), "kube-system and has no budget"),
+        (noting({"karpenter.sh/do-not-disrupt": "true"}, two_apps()), "do-not-disrupt"),
+        (noting({f"{AUTOSCALER}/safe-to-evict": "false"}, two_apps()), "not safe to evict"),
+        ([budget("strict", {}, 0), *two_apps()], "budget default/strict, which allows no"),
+        ([budget("one", {}, 1), budget("two", {}, 1), *two_apps()], "several budgets"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_pod_that_may_not_be_evicted_still_rolls_out(items, reason):
+    history = snapshot_history(*four_nodes(), *items)
+    found = forecast_of(history)
+    bills = bills_of(found)
+    assert (bills[REPACKED].cost, replayed(history, Policy())["node_hours_scaled_down"]) == (4, 4)
+    assert found.bound <= bills[PLACED].cost < 4
+    assert found.bound == pytest.approx(0.5)
+    assert cost_of(found, reason) == pytest.approx(4 * 7 / 8)
+
+
+def test_the_bound_keeps_only_the_nodes_of_pods_that_nothing_replaces():
+    bounds = [
+        forecast_of(snapshot_history(*four_nodes(), *two_apps(**each))).bound
+        for each in ({"owner": None}, {"kind": "Rollout"})
+    ]
+    assert bounds == pytest.approx([4, 0.5])
 
 
 @pytest.mark.parametrize(
@@ -67,6 +133,54 @@ def test_pods_that_can_move_are_a_saving(items):
     bills = bills_of(forecast_of(history))
     assert (bills[TODAY].cost, bills[REPACKED].cost) == (4, 1)
     assert replayed(history, Policy())["node_hours_scaled_down"] < 4
+
+
+def test_pods_that_fill_the_disks_are_no_saving():
+    disk = {"ephemeral-storage": "40Gi"}
+    nodes = [priced(f"n{number}", 1, extended={"ephemeral-storage": "50Gi"}) for number in range(4)]
+    assert set(costs(*nodes, *two_apps(extended=disk)).values()) == {4}
+
+
+@pytest.mark.parametrize(
+    ("spot", "fields"), [({}, {"affinity": prefers_nodes("kind", "steady")}), ({"taints": soft_taint()}, {})]
+)
+def test_no_saving_comes_from_nodes_that_the_pods_prefer_to_avoid(spot, fields):
+    nodes = [priced(f"n{number}", 1, labels={"kind": "steady"}) for number in range(4)]
+    cheap = priced("spot", 0.1, cpu=64, **spot), replica("batch", 0, "spot", owner=None)
+    assert min(costs(*nodes, *cheap, *two_apps(cpu=3, **fields)).values()) == 2.1
+
+
+def test_spreading_that_honours_taints_does_not_count_a_tainted_zone():
+    def repacked(policy):
+        nodes = [priced(f"n{number}", 1, zone="a") for number in range(4)]
+        closed = priced("closed", 1, zone="b", taints=[{"key": "closed", "effect": "NoSchedule"}])
+        spreading = spread_over(ZONE, {"app": "app0"}, when="DoNotSchedule", nodeTaintsPolicy=policy)
+        return costs(*nodes, closed, *two_apps(topologySpreadConstraints=spreading))[REPACKED]
+
+    assert (repacked("Ignore"), repacked("Honor")) == (4, 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "notes", "under_karpenter", "otherwise"),
+    [
+        ({"volumes": SCRATCH}, {}, True, False),
+        ({"namespace": "kube-system"}, {}, True, False),
+        ({"kind": "Rollout"}, {}, True, False),
+        ({}, {f"{AUTOSCALER}/safe-to-evict": "false"}, True, False),
+        ({}, {"karpenter.sh/do-not-disrupt": "true"}, False, True),
+        ({"volumes": SCRATCH, "priority": -11}, {}, True, True),
+    ],
+)
+def test_each_autoscaler_drains_by_its_own_rules(fields, notes, under_karpenter, otherwise):
+    def drains(*items):
+        history = snapshot_history(*items, *noting(notes, two_apps(**fields)))
+        return replayed(history, Policy())["node_hours_scaled_down"] < 4
+
+    nodes = [priced(f"n{number}", 1, labels={"karpenter.sh/nodepool": "main"}) for number in range(4)]
+    assert (drains(*nodes), drains(*four_nodes(), autoscaler_status({"all": (4, 0)}))) == (
+        under_karpenter,
+        otherwise,
+    )
 
 
 def test_a_volume_of_an_unknown_zone_keeps_its_pod():
@@ -97,10 +211,10 @@ def test_pods_that_would_find_no_node_again_stay_where_they_are():
 
 def test_a_budget_that_allowed_nothing_only_for_a_while_is_no_obstacle():
     tape = Tape(*four_nodes(), budget("web", {}, 1), *two_apps()).wait(60).put(budget("web", {}, 0))
-    assert not any(history_from("tape", tape.lines).fixed)
+    assert history_from("tape", tape.lines).lifecycles["movable"].all()
     tape = Tape(*four_nodes(), budget("web", {}, 0), *two_apps()).wait(60)
-    assert all(history_from("tape", tape.lines).fixed)
-    assert not any(history_from("tape", tape.drop("web").lines).fixed)
+    assert not history_from("tape", tape.lines).lifecycles["movable"].any()
+    assert history_from("tape", tape.drop("web").lines).lifecycles["movable"].all()
 
 
 def test_price_follows_hardware_and_a_virtual_node_costs_nothing():
@@ -113,13 +227,19 @@ def test_price_follows_hardware_and_a_virtual_node_costs_nothing():
             [node("gpu", gpus=8)],
             [node("gpu", gpus=384, labels={"nvidia.com/gpu.replicas": "48"})],
             [node("gpu", gpus=8), virtual],
+            [node("gpu", gpus=128, labels={"cloud.google.com/gke-max-shared-clients-per-gpu": "16"})],
+            [node("gpu", gpus=56, labels={"cloud.google.com/gke-gpu-partition-size": "1g.5gb"})],
+            [node("gpu", gpus=16, labels={"nvidia.com/gpu.product": "A100-SXM4-40GB-MIG-3g.20gb"})],
+            [node("gpu", gpus=4, extended={"nvidia.com/mig-1g.10gb": 14, "nvidia.com/mig-3g.40gb": 4})],
+            [node("gpu", extended={"google.com/tpu": 8})],
+            [node("gpu", extended={"aws.amazon.com/neuron": 8, "aws.amazon.com/neuroncore": 16})],
         )
     ]
     for prices in (
         [each.node_prices for each in histories],
         [each.priced_by_size(1).node_prices for each in histories],
     ):
-        assert [each.sum() for each in prices] == pytest.approx([prices[0].sum()] * 3)
+        assert [each.sum() for each in prices] == pytest.approx([prices[0].sum()] * len(prices))
     on_virtual = [
         run.placement.nodes == 5 for runs in forecast_of(histories[2]).runs.values() for run in runs
     ]

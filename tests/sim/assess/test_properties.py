@@ -1,16 +1,23 @@
 """What holds for the assessment of any cluster."""
 
 import re
+from random import Random
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.rules import ADOPTED, Scope
 from podberth_sim.assess import forecast
 from podberth_sim.assess.forecast import FREE, PLACED, REPACKED, TODAY
+from podberth_sim.assess.present import Present
 from podberth_sim.assess.verdict import Bill, verdict
-from tests.scheduler.recorder.tape import ZONE, apart_from, spread_over
+from podberth_sim.replay.opening import open_history
+from tests.random_clusters import running_cluster, surroundings
+from tests.scheduler.recorder.tape import ZONE, Tape, apart_from, measure, spread_over
+from tests.scheduler.repack.clusters import Cluster
 from tests.sim.assess.snapshots import forecast_of, priced, replica, snapshot_history
 
 SPECS = [
@@ -56,13 +63,13 @@ def test_no_option_loses_a_pod_moves_a_pinned_one_or_costs_less_than_the_bound(i
         patch.setattr(forecast, "MOST_SEEDS", 1)
         found = forecast_of(snapshot_history(*items), move_single_replicas=single)
     present, today = found.present, found.present.today
-    workloads, fixed = present.lifecycles["workload"], ~present.rolls & ~present.movable
+    workloads, fixed = present.workloads, ~present.rolls & [hold is not None for hold in present.holds]
     most = np.maximum(present.room, present.summed(today, present.requests))
     for ((placement, *_),) in found.runs.values():
         assert sorted(workloads[placement.pods]) == sorted(workloads)
         assert (placement.nodes == today.nodes[placement.pods])[fixed[placement.pods]].all()
         assert (present.summed(placement, present.requests) <= most).all()
-        assert present.cost(placement) >= found.bound - 1e-6
+        assert present.prices @ present.paid(placement) >= found.bound - 1e-6
 
 
 @given(
@@ -79,3 +86,31 @@ def test_the_verdicts_words_agree_with_its_figures(cents, evictions, hot):
     assert re.findall(r"\d+\.\d\d", text) == [f"{each / 100:.2f}" for each in stated]
     assert ("beside MostAllocated" in text) == (saved > 0 and cents[1] < cents[0])
     assert ("no usage" in text) == (hot is None)
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 2**32), st.booleans(), st.booleans(), st.booleans())
+def test_assess_and_the_repacker_make_the_same_moves(tmp_path_factory, seed, single, jobs, measured):
+    random, folder = Random(seed), tmp_path_factory.mktemp("recording")
+    items = [each for each in surroundings() if each["kind"] in ("Namespace", "PersistentVolume")]
+    items += running_cluster(random)
+    tape, cluster = Tape(*items), Cluster(*random.sample(items, len(items)))
+    cluster.view.clock = tape.journal.clock
+    if measured:
+        use = [
+            {each["metadata"]["name"]: random.uniform(0, 4) for each in items if each["kind"] == kind}
+            for kind in ("Node", "Pod")
+        ]
+        tape.poll(*use)
+        measure(cluster.view, *use)
+    scope = {"schedulers": ADOPTED, "single_replicas": single, "jobs": jobs}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(forecast, "MOST_SEEDS", 1)
+        found = forecast.forecast(
+            Present(open_history(tape.save(folder)), PriceList(), Scope(**scope)), "pack"
+        )
+    plan = cluster.report(**scope)
+    assert found.plan.as_json() == plan
+    assert found.costs(REPACKED) == pytest.approx([plan["hourly_cost_after"]])
+    assert found.costs(TODAY) == pytest.approx([plan["hourly_cost_before"]])
+    assert found.bound <= min(found.costs(option).min() for option in found.runs) + 1e-6

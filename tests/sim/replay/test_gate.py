@@ -65,7 +65,7 @@ def run_of(in_use, waiting=0):
     """One period for each percentage of nodes in use."""
     rates = np.zeros((len(in_use) + 1, len(Total)))
     rates[1:, [Total.SECONDS, Total.PRESENT_SIZE]] = 100
-    rates[1:, Total.IN_USE_SIZE], rates[1:, Total.WAITING_PODS] = in_use, waiting
+    rates[1:, Total.PAID_SIZE], rates[1:, Total.WAITING_PODS] = in_use, waiting
     return [Played(rates.cumsum(axis=0), np.zeros(0), 0, np.zeros(0))]
 
 

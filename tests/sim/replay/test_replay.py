@@ -198,7 +198,7 @@ def test_time_that_the_recorder_missed_does_not_count_and_its_changes_come_at_th
     tape = busy_pair().wait(HOUR)
     tape.now += 5 * HOUR
     tape.journal.drop_pod("p")
-    tape.journal.drop_node("a")
+    tape.journal.nodes.store.drop("a")
     history, result = played(tape.begin_segment().wait(HOUR), "recorded")
     assert (len(history.pods), history.gaps.tolist()) == (2, [[HOUR, 6 * HOUR]])
     assert figures(result, None)["node_hours"] == 3

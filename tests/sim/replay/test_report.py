@@ -113,7 +113,7 @@ def test_names_stay_text(tmp_path):
 def sums(*, in_use=80, kept=70, hot=1, waiting=0):
     row = np.zeros(len(Total))
     row[[Total.PRESENT_SIZE, Total.PODS, Total.JUDGED_PODS, Total.SECONDS]] = 100
-    row[[Total.IN_USE_SIZE, Total.KEPT_SIZE, Total.HOT_PODS]] = in_use, kept, hot
+    row[[Total.PAID_SIZE, Total.KEPT_SIZE, Total.HOT_PODS]] = in_use, kept, hot
     row[[Total.WAITING_PODS, Total.WAITING_SIZE]] = waiting
     return row
 

@@ -13,15 +13,15 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from podberth_model.cluster.price_list import PriceList
 from podberth_model.errors import InputError, RunError
 from podberth_model.recording.reader import read_segment, segments
 from podberth_model.recording.records import FORMAT, VERSION, AnyRecord, Header, Pulse
 from podberth_model.recording.writer import Writer
+from podberth_scheduler.kube import resources
 from podberth_scheduler.kube.api import Api
 from podberth_scheduler.kube.objects import Node
+from podberth_scheduler.kube.usage import Sample
 from podberth_scheduler.recorder.journal import Journal
-from podberth_scheduler.recorder.names import Names
 from podberth_scheduler.recorder.prometheus import objects
 from podberth_scheduler.recorder.prometheus.chunk import (
     CPU,
@@ -35,6 +35,8 @@ from podberth_scheduler.recorder.prometheus.chunk import (
 from podberth_scheduler.recorder.prometheus.client import Prometheus, TooLargeError
 from podberth_scheduler.recorder.prometheus.live_objects import LiveObjects
 from podberth_scheduler.recorder.prometheus.objects import Change
+from podberth_scheduler.state.describer import Reading
+from podberth_scheduler.state.usage import Samples
 
 log = logging.getLogger(__name__)
 
@@ -66,22 +68,20 @@ def _recorded_until(writer: Writer) -> float:
 
 
 class Importer:
-    def __init__(
-        self, prometheus: Prometheus, writer: Writer, *, api: Api | None, names: Names, prices: PriceList
-    ) -> None:
+    def __init__(self, prometheus: Prometheus, writer: Writer, *, api: Api | None, reading: Reading) -> None:
         self._prometheus, self._writer, self._now = prometheus, writer, 0.0
         self._header = Header(
             FORMAT,
             VERSION,
             time=0,
             pulse=STEP,
-            cluster=names.digest("cluster"),
-            anonymized=names.anonymize,
+            cluster=reading.names.digest("cluster"),
+            anonymized=reading.names.anonymize,
             max_bytes=writer.max_bytes,
             imported=True,
         )
         writer.refuse_to_mix(self._header)
-        self._journal = Journal(names, prices, clock=lambda: self._now)
+        self._journal = Journal(reading, clock=lambda: self._now)
         self._live = LiveObjects(api, self._journal) if api else None
 
     def run(self, seconds: float) -> None:
@@ -160,11 +160,11 @@ class Importer:
             for each in changes
         ]
         for moment, nodes, pods in polls.result():
-            steps.append((moment, 3, partial(journal.put_usage, nodes, pods)))
+            steps.append((moment, 3, partial(self._put_usage, nodes, pods)))
         steps += [(moment, 4, None) for moment in chunk.scrapes]
         self._now, present = chunk.start, {each.item.metadata.uid for each in changes}
-        journal.pod_store.keep_only(present)
-        journal.node_store.keep_only(present)
+        journal.stores[resources.PODS].keep_only(present)
+        journal.nodes.store.keep_only(present)
         lines: list[AnyRecord] = []
         for moment, order, act in sorted(steps, key=lambda step: step[:2]):
             if not lines and (moment, order) >= (chunk.start, 3):
@@ -180,11 +180,14 @@ class Importer:
             raise RunError(f"cannot write to {self._writer.folder}: {error.strerror}") from error
         self._writer.end_segment()
 
+    def _put_usage(self, nodes: list[Sample], pods: list[Sample]) -> None:
+        self._journal.record_usage(Samples.of(nodes), Samples.of(pods, self._journal.uid_of), 0)
+
     def _apply(self, change: Change) -> None:
         item, journal, live = change.item, self._journal, self._live
         if change.gone:
-            (journal.drop_node if isinstance(item, Node) else journal.drop_pod)(item.metadata.uid)
+            (journal.nodes.store.drop if isinstance(item, Node) else journal.drop_pod)(item.metadata.uid)
         elif isinstance(item, Node):
-            journal.put_node(live.node(item) if live else item)
+            journal.nodes.store.put(live.node(item) if live else item)
         else:
             journal.put_pod(live.pod(item) if live else item)

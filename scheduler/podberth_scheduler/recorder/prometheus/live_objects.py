@@ -1,14 +1,13 @@
 """Adds to imported nodes and pods what Prometheus lacks, from the objects that the cluster has now."""
 
-from dataclasses import replace as changed
-
 from msgspec.structs import replace
 
 from podberth_model.errors import InputError
 from podberth_scheduler.kube.api import Api, ApiError, listed
+from podberth_scheduler.kube.informer import fill_once
 from podberth_scheduler.kube.objects import Container, Node, Pod
 from podberth_scheduler.kube.requests import amounts
-from podberth_scheduler.kube.resources import BUDGETS, NAMESPACES, NODES, PODS, SERVICES, VOLUMES
+from podberth_scheduler.kube.resources import AUTOSCALER_STATUS, NODES, PODS, WORKLOADS
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.state.shapes import resources_of, workload_of
 
@@ -23,14 +22,13 @@ class LiveObjects:
     def __init__(self, api: Api, journal: Journal) -> None:
         try:
             nodes, pods = list(listed(api, NODES)), list(listed(api, PODS))
-            for namespace in listed(api, NAMESPACES):
-                journal.namespaces.put(namespace)
-            for service in listed(api, SERVICES):
-                journal.services.put(service)
-            for volume in listed(api, VOLUMES):
-                journal.volumes.put(volume)
-            for budget in listed(api, changed(BUDGETS, may_be_absent=True)):
-                journal.put_budget(budget)
+            # Today's workloads and node groups say nothing of how large they were.
+            sizes = (*WORKLOADS.values(), AUTOSCALER_STATUS)
+            fill_once(
+                api,
+                {k: store for k, store in journal.stores.items() if k not in (NODES, PODS, *sizes)},
+                "the cluster",
+            )
         except ApiError as error:
             raise InputError(f"cannot read the cluster: {error}") from error
         self.nodes = {node.metadata.name: node for node in nodes}
@@ -53,9 +51,8 @@ class LiveObjects:
         if like is None:
             return pod
         labels = (like.metadata.labels or {}) | (meta.labels or {})
-        ports = Container(
-            ports=tuple(port for each in like.spec.containers or () for port in each.ports or ())
-        )
+        containers = (*(like.spec.init_containers or ()), *(like.spec.containers or ()))
+        ports = Container(ports=tuple(port for each in containers for port in each.ports or ()))
         return Pod(
             replace(meta, labels=labels, annotations=like.metadata.annotations),
             replace(

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from podberth_model.cluster.price_list import PRICE_LABELS
 from podberth_scheduler.kube import objects as kube
-from podberth_scheduler.recorder.journal import NODE_POOL_LABELS
 from podberth_scheduler.recorder.prometheus.chunk import NODES, ONE_A_NODE, Chunk, Span
+from podberth_scheduler.state.autoscalers import CONTROL_PLANE_LABELS, NODE_POOL_LABELS
 
 PODS, REQUESTS = "kube_pod_info", "kube_pod_container_resource_requests"
 PHASES, REPLICA_SETS, NODE_LABELS = "kube_pod_status_phase", "kube_replicaset_owner", "kube_node_labels"
@@ -32,7 +32,10 @@ def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-_KNOWN_LABELS = {f"label{_letters(key)}": key for key in (kube.ZONE, *PRICE_LABELS, *NODE_POOL_LABELS)}
+_KNOWN_LABELS = {
+    f"label{_letters(key)}": key
+    for key in (kube.ZONE, *PRICE_LABELS, *NODE_POOL_LABELS, *CONTROL_PLANE_LABELS)
+}
 
 
 def resource_name(sanitised: str) -> str:
@@ -151,7 +154,7 @@ class _Specs:
                 name: _quantity(value) for name, each in self._overhead.items() for _, value in each[key]
             },
             tolerations=tuple(kube.Toleration(*each) for each in tolerations),
-            volumes=tuple(map(kube.Volume, claims)),
+            volumes=tuple(kube.Volume(persistent_volume_claim=claim) for claim in claims),
             scheduler_name=next((each["name"] for each, _ in self._schedulers[key]), ""),
         )
 

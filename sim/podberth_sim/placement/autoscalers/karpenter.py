@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from podberth_model.cluster.node import NOWHERE
+from podberth_model.cluster.prices import pod_size
+from podberth_model.cluster.what_if import fork, revert
 from podberth_model.compiled import Floats, Ints, allocating_kernel, subkernel
 from podberth_sim.placement.autoscalers.fleet import (
     ABSENT,
@@ -12,12 +14,10 @@ from podberth_sim.placement.autoscalers.fleet import (
     DRAINING,
     Fleet,
     cheapest_node,
-    pod_size,
     set_phase,
     try_pods,
 )
 from podberth_sim.placement.episode import Scaler
-from podberth_sim.placement.trial import begin, undo
 from podberth_sim.placement.world import Total, World
 
 BUDGET = 0.1  # of the nodes, disrupted at once
@@ -38,16 +38,16 @@ def _insert(rows: Ints, keys: Floats, count: int, row: int, key: float) -> None:
 @allocating_kernel
 def _simulate(world: World, fleet: Fleet, nodes: Ints) -> int:
     """Return the one cheaper node needed to do without these, NOWHERE if none is, or else _REFUSED."""
-    trial, rate, count, saving, spot = fleet.trial, world.clock[0].rate, 0, 0.0, True
+    what_if, rate, count, saving, spot = fleet.what_if, world.clock[0].rate, 0, 0.0, True
     most = round(rate[Total.WORK_PODS])
     pods, sizes = np.empty(most, np.int32), np.empty(most)
     for node in nodes:
-        trial.closed[node], row = True, trial.first_pod[node]
+        what_if.closed[node], row = True, what_if.first_pod[node]
         saving, spot = saving + world.nodes[node].price, spot and world.state.nodes[node].spot
         while row != NOWHERE:
-            _insert(pods, sizes, count, row, pod_size(world, row))
-            row, count = trial.next_pod[row], count + 1
-    left, added = try_pods(world, fleet, pods[:count], world.order), NOWHERE
+            _insert(pods, sizes, count, row, pod_size(world.state.pods[row]))
+            row, count = what_if.next_pod[row], count + 1
+    left, added = try_pods(fleet, pods[:count], world.order), NOWHERE
     if left:
         added = cheapest_node(world, fleet, pods[:left], True)
         # Replacing spot nodes by a spot node is off by default.
@@ -55,27 +55,28 @@ def _simulate(world: World, fleet: Fleet, nodes: Ints) -> int:
         for node in nodes:  # It would keep a node of the same type, and not start another.
             usable = usable and fleet.machines[node].pool != fleet.machines[added].pool
         saving = saving - world.nodes[added].price if usable else 0.0
-    undo(world.state, world.constraints, trial, 0)
+    revert(what_if, 0)
     for node in nodes:
-        trial.closed[node] = False
+        what_if.closed[node] = False
     if fleet.status[0].scaler == Scaler.KARPENTER_BALANCED:
         disruption = (count + len(nodes)) / (rate[Total.WORK_PODS] + rate[Total.PRESENT])
-        saving *= saving / rate[Total.PRICE] >= BALANCED_THRESHOLD * disruption
+        if saving / rate[Total.PRICE] < BALANCED_THRESHOLD * disruption:
+            return _REFUSED
     return added if saving > 1e-9 else _REFUSED
 
 
 @allocating_kernel
 def consolidate(world: World, fleet: Fleet, draining: int) -> None:
     """Take the first step that saves money."""
-    trial, allowed = fleet.trial, math.ceil(BUDGET * world.clock[0].rate[Total.PRESENT]) - draining
-    begin(world.state, trial)
+    what_if, allowed = fleet.what_if, math.ceil(BUDGET * world.clock[0].rate[Total.PRESENT]) - draining
+    fork(what_if, world.state)
     nodes, keys, count, emptied = np.empty(len(world.order), np.int32), np.empty(len(world.order)), 0, 0
     for node in range(len(world.order)):
-        if not fleet.ready[node] or emptied >= allowed:
+        if not fleet.ready[node] or world.state.nodes[node].fixed or emptied >= allowed:
             continue
-        row, pods = trial.first_pod[node], world.state.nodes[node].work_pods
-        while row != NOWHERE and trial.lifecycles[row].movable:
-            row = trial.next_pod[row]
+        row, pods = what_if.first_pod[node], world.state.nodes[node].work_pods
+        while row != NOWHERE and fleet.movable[row]:
+            row = what_if.next_pod[row]
         if pods == 0:
             set_phase(world, fleet, node, ABSENT)
             emptied += 1
@@ -96,8 +97,10 @@ def consolidate(world: World, fleet: Fleet, draining: int) -> None:
     for place in range(count):
         if added == _REFUSED:
             chosen, added = nodes[place : place + 1], _simulate(world, fleet, nodes[place : place + 1])
-    if added >= 0:
+    if added == _REFUSED:
+        return
+    if added != NOWHERE:
         set_phase(world, fleet, added, BOOTING)
-    for node in chosen[: len(chosen) * (added != _REFUSED)]:
+    for node in chosen:
         set_phase(world, fleet, node, DRAINING)
         fleet.machines[node].replacement = added

@@ -8,17 +8,18 @@ import numpy as np
 
 from podberth_model.cluster.node import HOT, NOWHERE
 from podberth_model.cluster.prices import hourly_prices
-from podberth_model.compiled import Floats, Ints, Table, kernel, new_table, subkernel
+from podberth_model.cluster.rules import Mover, Scope
+from podberth_model.compiled import Flags, Floats, Ints, Table, kernel, new_table, subkernel
 from podberth_model.placement.shortlist import Workspace
 from podberth_model.plan.draft import Draft, Purpose, new_draft
 from podberth_model.plan.moves import Limits, choose_moves, urgent_waits, wait
 from podberth_model.plan.planner import plan
-from podberth_sim.placement.autoscalers.fleet import Fleet, count_down
+from podberth_sim.placement.autoscalers.fleet import Fleet, count_down, started
 from podberth_sim.placement.autoscalers.scalers import autoscale
 from podberth_sim.placement.engine import retry_waiting
 from podberth_sim.placement.episode import Episode, Scaler
 from podberth_sim.placement.learned import CompiledNetwork, Outputs, run_network
-from podberth_sim.placement.operations import put, take_off
+from podberth_sim.placement.operations import count_eviction, put, take_off
 from podberth_sim.placement.world import WAITING, World
 
 PLAN_SECONDS = 300.0  # between plans while nothing moves. The controller's are closer, but these are many.
@@ -32,20 +33,26 @@ class Round:
 class Repacker(NamedTuple):
     draft: Draft
     limits: Limits
+    movable: Flags  # by pod
+    movable_alone: Flags  # as the only pod of its owner
     last: Table[Round]  # one row
     hot_since: Floats
     pending: Ints
 
 
 def new_repacker(episode: Episode, world: World) -> Repacker:
-    draft = new_draft(world.state, world.constraints, world.constraints.allowed)
-    # It knows the prices that the placement policy knows.
-    priced = episode.nodes.copy()
-    for column in ("cpu", "memory", "gpus", "pod_slots"):
-        priced[column] = episode.changes[column][: len(priced)]
-    draft.nodes["price"], world.clock["steers_scale_in"] = hourly_prices(priced), True
-    hot_since, pending = np.full(len(priced), np.inf), np.zeros(len(episode.pods), np.int32)
-    return Repacker(draft, Limits(episode.patience), new_table(Round, 1), hot_since, pending)
+    freely = episode.scaler == Scaler.REPACK
+    scope, world.clock["steers_scale_in"] = Scope(single_replicas=freely, jobs=freely), True
+    return Repacker(
+        # It knows the prices that the placement policy knows.
+        draft=new_draft(world.state, world.constraints, hourly_prices(started(episode))),
+        limits=Limits(episode.patience),
+        movable=episode.evictable(Mover.REPACKER, scope),
+        movable_alone=episode.evictable(Mover.REPACKER, scope, replicas=1),
+        last=new_table(Round, 1),
+        hot_since=np.full(len(episode.nodes), np.inf),
+        pending=np.zeros(len(episode.pods), np.int32),
+    )
 
 
 @subkernel
@@ -56,24 +63,19 @@ def _describe(world: World, fleet: Fleet, repacker: Repacker) -> int:
     for index in range(len(state.nodes)):
         node, hot = draft.nodes[index], state.nodes[index].strain >= HOT
         repacker.hot_since[index] = min(repacker.hot_since[index], clock.time) if hot else math.inf
-        node.may_empty = node.may_receive = fleet.ready[index]
+        node.may_give = node.may_receive = fleet.ready[index]
         node.stayed_hot = fleet.ready[index] and clock.time - repacker.hot_since[index] >= for_heat
     count_down(world, fleet)
     for owner in range(len(state.owners)):
         row = state.owners[owner].first_pod
         alone = row != NOWHERE and state.pods[row].next_sibling == NOWHERE
         while row != NOWHERE:
-            lifecycle, pod = world.lifecycles[row], state.pods[row]
-            replicated = (lifecycle.replica or pod.stateful) and not alone
-            draft.pods[row].movable = lifecycle.movable and (
-                replicated or fleet.status[0].scaler == Scaler.REPACK
-            )
-            draft.pods[row].ready, row = fleet.down[owner] == 0 or not lifecycle.budget, pod.next_sibling
+            draft.pods[row].movable = repacker.movable_alone[row] if alone else repacker.movable[row]
+            draft.pods[row].ready = fleet.down[owner] == 0 or not world.lifecycles[row].budget
+            row = state.pods[row].next_sibling
     for row in world.queue[: clock.queued]:
-        repacker.pending[pending] = row
-        pending += (
-            world.pods[row].phase == WAITING and clock.time - world.lifecycles[row].arrival >= for_pending
-        )
+        if world.pods[row].phase == WAITING and clock.time - world.lifecycles[row].arrival >= for_pending:
+            repacker.pending[pending], pending = row, pending + 1
     return pending
 
 
@@ -88,13 +90,14 @@ def repack(world: World, fleet: Fleet, repacker: Repacker, work: Workspace, netw
     clock.discouraged, last.planned = 0, clock.time
     for index in range(len(world.order)):
         world.nodes[index].discouraged = draft.nodes[index].purpose != Purpose.NONE
-        clock.discouraged += world.nodes[index].discouraged
+        if world.nodes[index].discouraged:
+            clock.discouraged += 1
     last.moving = choose_moves(draft, repacker.limits) > 0
     for row in draft.chosen[: draft.progress[0].chosen]:
         repacker.hot_since[world.state.pods[row].node] = math.inf
         take_off(world, row)
         put(world, row, draft.pods[row].target, 0)
-        clock.displaced += clock.scored > 0
+        count_eviction(world)
     if last.moving:
         retry_waiting(world)
 

@@ -2,7 +2,9 @@
 
 import math
 
+from podberth_model.cluster.bill import is_paid
 from podberth_model.cluster.node import NOWHERE, Node
+from podberth_model.cluster.what_if import fork
 from podberth_model.compiled import subkernel
 from podberth_sim.placement.autoscalers.fleet import (
     ABSENT,
@@ -19,7 +21,6 @@ from podberth_sim.placement.autoscalers.fleet import (
 from podberth_sim.placement.autoscalers.karpenter import consolidate
 from podberth_sim.placement.engine import retry_waiting
 from podberth_sim.placement.episode import Scaler
-from podberth_sim.placement.trial import begin
 from podberth_sim.placement.unneeded import UNNEEDED_SECONDS, find_unneeded
 from podberth_sim.placement.world import Total, World
 
@@ -32,7 +33,7 @@ DESCHEDULER_SECONDS, DESCHEDULER_THRESHOLD = 120.0, 0.2
 def _remove_empty(world: World, fleet: Fleet) -> None:
     now, since = world.clock[0].time, fleet.unneeded_since
     for node in range(len(world.order)):
-        empty = fleet.ready[node] and world.state.nodes[node].work_pods == 0
+        empty = fleet.ready[node] and not is_paid(world.state.nodes[node])
         since[node] = min(since[node], now) if empty else math.inf
         if now - since[node] >= UNNEEDED_SECONDS:
             set_phase(world, fleet, node, ABSENT)
@@ -42,7 +43,7 @@ def _remove_empty(world: World, fleet: Fleet) -> None:
 def _remove_unneeded(world: World, fleet: Fleet, draining: int, changed: bool) -> None:
     clock, since, deleted = world.clock[0], fleet.unneeded_since, 0
     if changed:
-        find_unneeded(world.state, world.constraints, fleet.trial, fleet.ready, since, clock.time)
+        find_unneeded(world.state, fleet.what_if, fleet.movable, fleet.ready, since, clock.time)
     clock.discouraged, may_remove = 0, clock.time - fleet.status[0].scaled_up >= AFTER_SCALE_UP
     for node in range(len(world.order)):
         if may_remove and clock.time - since[node] >= UNNEEDED_SECONDS and deleted < DELETIONS_AT_ONCE:
@@ -53,7 +54,8 @@ def _remove_unneeded(world: World, fleet: Fleet, draining: int, changed: bool) -
                 set_phase(world, fleet, node, DRAINING)
                 draining += 1
         world.nodes[node].discouraged = since[node] < math.inf
-        clock.discouraged += since[node] < math.inf
+        if world.nodes[node].discouraged:
+            clock.discouraged += 1
 
 
 @subkernel
@@ -65,20 +67,20 @@ def _is_underused(node: Node) -> bool:
 @subkernel
 def _deschedule(world: World, fleet: Fleet) -> None:
     """HighNodeUtilization: evict from underused nodes while the others have room in total."""
-    nodes, trial, cpu, memory = world.state.nodes, fleet.trial, 0.0, 0.0
-    begin(world.state, trial)
+    nodes, what_if, cpu, memory = world.state.nodes, fleet.what_if, 0.0, 0.0
+    fork(what_if, world.state)
     count_down(world, fleet)
     for node in range(len(nodes)):
-        trial.closed[node] = fleet.ready[node] and _is_underused(nodes[node])
-        if fleet.ready[node] and not trial.closed[node]:
+        what_if.closed[node] = fleet.ready[node] and _is_underused(nodes[node])
+        if fleet.ready[node] and not what_if.closed[node]:
             cpu += nodes[node].cpu - nodes[node].cpu_requested
             memory += nodes[node].memory - nodes[node].memory_requested
     for node in range(len(nodes)):
-        row = trial.first_pod[node] if trial.closed[node] else NOWHERE
+        row = what_if.first_pod[node] if what_if.closed[node] else NOWHERE
         while row != NOWHERE and cpu > 0 and memory > 0:
-            if trial.lifecycles[row].movable and evict(world, fleet, row):
+            if fleet.movable[row] and evict(world, fleet, row):
                 cpu, memory = cpu - world.state.pods[row].cpu, memory - world.state.pods[row].memory
-            row = trial.next_pod[row]
+            row = what_if.next_pod[row]
 
 
 @subkernel

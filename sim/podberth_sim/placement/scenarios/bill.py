@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from podberth_model.cluster.bill import paid_nodes
 from podberth_model.cluster.node import HOT_CPU, HOT_MEMORY
 from podberth_model.compiled import Ints, Singles
 from podberth_model.errors import InputError
@@ -189,7 +190,7 @@ class Bill(_Priced):
             run.cluster,
             run.timeline,
             series=run.series,
-            polls=np.arange(1, run.seconds * (run.series is not None), stride * TICK_SECONDS),
+            polls=np.zeros(0) if run.series is None else np.arange(1, run.seconds, stride * TICK_SECONDS),
             checks=np.arange(CHECK_SECONDS, max(run.seconds, 2 * CHECK_SECONDS) + 1, CHECK_SECONDS),
             scored_from=min(DAY / pace, run.seconds / 5),
             grows=True,
@@ -226,7 +227,7 @@ class RollOut(_Priced):
     policies = _POLICIES
     seeds = 50
     training_share = 6.0
-    bills = Total.IN_USE_PRICE, Total.IN_USE_GPU_PRICE
+    bills = Total.PAID_PRICE, Total.PAID_GPU_PRICE
     heat_share = 0.3
 
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
@@ -266,7 +267,7 @@ class RollOut(_Priced):
         """The cluster at the end. GPU nodes count only where no GPU is taken, since Jobs hold the others."""
         nodes, totals = world.state.nodes, world.nodes
         hot = (totals["cpu"] > HOT_CPU * nodes["cpu"]) | (totals["memory"] > HOT_MEMORY * nodes["memory"])
-        counted = (nodes["work_pods"] > 0) & (nodes["idle_cards"] == nodes["gpus"])
+        counted = paid_nodes(nodes) & (nodes["idle_cards"] == nodes["gpus"])
         metrics = {
             "hourly_cost": totals["price"] @ counted,
             "nodes_in_use": counted.sum(),

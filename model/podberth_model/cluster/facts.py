@@ -1,0 +1,208 @@
+"""What is known of a cluster. The live view, a snapshot, a recording and the generators all produce this.
+
+No label or selector is among the facts. They are worked out into *pools*, which are sets of nodes, and
+*groups*, which are sets of pods. Recordings store these structures, so a field keeps its name and meaning.
+"""
+
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import Annotated, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+MIB = 2**20
+MOST = 2**46  # Sums of such amounts stay exact in a double.
+FOR_EVER = 1e11  # a Unix time
+HOST, NODE = "host", "node"  # Topology keys: the hostname label, and the node itself.
+REPLACING = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")  # Kubernetes' own controllers
+
+Amount = Annotated[int, msgspec.Meta(ge=0, le=MOST)]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=FOR_EVER)]
+Number = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Fact(Value, frozen=True, tag=str.lower):
+    time: Seconds  # since when it is known
+
+
+class Room(Value, frozen=True):
+    cpu: Amount = 0  # millicores
+    memory: Amount = 0  # bytes
+    gpus: Amount = 0
+    extended: dict[str, Amount] = {}  # other devices
+    other: dict[str, Amount] = {}  # what the network does not see: storage, huge pages, each vendor's GPUs
+
+
+class Demand(StrEnum):
+    APART = "apart"  # no pod of the group in the same domain
+    TOGETHER = "together"  # some pod of the group in the same domain
+    EVEN = "even"  # at most `skew` more of the group than in the emptiest domain
+    SPREAD = "spread"  # domains with fewer of the group score higher
+    SHUN = "shun"  # as SPREAD, but by preferred anti-affinity
+    NEAR = "near"  # preferred affinity
+    LIKE = "like"  # the pool's nodes score `weight` more
+    TOLERATE = "tolerate"  # the nodes outside the pool have a PreferNoSchedule taint that it minds
+
+
+class Rule(Value, frozen=True):
+    demand: Demand
+    group: str = ""
+    key: str = HOST
+    skew: Amount = 1
+    pool: str | None = None  # For spreading: the nodes that count, if not the pod's own pool.
+    min_domains: Amount = 1
+    weight: Amount = 0
+
+
+class Autoscaler(StrEnum):
+    UNKNOWN = ""
+    CLUSTER_AUTOSCALER = "cluster-autoscaler"
+    KARPENTER = "karpenter"
+
+
+class Node(Fact, frozen=True):
+    name: str
+    room: Room
+    pod_slots: Amount
+    card_model: str = ""
+    domains: dict[str, str] = {}  # By topology key. HOST is there only if it is not the name; "" is none.
+    pools: tuple[str, ...] = ()
+    instance_type: str = ""
+    capacity_type: str = ""  # as in `price_list`
+    region: str = ""
+    zone: str = ""
+    architecture: str = ""
+    node_pool: str = ""  # as the cloud or Karpenter names it
+    price: Number | None = None  # for an hour, from its annotation or the recorder's price file
+    virtual: bool = False
+    slices: Number = 1.0  # the GPUs that it advertises for each physical one
+    accelerators: Number = 0.0  # physical ones that are not among its GPUs
+    autoscaler: Autoscaler = Autoscaler.UNKNOWN
+    node_group: str = ""  # Cluster Autoscaler's, with the fewest nodes that it leaves there
+    group_minimum: Amount = 0
+    kept: str = ""  # why nothing removes it
+    protected: bool = False  # its own annotation says so, and then no pod is moved off it either
+    leaving: str = ""  # why no pod should move from it or to it
+    marked: bool = False  # the repacker's last plan empties it
+
+
+class Pod(Fact, frozen=True):
+    number: Amount  # what usage, and a recording's other lines, call it
+    uid: str
+    requests: Room
+    name: str = ""
+    owner: str = ""  # its workload
+    controller: str = ""  # the kind
+    revision: str = ""  # tells a Deployment's ReplicaSets apart
+    cpu_limit: Amount = 0
+    priority: int = 0
+    created: Seconds = 0
+    # Where it is.
+    node: str = ""
+    nominated: str = ""  # the node on which kube-scheduler is making room for it
+    unschedulable: bool = False
+    ready: bool = True
+    terminating: bool = False
+    daemon: bool = False  # It goes with its node, and so keeps none in use.
+    # Where it may run.
+    scheduler: str = ""
+    pinned: bool = False  # no scheduler chose its node
+    excluded: str = ""  # why Podberth's extender does not place it
+    pool: str = ""  # empty for any node
+    groups: tuple[str, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    unmodelled: tuple[str, ...] = ()  # the kinds of constraint that the above leaves out
+    volume_zones: tuple[str, ...] | None = None  # None unless it has volumes, and its pool allows for them
+    # What its eviction would do.
+    system: bool = False  # in kube-system
+    beside_podberth: bool = False  # in Podberth's own namespace
+    local_storage: bool = False
+    safe_to_evict: bool | None = None  # Cluster Autoscaler's annotation
+    protected_until: Seconds = 0  # by Karpenter's
+    replacement: Room | None = None  # what its controller would ask for, if that is more
+    outdated: bool = False  # Its controller would make a pod of another revision, or for other nodes.
+
+
+class Workload(Fact, frozen=True):
+    """A Deployment, StatefulSet or ReplicaSet. With no `replicas`, it is gone."""
+
+    name: str  # as its pods' `owner`
+    replicas: Amount | None = None
+    surge: Amount = 0  # the pods that its roll-out may add, and those that it may lack
+    unavailable: Amount = 0
+    min_ready: Seconds = 0
+    paused: bool = False
+
+
+class Budget(Fact, frozen=True):
+    """A PodDisruptionBudget. With no group, it is gone."""
+
+    name: str
+    group: str = ""
+    allowed: Amount = 0  # disruptions
+
+
+class Usage(Fact, frozen=True):
+    """One poll, in millicores and MiB. A node or pod with no fresh sample is left out."""
+
+    nodes: list[str]
+    node_cpu: list[Amount]
+    node_memory: list[Amount]
+    pods: list[Amount]
+    pod_cpu: list[Amount]
+    pod_memory: list[Amount]
+
+    def __post_init__(self) -> None:
+        nodes, pods = len(self.nodes), len(self.pods)
+        columns = (self.node_cpu, self.node_memory, self.pod_cpu, self.pod_memory)
+        if [len(column) for column in columns] != [nodes, nodes, pods, pods]:
+            raise ValueError("the columns differ in length")
+
+
+class Facts(NamedTuple):
+    """A cluster at one moment."""
+
+    time: float
+    nodes: Sequence[Node]
+    pods: Sequence[Pod]
+    workloads: Sequence[Workload] = ()
+    budgets: Sequence[Budget] = ()
+    usage: Usage | None = None
+
+
+class Offer(NamedTuple):
+    """A kind of node that an autoscaler can start, and the nodes of that kind."""
+
+    template: Node
+    nodes: list[str]
+
+
+def offers_of(nodes: Iterable[Node]) -> list[Offer]:
+    """Return the kinds that these nodes are of. One whose template is `kept` cannot be bought."""
+    offers: dict[bytes, Offer] = {}
+    for node in nodes:
+        template = replace(node, time=0, name="", pools=tuple(sorted(node.pools)), leaving="", marked=False)
+        offers.setdefault(msgspec.msgpack.encode(template), Offer(template, [])).nodes.append(node.name)
+    return list(offers.values())
+
+
+def assumptions(facts: Facts) -> list[str]:
+    """Say what is taken for granted, where the facts are silent."""
+    known = {workload.name for workload in facts.workloads}
+    replicated = {pod.owner for pod in facts.pods if pod.controller in ("ReplicaSet", "StatefulSet")}
+    notes = []
+    if any(not (node.autoscaler or node.kept or node.virtual) for node in facts.nodes):
+        notes.append("No autoscaler was seen, so empty workers are assumed to go (see --fixed-nodes).")
+    if unknown := len(replicated - known):
+        notes.append(
+            f"The objects of {unknown:,} workloads were not seen. Each is assumed to have its full count, "
+            "not to be paused, and to replace a pod by one that is just like it."
+        )
+    if not facts.budgets:
+        notes.append("No disruption budget was seen. If there are some, repacking may do less.")
+    return notes

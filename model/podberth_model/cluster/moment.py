@@ -1,0 +1,97 @@
+"""A cluster's facts at one moment, compiled, with each pod on its node and its use counted."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from podberth_model.cluster.bill import why_fixed
+from podberth_model.cluster.constraints import Constraints, enter, new_constraints
+from podberth_model.cluster.demand import Demand
+from podberth_model.cluster.facts import MIB, Facts, Pod, Usage
+from podberth_model.cluster.node import NOWHERE
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.prices import hourly_prices
+from podberth_model.cluster.state import Owner, State, absorb_samples, new_owners, note_arrival, place
+from podberth_model.cluster.tables import allowed_by, compile_facts
+from podberth_model.compiled import Ints, Table, kernel, new_table
+
+_SAMPLE_SECONDS = 1e-3, 300.0  # the least and the most that one poll stands for
+
+
+class Habits:
+    """What each workload has been seen to use. A controller hands it from one moment to the next."""
+
+    def __init__(self) -> None:
+        self.rows: dict[str, int] = {}
+        self.owners: Table[Owner] = new_owners(0)
+        self.polled = np.inf
+
+
+@kernel
+def _place_all(state: State, constraints: Constraints, homes: Ints) -> None:
+    for row, node in enumerate(homes):
+        if not state.pods[row].daemon:
+            note_arrival(state, row)
+        if node != NOWHERE:
+            place(state, row, node, 0)
+            enter(constraints, row, node)
+
+
+def _as_it_counts(pod: Pod) -> Pod:
+    """A nominated pod already has its room. One that is terminating takes room, but keeps no node."""
+    if pod.terminating:
+        return replace(pod, daemon=True, owner="")
+    return replace(pod, node=pod.nominated) if pod.nominated and not pod.node else pod
+
+
+class Moment:
+    """Rows are in an order of their own, so that no result depends on the order of the facts."""
+
+    def __init__(self, facts: Facts, prices: PriceList, habits: Habits | None = None) -> None:
+        self.nodes = sorted(facts.nodes, key=lambda node: node.name)
+        self.rows = {node.name: row for row, node in enumerate(self.nodes)}
+        known = (pod for pod in map(_as_it_counts, facts.pods) if not pod.node or pod.node in self.rows)
+        self.pods = sorted(known, key=lambda pod: (pod.created, pod.name, pod.uid))
+        self.facts = facts._replace(nodes=self.nodes, pods=self.pods)
+        self.homes = np.array([self.rows.get(pod.node, NOWHERE) for pod in self.pods], np.int32)
+        self.fixed = why_fixed(self.facts)
+        tables = compile_facts(self.nodes, self.pods, prices)
+        tables.nodes["fixed"] = [node.name in self.fixed for node in self.nodes]
+        self.prices, count = hourly_prices(tables.nodes), len(self.nodes)
+        owners = new_owners(int(tables.pods["owner"].max(initial=0)) + 1)
+        self.state = State(tables.nodes, tables.pods, owners, new_table(Demand, 1), np.zeros(count, np.int32))
+        allowed = allowed_by(tables.pools, range(count), tables.profiles, tables.pool)
+        self.constraints = new_constraints(
+            tables.profiles, allowed, tables.domains, tables.room, tables.pool, tables.profile
+        )
+        _place_all(self.state, self.constraints, self.homes)
+        if facts.usage:
+            self._absorb(facts.usage, habits or Habits())
+
+    def _absorb(self, usage: Usage, habits: Habits) -> None:
+        state, numbers = self.state, {pod.number: row for row, pod in enumerate(self.pods) if pod.node}
+        for table, rows, cpu, memory in (
+            (
+                state.nodes,
+                [self.rows.get(name, NOWHERE) for name in usage.nodes],
+                usage.node_cpu,
+                usage.node_memory,
+            ),
+            (
+                state.pods,
+                [numbers.get(each, NOWHERE) for each in usage.pods],
+                usage.pod_cpu,
+                usage.pod_memory,
+            ),
+        ):
+            lines = np.array([rows, cpu, memory], np.int64)
+            found, cores, mebibytes = lines[:, lines[0] != NOWHERE]
+            table["cpu_sample"][found], table["memory_sample"][found] = cores, mebibytes * float(MIB)
+        owners = dict(zip((pod.owner for pod in self.pods), state.pods["owner"].tolist(), strict=True))
+        owners.pop("", None)
+        for name in owners.keys() & habits.rows.keys():
+            links = (state.owners[column][owners[name]] for column in ("first_pod", "revision"))
+            first, revision = links
+            state.owners[owners[name]] = habits.owners[habits.rows[name]]
+            state.owners["first_pod"][owners[name]], state.owners["revision"][owners[name]] = first, revision
+        absorb_samples(state, float(np.clip(usage.time - habits.polled, *_SAMPLE_SECONDS)))
+        habits.rows, habits.owners, habits.polled = owners, state.owners, usage.time

@@ -1,0 +1,62 @@
+"""A plan is a plain value, which can be logged, shown and checked again."""
+
+from typing import Any, NamedTuple
+
+from podberth_model.cluster.facts import Node, Pod
+from podberth_model.plan.draft import Purpose
+
+_WHY = {
+    Purpose.EMPTY: "to empty {}",
+    Purpose.MAKE_ROOM: "to make room on {} for a Pending GPU pod",
+    Purpose.COOL: "to cool {}",
+}
+
+
+class Move(NamedTuple):
+    pod: Pod
+    target: str
+    purpose: Purpose
+    cause: str  # the node for whose sake it moves
+
+    @property
+    def why(self) -> str:
+        return _WHY[self.purpose].format(self.cause)
+
+
+class Staying(NamedTuple):
+    """A node that is paid for after the moves."""
+
+    node: str
+    hourly_cost: float
+    pods: int
+    kept_by: str
+
+
+class Plan(NamedTuple):
+    cost_before: float
+    cost_after: float
+    moves: tuple[Move, ...]
+    emptied_nodes: tuple[str, ...]
+    staying_nodes: tuple[Staying, ...]
+    assumptions: tuple[str, ...]
+    started_nodes: tuple[Node, ...] = ()  # The search uses only nodes that exist.
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "hourly_cost_before": round(self.cost_before, 6),
+            "hourly_cost_after": round(self.cost_after, 6),
+            "started_nodes": [node.instance_type for node in self.started_nodes],
+            "moves": [
+                {
+                    "pod": move.pod.name,
+                    "from": move.pod.node,
+                    "to": move.target,
+                    "purpose": move.purpose.name.lower(),
+                    "reason": move.why,
+                }
+                for move in self.moves
+            ],
+            "emptied_nodes": list(self.emptied_nodes),
+            "staying_nodes": [each._asdict() for each in self.staying_nodes],
+            "assumptions": list(self.assumptions),
+        }

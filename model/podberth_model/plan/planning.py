@@ -1,0 +1,151 @@
+"""The one set-up of the planner: from a cluster's facts to a plan, and to the moves that can be made now."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from podberth_model.cluster.bill import bill, paid_nodes
+from podberth_model.cluster.facts import assumptions
+from podberth_model.cluster.moment import Moment
+from podberth_model.cluster.node import HOT, NOWHERE
+from podberth_model.cluster.rules import Hold, Judge, Mover, Scope
+from podberth_model.placement.placer import Placer
+from podberth_model.plan.draft import Purpose, begin, new_draft
+from podberth_model.plan.moves import Limits, choose_moves, wait
+from podberth_model.plan.plan import Move, Plan, Staying
+from podberth_model.plan.planner import plan
+
+MOST_PENDING = 100  # that a plan makes room for, the oldest first
+
+
+class Planning:
+    """A draft of one moment, with what may move in it. A pod counts as Pending from `pending_for` seconds."""
+
+    def __init__(self, moment: Moment, scope: Scope, *, pending_for: float = -math.inf) -> None:
+        self.moment, self.judge = moment, Judge(moment.facts, scope)
+        self.holds: dict[int, Hold] = {}  # By pod row.
+        movable, pending = [], []
+        for row, pod in enumerate(moment.pods):
+            if pod.daemon:
+                continue
+            if not pod.node:
+                stuck = pod.unschedulable and moment.facts.time - pod.created >= pending_for
+                if stuck and not pod.unmodelled and not self.judge.hold(pod, Mover.PLACEMENT):
+                    pending.append(row)
+            elif hold := self.judge.hold(pod, Mover.REPACKER):
+                self.holds[row] = hold
+            else:
+                movable.append(row)
+        pending.sort(key=lambda row: -moment.pods[row].priority)
+        self._pending = np.array(pending[:MOST_PENDING], np.int32)
+        self.draft = draft = new_draft(moment.state, moment.constraints, moment.prices)
+        draft.pods["movable"][movable] = True
+        draft.nodes["may_receive"] = [not (node.virtual or node.leaving) for node in moment.nodes]
+        draft.nodes["may_give"] = [
+            not (node.virtual or node.leaving or node.protected) for node in moment.nodes
+        ]
+        draft.nodes["purpose"] = [Purpose.EMPTY if node.marked else Purpose.NONE for node in moment.nodes]
+        # The extender has long since seen these nodes offered, which is what the features compare with.
+        pools = np.unique(moment.constraints.pool[movable + pending])
+        moment.state.nodes["offered"] = moment.constraints.allowed[pools].any(axis=0)
+
+    def hot_nodes(self) -> list[str]:
+        return [
+            self.moment.nodes[row].name for row in np.flatnonzero(self.moment.state.nodes["strain"] >= HOT)
+        ]
+
+    def plan(self, placer: Placer, stayed_hot: Collection[str] | None = None) -> Plan:
+        """One look cannot tell how long a node has been hot, so by default all hot nodes count."""
+        draft, moment = self.draft, self.moment
+        hot = [moment.rows[name] for name in (self.hot_nodes() if stayed_hot is None else stayed_hot)]
+        draft.nodes["stayed_hot"][hot] = draft.nodes["may_give"][hot]
+        cost = plan(draft, moment.state, self._pending, placer.workspace(len(draft.nodes)), placer)
+        after: defaultdict[int, list[int]] = defaultdict(list)
+        for row, target in enumerate(draft.pods["target"].tolist()):
+            if target != NOWHERE and not moment.pods[row].daemon:
+                after[target].append(row)
+        then = moment.state.nodes.copy()
+        then["work_pods"] = [len(after.get(row, ())) for row in range(len(then))]
+        paid, paid_then = paid_nodes(moment.state.nodes), paid_nodes(then)
+        staying = (
+            Staying(
+                node.name, round(float(moment.prices[row]), 6), len(after[row]), self._keeper(row, after[row])
+            )
+            for row, node in enumerate(moment.nodes)
+            if paid_then[row]
+        )
+        return Plan(
+            cost_before=bill(moment.state.nodes, moment.prices),
+            cost_after=float(cost),
+            moves=tuple(self._moves(draft.moves[: draft.progress["moves"][0]].tolist())),
+            emptied_nodes=tuple(moment.nodes[row].name for row in np.flatnonzero(paid & ~paid_then)),
+            staying_nodes=tuple(sorted(staying, key=lambda each: -each.hourly_cost)),
+            assumptions=tuple(assumptions(moment.facts)),
+        )
+
+    def purposes(self) -> dict[str, Purpose]:
+        """Return the nodes that pods should leave."""
+        found = self.draft.nodes["purpose"]
+        return {name: Purpose(found[row]) for name, row in self.moment.rows.items() if found[row]}
+
+    def wait(self, wasted: Mapping[str, float], seconds: float, patience: float) -> dict[str, float]:
+        """Add these seconds to what each node has wasted, and return the new totals."""
+        self.draft.nodes["wasted"] = [wasted.get(name, 0.0) for name in self.moment.rows]
+        wait(self.draft, seconds, patience)
+        return dict(zip(self.moment.rows, self.draft.nodes["wasted"].tolist(), strict=True))
+
+    def due(self) -> set[str]:
+        return {name for name, row in self.moment.rows.items() if self.draft.nodes["due"][row]}
+
+    def choose(self, limits: Limits) -> list[Move]:
+        """Return the due moves that can be made at once. A workload or budget that is recovering waits."""
+        draft = self.draft
+        for row in draft.moves[: draft.progress["moves"][0]].tolist():
+            case = self.judge.case(self.moment.pods[row])
+            draft.pods["ready"][row] = not (case.spent or case.siblings.starting)
+        spent, kept = Counter[str](), []
+        for move in self._moves(draft.chosen[: choose_moves(draft, limits)].tolist()):
+            budgets = self.judge.case(move.pod).budgets  # Several workloads may share one.
+            if all(spent[each.name] < each.allowed for each in budgets):
+                spent.update(each.name for each in budgets)
+                kept.append(move)
+        return kept
+
+    def validate(self, moves: Sequence[Move], limits: Limits) -> list[Move]:
+        """Return those of an earlier moment's moves that still hold in this one."""
+        draft, moment, count = self.draft, self.moment, 0
+        begin(draft, moment.state)
+        rows = {pod.uid: row for row, pod in enumerate(moment.pods)}
+        for move in moves:
+            row = rows.get(move.pod.uid, NOWHERE)
+            target, cause = (moment.rows.get(name, NOWHERE) for name in (move.target, move.cause))
+            if NOWHERE in (row, target, cause) or not draft.pods["movable"][row]:
+                continue
+            if draft.nodes["may_receive"][target] and draft.nodes["may_give"][moment.homes[row]]:
+                draft.pods["target"][row] = draft.pods["first_target"][row] = target
+                draft.pods["cause"][row], draft.moves[count], count = cause, row, count + 1
+                draft.nodes["due"][cause], draft.nodes["purpose"][cause] = True, move.purpose
+        draft.progress["moves"] = count
+        return self.choose(limits)
+
+    def _moves(self, rows: list[int]) -> list[Move]:
+        nodes, purposes = self.moment.nodes, self.draft.nodes["purpose"]
+        targets, causes = (self.draft.pods[column][rows].tolist() for column in ("target", "cause"))
+        return [
+            Move(self.moment.pods[row], nodes[target].name, Purpose(purposes[cause]), nodes[cause].name)
+            for row, target, cause in zip(rows, targets, causes, strict=True)
+        ]
+
+    def _keeper(self, row: int, pods: list[int]) -> str:
+        """Return what keeps a node, given the pods that are on it after the moves."""
+        node, described = self.moment.nodes[row], self.moment.pods
+        if reason := "it is virtual" if node.virtual else node.leaving or self.moment.fixed.get(node.name):
+            return reason
+        if held := [pod for pod in pods if pod in self.holds]:
+            others = f"; {len(held) - 1} more may not move" if len(held) > 1 else ""
+            return f"{described[held[0]].name} {self.holds[held[0]].reason}{others}"
+        if (homeless := int(self.draft.nodes["kept_by"][row])) in pods:
+            return f"no cheaper room was found for {described[homeless].name}"
+        return "no cheaper room was found for its pods"

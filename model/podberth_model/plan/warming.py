@@ -1,0 +1,36 @@
+"""Compiles the planner's kernels, by planning for a small cluster that needs every kind of move."""
+
+from podberth_model.cluster.facts import Facts, Node, Pod, Room, Usage
+from podberth_model.cluster.moment import Moment
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.rules import Scope
+from podberth_model.placement.placer import Placer
+from podberth_model.plan.moves import Limits
+from podberth_model.plan.plan import Plan
+from podberth_model.plan.planning import Planning
+
+_GPUS = {"split-1": 2, "split-2": 2, "hot": 0, "cool": 0, "light": 0, "empty": 0}  # By node.
+
+
+def warm_up(placer: Placer) -> Plan:
+    nodes = [Node(0, name, Room(4000, 2**34, gpus), pod_slots=9) for name, gpus in _GPUS.items()]
+    pods = [
+        Pod(
+            0,
+            n,
+            str(n),
+            Room(1000, 0, _GPUS.get(on, 4) // 2),
+            str(n),
+            str(n),
+            "ReplicaSet",
+            node=on,
+            unschedulable=not on,
+        )
+        for n, on in enumerate(("hot", "hot", "cool", "light", "split-1", "split-2", ""))
+    ]
+    usage = Usage(0, ["hot"], [3600], [0], [0, 1], [1800, 1800], [0, 0])
+    planning = Planning(Moment(Facts(0, nodes, pods, usage=usage), PriceList()), Scope(single_replicas=True))
+    plan = planning.plan(placer)
+    planning.wait({}, 0.0, 0.0)
+    planning.choose(Limits())
+    return plan
