@@ -83,7 +83,9 @@ def metric_rows(metrics):
         if family.name.startswith("podberth"):
             name = family.name + {"counter": "_total", "info": "_info"}.get(family.type, "")
             labels = sorted({label for sample in family.samples for label in sample.labels} - {"le"})
-            yield "`" + name + ("{" + ",".join(labels) + "}") * bool(labels) + "`", family.documentation
+            if labels:
+                name += "{" + ",".join(labels) + "}"
+            yield f"`{name}`", family.documentation
 
 
 def controller_metrics(name):

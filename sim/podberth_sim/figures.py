@@ -234,7 +234,7 @@ def roll_outs(clusters: int = 300, repeats: int = 3, workers: Workers = None) ->
         counts = np.count_nonzero(ratio[cool] > 1.1), np.count_nonzero(hot[row])
         table.append([f"`{name}`", told, _ratio(cost[row], cost[0]), *spread, *map(str, counts)])
         if name == "podberth":
-            print(f"{told}: the dearest seeds are {np.argsort(-ratio * cool)[:5].tolist()}")
+            print(f"{told}: the dearest seeds are {np.argsort(np.where(cool, -ratio, 0))[:5].tolist()}")
     _print_table(["Policy", "Told", "Mean", "5%", "Median", "95%", "Worst", "Over 1.10", "Hot"], table)
     print(f"Worst and Over 1.10 count the {cool.sum()} clusters where MostAllocated left no node hot.")
 

@@ -116,8 +116,8 @@ def look_ahead(
     for cluster in range(count):
         size = (capacity[cluster, 0] / cpu + capacity[cluster, 1] / memory) / 2
         for after in range(2):
-            cpu_share = share(used, capacity, cluster, 0, after * job[0])
-            memory_share = share(used, capacity, cluster, 1, after * job[1])
+            cpu_share = share(used, capacity, cluster, 0, job[0] if after else 0.0)
+            memory_share = share(used, capacity, cluster, 1, job[1] if after else 0.0)
             option = _cluster(loads, cluster, cpu_share, memory_share, size / (1 + size), backlog)
             _write(option, _COLUMNS, out[cluster, after])
     cpu, memory, no_gaps = min(job[0] / cpu, 1.0), min(job[1] / memory, 1.0), (0.0, 0.0, 0.0)

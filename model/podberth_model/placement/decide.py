@@ -71,10 +71,13 @@ def _compare(values: Singles, costs: Singles, gains: Singles) -> tuple[int, bool
 @kernel
 def rank_of(gains: Singles, winner: int, place: int) -> int:
     """Return a candidate's rank from 0: the winner first, then by falling gain."""
+    if place == winner:
+        return 0
     rank = 0
-    for other in range(len(gains) if place != winner else 0):
+    for other in range(len(gains)):
         ahead = gains[other] > gains[place] or (gains[other] == gains[place] and other < place)
-        rank += other == winner or ahead
+        if other == winner or ahead:
+            rank += 1
     return rank
 
 
@@ -84,7 +87,10 @@ def score_of(gains: Singles, winner: int, place: int) -> int:
 
     kube-scheduler adds its own resource scores, which would overturn a small lead.
     """
+    if place == winner:
+        return 10
     better = 0
     for gain in gains:
-        better += gain > gains[place]
-    return 10 if place == winner else max(min(4 - better, 3), 1)
+        if gain > gains[place]:
+            better += 1
+    return max(min(4 - better, 3), 1)

@@ -97,8 +97,10 @@ def crowd(node: Node, demand: Demand, pods: int) -> float:
 @kernel
 def starved_extended(node: Node, demand: Demand, cpu: float, memory: float) -> float:
     """Return the largest share of an extended resource that this much CPU and memory cannot feed."""
+    if not demand.wants_extended:
+        return 0.0
     worst = 0.0
-    for kind in range(EXTENDED if demand.wants_extended else 0):
+    for kind in range(EXTENDED):
         sums = demand.extended_sums
         if node.extended[kind] > 0 and sums[0, kind] > 0:
             free = node.extended[kind] - node.extended_requested[kind]
@@ -119,8 +121,10 @@ def expected_use(node: Node) -> tuple[float, float, float]:
 @kernel
 def extended_requested(node: Node, demand: Demand) -> float:
     """Return the largest share that is requested of any extended resource."""
+    if not demand.wants_extended:
+        return 0.0
     largest = 0.0
-    for kind in range(EXTENDED if demand.wants_extended else 0):
+    for kind in range(EXTENDED):
         largest = max(largest, share(node.extended_requested[kind], node.extended[kind]))
     return largest
 

@@ -57,8 +57,8 @@ def _card_change(node: Node, demand: Demand, pod: PodRow, slot: int) -> tuple[fl
 
 
 @inlined
-def _takes_largest(demand: Demand, cpu: float, memory: float, gpu: int) -> float:
-    return 1.0 * (cpu >= demand.largest_cpu and memory >= demand.largest_memory and gpu >= demand.largest_gpu)
+def _takes_largest(demand: Demand, cpu: float, memory: float, gpu: int) -> bool:
+    return cpu >= demand.largest_cpu and memory >= demand.largest_memory and gpu >= demand.largest_gpu
 
 
 @inlined
@@ -70,7 +70,7 @@ def rate(
     cpu_left, memory_left = cpu - pod.cpu, memory - pod.memory
     gpu, gpu_left = float(node.gpu_free), float(node.gpu_free - pod.gpu)
     waste_soon, waste_ever, card_left = _card_change(node, demand, pod, slot)
-    opens = 1.0 * (node.work_pods == 0)
+    opens = 1.0 if node.work_pods == 0 else 0.0
     room = cpu_left / demand.node_cpu + gpu_left / demand.node_gpu + 0.25 * memory_left / demand.node_memory
 
     # All in cards.
@@ -84,14 +84,17 @@ def rate(
         starving -= starved(gpu, cpu, memory, per_cpu, per_memory) / CARD
         tightening = (tightness(demand, gpu_left, cpu_left) - tightness(demand, gpu, cpu)) / CARD
         scarce = demand.scarcity[node.card_model] * pod.gpu / CARD
-    breaks = _takes_largest(demand, cpu, memory, node.gpu_room)
-    breaks -= _takes_largest(demand, cpu_left, memory_left, node.gpu_room - pod.gpu)
+    took_largest = _takes_largest(demand, cpu, memory, node.gpu_room)
+    takes_largest = _takes_largest(demand, cpu_left, memory_left, node.gpu_room - pod.gpu)
+    breaks = 1.0 if took_largest and not takes_largest else 0.0
     second = second_cell_part(node, pod, slot)
     blocks = block_room(demand, node, 0.0, 0.0, 0, 0.0)
     blocks_left = block_room(demand, node, pod.cpu, pod.memory, pod.gpu, second)
-    breaks += (blocks >= 1) * (opens + (blocks_left < 1)) + 0.2 * (
-        math.floor(2 * blocks) - math.floor(2 * blocks_left)
-    )
+    if blocks >= 1:
+        breaks += opens
+        if blocks_left < 1:
+            breaks += 1.0
+    breaks += 0.2 * (math.floor(2 * blocks) - math.floor(2 * blocks_left))
     uneven = 0.0
     if node.cells > 1:
         on_second = node.second_cpu + second * pod.cpu
@@ -118,8 +121,9 @@ def rate(
     roomy = level + waste_ever + starving
     asked_cpu, asked_memory = assumed_requests(pod)
     before, after = staying_work(node, 0.0, 0.0), staying_work(node, asked_cpu, asked_memory)
-    holds_gpus = node.gpus > 0 and gpu_left == node.gpus * CARD
-    harm = waste_ever + starving + 4 * heat + 2 * holds_gpus
+    harm = waste_ever + starving + 4 * heat
+    if node.gpus > 0 and gpu_left == node.gpus * CARD:  # The pod would hold a node whose GPUs are all idle.
+        harm += 2.0
     cheapest_step = node.relative_price * (math.sqrt(after) - math.sqrt(before)) + harm
     cheapest_room = node.cheaper_room + 0.3 * opens - 0.1 * after + harm
     return fragmentation, best_fit, sparing, roomy, cheapest_step, cheapest_room

@@ -98,10 +98,11 @@ def _note_offer(state: State, row: int, offered: Ints, priced: bool) -> None:
     """Bring the summary up to date if a node is offered for the first time, or the model has changed."""
     demand = state.demand[0]
     stale, demand.offered_only = demand.offered_only != priced, priced
-    for index in offered[: len(offered) * (priced and (stale or demand.nodes < len(state.nodes)))]:
-        node = state.nodes[index]
-        if not node.offered and first_slot(node, state.pods[row]) != NOWHERE:
-            node.offered = stale = True
+    if priced and (stale or demand.nodes < len(state.nodes)):
+        for index in offered:
+            node = state.nodes[index]
+            if not node.offered and first_slot(node, state.pods[row]) != NOWHERE:
+                node.offered = stale = True
     if stale:
         summarise(demand, state.nodes)
 
@@ -116,7 +117,9 @@ def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
         node = state.nodes[index]
         if not totals_fit(node, pod):
             continue
-        tier = 2 * node.strain + (node.virtual or is_reserved(demand, node, index))
+        tier = 2 * node.strain
+        if node.virtual or is_reserved(demand, node, index):
+            tier += 1
         siblings = state.siblings[index]
         if tier > lowest or _met_before(work.seen, work.decisions[0], node.signature + 8 * siblings + tier):
             continue
@@ -135,18 +138,24 @@ def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
     return count
 
 
+@inlined
+def _whose_turn(place: int, priced: bool, every: int) -> int:
+    """Return the ranker that fills this place. If `priced`, one place in `every` goes by price."""
+    if not priced:
+        return TURNS[place % len(TURNS)]
+    by_price = place // every
+    if place % every == every - 1:
+        return PRICE_TURNS[by_price % len(PRICE_TURNS)]
+    return TURNS[(place - by_price) % len(TURNS)]
+
+
 @kernel
 def _pick(work: Workspace, options: int, every: int) -> int:
     """Move the rankers' favourites to the front."""
     size = min(work.size, options)
     work.listed[:] = 0.0
-    # When all are taken, only the first matters: it is the fallback's choice.
-    for place in range(size if size < options else min(size, 1)):
-        by_price = place // every if work.priced else 0
-        ranker = TURNS[(place - by_price) % len(TURNS)]
-        if work.priced and place % every == every - 1:
-            ranker = PRICE_TURNS[by_price % len(PRICE_TURNS)]
-        costs = work.costs[ranker]
+    for place in range(size):
+        costs = work.costs[_whose_turn(place, work.priced, every)]
         best, lowest = place, np.float32(np.inf)
         for option in range(np.uint32(place), np.uint32(options)):  # Unsigned, an index needs no check.
             cost = costs[option] + work.listed[np.uint32(work.cards[option])]
@@ -158,6 +167,8 @@ def _pick(work: Workspace, options: int, every: int) -> int:
         work.slots[place], work.slots[best] = work.slots[best], work.slots[place]
         for by_option in work.costs:
             by_option[place], by_option[best] = by_option[best], by_option[place]
+        if size == options:  # When all are taken, only the first matters: it is the fallback's choice.
+            break
     return size
 
 

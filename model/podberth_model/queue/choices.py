@@ -11,7 +11,17 @@ import numpy as np
 from podberth_model.compiled import Floats, Longs, Singles, kernel
 from podberth_model.queue import features
 from podberth_model.queue.features import HOLD, WAIT
-from podberth_model.queue.room import FREE, any_room, count_slots, fastest_fit, fits, hold, next_node, start
+from podberth_model.queue.room import (
+    FREE,
+    UNKEPT,
+    any_room,
+    count_slots,
+    fastest_fit,
+    fits,
+    hold,
+    next_node,
+    start,
+)
 from podberth_model.queue.state import CHEAPER, NOBODY, Queue
 
 MOST_CHOICES = 16
@@ -55,7 +65,8 @@ def _shortlist(queue: Queue, picks: Longs, costs: Floats) -> tuple[int, float]:
         fitting = False
         for card in range(usable.shape[1]):
             late = status.holder != NOBODY and queue.runtime[job, card] > status.opens_in
-            fitting |= usable[shape, card] and slots[shape, FREE + late, card] >= queue.pods[shape]
+            if usable[shape, card] and slots[shape, UNKEPT if late else FREE, card] >= queue.pods[shape]:
+                fitting = True
         if not fitting:
             if urgent == NOBODY or row.priority > jobs[urgent].priority:
                 urgent = picks[_OLDEST_BLOCKED] = job

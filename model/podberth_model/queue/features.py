@@ -103,32 +103,44 @@ _VERSION_1: tuple[Feature[Choice], ...] = (
         lambda c: _log(0.1 + 100 * c.fits_in / c.status.ageing) if c.holds else 0.0,
     ),
     Feature(
-        "hold_ready", "how much of its room is free", lambda c: c.holds * min(c.gpus_free / c.job.size, 1.0)
+        "hold_ready",
+        "how much of its room is free",
+        lambda c: min(c.gpus_free / c.job.size, 1.0) if c.holds else 0.0,
     ),
-    Feature("hold_age", "`age`, for a hold", lambda c: c.holds * c.ages.to_limit),
+    Feature("hold_age", "`age`, for a hold", lambda c: c.ages.to_limit if c.holds else 0.0),
     Feature(
-        "hold_age_among_waiting", "`age_among_waiting`, for a hold", lambda c: c.holds * c.ages.among_waiting
+        "hold_age_among_waiting",
+        "`age_among_waiting`, for a hold",
+        lambda c: c.ages.among_waiting if c.holds else 0.0,
     ),
-    Feature("hold_queue_length", "`queue_length`, for a hold", lambda c: c.holds * c.length),
-    Feature("hold_size", "`large`, for a hold", lambda c: c.holds * c.job.size),
+    Feature("hold_queue_length", "`queue_length`, for a hold", lambda c: c.length if c.holds else 0.0),
+    Feature("hold_size", "`large`, for a hold", lambda c: c.job.size if c.holds else 0.0),
     Feature(
         "hold_running",
         "how many jobs run",
         lambda c: _log(1.0 * c.status.present - c.status.waiting) if c.holds else 0.0,
     ),
-    Feature("hold_log_age", "`log_age`, for a hold", lambda c: c.holds * c.ages.logarithm),
-    Feature("hold_age_over_worst", "`age_over_worst`, for a hold", lambda c: c.holds * c.ages.to_worst),
-    Feature("hold_age_over_backlog", "`age_over_backlog`, for a hold", lambda c: c.holds * c.ages.to_backlog),
+    Feature("hold_log_age", "`log_age`, for a hold", lambda c: c.ages.logarithm if c.holds else 0.0),
+    Feature(
+        "hold_age_over_worst", "`age_over_worst`, for a hold", lambda c: c.ages.to_worst if c.holds else 0.0
+    ),
+    Feature(
+        "hold_age_over_backlog",
+        "`age_over_backlog`, for a hold",
+        lambda c: c.ages.to_backlog if c.holds else 0.0,
+    ),
     # Waiting.
     Feature("wait", "nothing starts", lambda c: c.waits),
-    Feature("wait_gpus_free", "GPUs stay free", lambda c: c.waits * math.sqrt(c.gpus_free)),
+    Feature("wait_gpus_free", "GPUs stay free", lambda c: math.sqrt(c.gpus_free) if c.waits else 0.0),
     Feature(
         "wait_work",
         "the least work that fits",
         lambda c: _log(1000 * c.least_work / c.status.ageing) if c.waits else 0.0,
     ),
-    Feature("wait_slowness", "the least `slowness` of any start", lambda c: c.waits * c.least_slowness),
-    Feature("wait_queue_length", "`queue_length`, for a wait", lambda c: c.waits * c.length),
+    Feature(
+        "wait_slowness", "the least `slowness` of any start", lambda c: c.least_slowness if c.waits else 0.0
+    ),
+    Feature("wait_queue_length", "`queue_length`, for a wait", lambda c: c.length if c.waits else 0.0),
 )
 SCHEMA = Schema("queue", _VERSION_1)
 COUNT = len(SCHEMA.names)

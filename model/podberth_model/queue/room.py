@@ -21,7 +21,8 @@ def _tally(queue: Queue, shape: int, node: int, sign: int) -> None:
         for card in (queue.card[node], len(queue.appeal) - 1):
             queue.slots[shape, FREE, card] += sign * free
             queue.slots[shape, UNKEPT, card] += sign * unkept
-            queue.slots[shape, IN_USE, card] += sign * free * in_use
+            if in_use:
+                queue.slots[shape, IN_USE, card] += sign * free
 
 
 @kernel

@@ -116,7 +116,9 @@ def pods_in(room: Floats, kept: Floats, heed_kept: bool, node: int, demand: Floa
 @kernel
 def _count_by_card(room: Floats, most: Floats, card: Longs, shapes: Shapes, slots: Longs) -> None:
     for shape in range(len(slots)):
-        for node in range(len(room) if pods_in(most, most, False, 0, shapes.demand, shape) else 0):
+        if not pods_in(most, most, False, 0, shapes.demand, shape):
+            continue
+        for node in range(len(room)):
             if shapes.eligible[shape, node]:
                 slots[shape, card[node]] += pods_in(room, room, False, node, shapes.demand, shape)
 

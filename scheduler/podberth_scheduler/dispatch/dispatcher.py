@@ -196,9 +196,8 @@ class Dispatcher:
             if placed == _SENT_EACH_STEP or not self.runtime.leading:
                 break
             with self._isolated(job):
-                placed += self._place(
-                    job, loads, selected[job.metadata.uid], others=len(waiting) - placed - 1
-                )
+                if self._place(job, loads, selected[job.metadata.uid], others=len(waiting) - placed - 1):
+                    placed += 1
 
     def _selected_members(self, job: Job) -> set[str]:
         text = job.annotations.member_selector or ""

@@ -66,7 +66,9 @@ def _hash_list(text: Bytes, seed: int, limit: int) -> Hashes:
         if end == len(text) or text[end] != _QUOTE:
             break
         count, at = count + 1, end + 1
-    return hashes[: count if at == len(text) - 1 and text[at] == _CLOSE else 0]
+    if at != len(text) - 1 or text[at] != _CLOSE:
+        return hashes[:0]
+    return hashes[:count]
 
 
 def hash_list(text: bytes, *, limit: int) -> Hashes:
@@ -111,7 +113,9 @@ def _find(by_row: Hashes, slots: Ints, hashes: Hashes) -> Ints:
             ticked[row] = 1
     rows, eights = np.empty(len(hashes) + 1, np.int32), ticked.view(np.uint64)
     for group in range(len(eights)):
-        for row in range(8 * group, 8 * group + 8 if eights[group] else 0):
+        if not eights[group]:
+            continue
+        for row in range(8 * group, 8 * group + 8):
             rows[count] = row
             count += ticked[row]
     return rows[:count]

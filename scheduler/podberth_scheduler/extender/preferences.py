@@ -155,7 +155,7 @@ class Preferences:
             by_row = self.nodes.domains(term.topology_key)
             domains = by_row[rows]
             counts = _occurrences(domains, among=by_row[sources])
-            total += term.weight * counts * (domains > 0)
+            total += np.where(domains > 0, term.weight * counts, 0)
         total -= total.min()
         return (100 * (total / max(total.max(), 1))).astype(np.int64)
 

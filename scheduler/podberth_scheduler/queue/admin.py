@@ -85,8 +85,8 @@ def release_everything(kubeconfig: Path | None) -> tuple[list[str], dict[str, st
                 if entry.waiting:
                     writes.release(writer, entry, Steering(), reason="command", now=time.time())
                     released.append(f"{entry.kind} {entry.name}")
-                for pod in entry.pods if entry.kind == "Job" else ():
-                    if gated(pod):
+                if entry.kind == "Job":
+                    for pod in filter(gated, entry.pods):
                         writes.ungate(writer, pod)
             except ApiError as error:
                 if error.status != NOT_FOUND:

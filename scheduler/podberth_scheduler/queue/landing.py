@@ -26,7 +26,8 @@ class Landing:
 
     def add(self, needs: Needs, pods: int, *, among: Flags | bool = True, if_safe: bool = False) -> bool:
         """Count a job's pods as on their way to these nodes, and return whether they were counted."""
-        demand, slots = self._room.demand(needs.requests), self._room.slots(self._free, needs) * among
+        demand = self._room.demand(needs.requests)
+        slots = np.where(among, self._room.slots(self._free, needs), 0)
         nodes, most = np.packbits(slots > 0), float(slots.max(initial=0))
         rivals = np.flatnonzero((self._nodes[: self._count] & nodes).any(axis=1))
         theirs = self._demand[rivals]

@@ -25,7 +25,9 @@ class Exclusion(NamedTuple):
 
     @property
     def expressions(self) -> list[Json]:
-        return [*self.kinds, *[_not_in(NODE_LABEL, [node.uid for node in self.nodes])] * bool(self.nodes)]
+        if not self.nodes:
+            return list(self.kinds)
+        return [*self.kinds, _not_in(NODE_LABEL, [node.uid for node in self.nodes])]
 
 
 class Steering(NamedTuple):

@@ -59,9 +59,8 @@ def dependents(api: Api, scheduler: str) -> Iterator[Dependent]:
         for item in listed(api, resource):
             job = item.spec.job_template
             needs = list(_needs(job.pod if job else item.spec.template, job, scheduler))
-            needs += ["the queue's label and suspend: true"] * bool(
-                job and job.spec.suspend and is_queued_job(job)
-            )
+            if job and job.spec.suspend and is_queued_job(job):
+                needs.append("the queue's label and suspend: true")
             if kind == "ReplicaSet" and item.metadata.owner_references:
                 if needs and item.spec.replicas:  # An older revision still makes pods during a roll-out.
                     yield Dependent(_named(kind, item), "still has replicas: let its roll-out finish")

@@ -108,7 +108,8 @@ class Informers:
         """With `first`, those that are added later wait for its list, or for its failure."""
         informer = Informer(self._api, resource, store, self._runtime.counters)
         (self.optional if optional or resource.may_be_absent else self.required).append(informer)
-        self._first += [informer] * first
+        if first:
+            self._first.append(informer)
         return informer
 
     @property

@@ -85,7 +85,7 @@ class FederationTask:
             after=log.features[rows[:, None], candidates, 1],
             action=action.astype(np.int32),
             price=np.zeros(len(rows), np.float32),
-            reward=np.column_stack([earned, deferred * (worth * held - price)]).astype(np.float32),
+            reward=np.column_stack([earned, np.where(deferred, worth * held - price, 0)]).astype(np.float32),
             discount=np.append(DISCOUNT ** np.diff(steps), np.nan).astype(np.float32),
         )
 

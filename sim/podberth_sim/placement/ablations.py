@@ -68,8 +68,9 @@ class AblatedNetwork(NamedTuple):
         else:
             _replace_look_ahead(state, row, work, count, self.pod_columns)
         forward(self.layers, work.features[: 2 * count], work.values)
-        for place in range(2 * count if self.pooled else 0):
-            work.values[place] *= len(state.nodes)
+        if self.pooled:
+            for place in range(2 * count):
+                work.values[place] *= len(state.nodes)
 
 
 @kernel

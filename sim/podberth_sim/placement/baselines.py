@@ -100,7 +100,8 @@ def _load_aware(node: Node, totals: NodeTotals, pod: PodRow, limit: float, limit
     new_cpu, new_memory = _unmeasured(node, totals)
     cpu += 0.85 * limit_ratio * (new_cpu + pod.cpu)
     memory += 0.70 * limit_ratio * (new_memory + pod.memory)
-    return int(50 * (max(1 - cpu / node.cpu, 0.0) + max(1 - memory / node.memory, 0.0))) - _AVOID * avoided
+    score = float(int(50 * (max(1 - cpu / node.cpu, 0.0) + max(1 - memory / node.memory, 0.0))))
+    return score - _AVOID if avoided else score
 
 
 @subkernel

@@ -91,7 +91,10 @@ def _highest_total(world: World, work: Workspace, decision: Decision, offered: I
                 own, slot = score, work.slots[candidate]
         total = kube.EXTENDER_WEIGHT * own + kube.PREFERENCE_FACTOR * world.offers.preference[place]
         total += kube.least_allocated(node, pod) + kube.balanced_allocation(node, pod)
-        ties = 1 if total > highest else ties + (total == highest)
+        if total > highest:
+            ties = 1
+        elif total == highest:
+            ties += 1
         if total >= highest and uniform(world.clock[0]) * ties < 1:
             best, best_slot, highest = index, slot, total
     return best, best_slot

@@ -61,15 +61,17 @@ def _move_recorded_use(world: World, poll: int, now: float) -> int:
                 if not known and lifecycle.bound <= now and world.nodes[lifecycle.node].sampled:
                     # The real node's sample includes this pod, and so limits the guess.
                     real = world.nodes[lifecycle.node]
-                    real.guessed_cpu += guessing * cpu
-                    real.guessed_memory += guessing * memory
+                    if guessing:
+                        real.guessed_cpu += cpu
+                        real.guessed_memory += memory
                     cpu *= min(max(real.sample_cpu, 0.0) / max(real.guessed_cpu, 1.0), 1.0)
                     memory *= min(max(real.sample_memory, 0.0) / max(real.guessed_memory, 1.0), 1.0)
                 if not guessing:
                     pod.cpu_sample, pod.memory_sample = (cpu, memory) if known else (NO_SAMPLE, NO_SAMPLE)
                     world.nodes[pod.node].cpu += cpu
                     world.nodes[pod.node].memory += memory
-                    sampled += known
+                    if known:
+                        sampled += 1
                 row = pod.next_sibling
     for row in range(len(world.nodes)):
         totals = world.nodes[row]
@@ -90,14 +92,16 @@ def _judge(world: World, metered: bool, seconds: float) -> None:
         if node.pod_slots == 0:
             continue
         cpu, memory = totals.cpu / max(node.cpu, 1.0), totals.memory / max(node.memory, 1.0)
-        over, judged = max(cpu - HOT_CPU, memory - HOT_MEMORY), node.pods * metered
+        over, judged = max(cpu - HOT_CPU, memory - HOT_MEMORY), node.pods if metered else 0
         nearly_hot = judged * min(max(0.5 + 0.5 * over / NEARLY_HOT, 0.0), 1.0)
         rate[Total.JUDGED_PODS] += judged
-        rate[Total.HOT_PODS] += judged * (over > 0)
         rate[Total.NEARLY_HOT_PODS] += nearly_hot
-        rate[Total.OVERLOAD] += judged * max(over, 0.0)
-        totals.in_use += seconds * (node.work_pods > 0)
-        totals.hot += seconds * (over > 0 and judged > 0)
+        if over > 0 and judged > 0:
+            rate[Total.HOT_PODS] += judged
+            rate[Total.OVERLOAD] += judged * over
+            totals.hot += seconds
+        if node.work_pods > 0:
+            totals.in_use += seconds
         totals.nearly_hot_pods += seconds * nearly_hot
         totals.use_squared += seconds * (cpu * cpu + memory * memory)
         cpu_sum, cpu_square, gaps = cpu_sum + cpu, cpu_square + cpu * cpu, gaps + abs(cpu - memory)

@@ -11,7 +11,9 @@ def scale(world: World) -> bool:
     clock, cpu, requested = world.clock[0], 0.0, 0.0
     for row in range(len(world.state.nodes)):
         node = world.state.nodes[row]
-        cpu, requested = cpu + node.cpu * (node.pod_slots > 0), requested + node.cpu_requested
+        requested += node.cpu_requested
+        if node.pod_slots > 0:
+            cpu += node.cpu
     before = clock.grown
     if requested >= world.growth.threshold * cpu:
         clock.grown = min(before + world.growth.step, len(world.changes))

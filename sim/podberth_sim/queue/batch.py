@@ -84,11 +84,13 @@ _VERSION_1: tuple[Feature[Choice], ...] = (
     Feature("overlaps", "how much of its time it runs beside others", lambda c: c.job.overlaps),
     Feature("pairs", "a short job fits beside it", lambda c: c.job.pairs),
     Feature("wait", "nothing starts", lambda c: c.waits),
-    Feature("wait_long_jobs", "`long_jobs_visible`, for a wait", lambda c: c.waits * c.long_jobs),
-    Feature("wait_quiet_for", "`quiet_for`, for a wait", lambda c: c.waits * c.quiet),
-    Feature("wait_arrival_rate", "`arrival_rate`, for a wait", lambda c: c.waits * c.rate),
+    Feature("wait_long_jobs", "`long_jobs_visible`, for a wait", lambda c: c.long_jobs if c.waits else 0.0),
+    Feature("wait_quiet_for", "`quiet_for`, for a wait", lambda c: c.quiet if c.waits else 0.0),
+    Feature("wait_arrival_rate", "`arrival_rate`, for a wait", lambda c: c.rate if c.waits else 0.0),
     Feature(
-        "wait_backlog", "no slot is visible", lambda c: c.waits * min(max(c.waiting - VISIBLE + 1, 0), 2) / 2
+        "wait_backlog",
+        "no slot is visible",
+        lambda c: min(max(c.waiting - VISIBLE + 1, 0), 2) / 2 if c.waits else 0.0,
     ),
     Feature("wait_idle", "the cluster stays idle", lambda c: c.waits and c.free == 1),
 )
@@ -124,7 +126,8 @@ def _start(jobs: Jobs, job: int, visible: Longs, free: Longs) -> Start:
     for step in range(duration):
         before = _share_fitting(free[step, 0], free[step, 1])
         shuts_out += (before - _share_fitting(free[step, 0] - first, free[step, 1] - second)) / 5
-        overlaps += (free[step, 0] < UNITS) / duration
+        if free[step, 0] < UNITS:
+            overlaps += 1 / duration
     alignment = (first * free[0, 0] + second * free[0, 1]) / UNITS**2
     room = _share_fitting(free[0, 0] - first, free[0, 1] - second)
     return Start(duration, first, second, alignment, blocks, blocks_soon, shuts_out, room, overlaps, pairs)
@@ -143,7 +146,8 @@ def _describe(
     quiet, rate = min((now - jobs.arrival[arrived - 1]) / 8, 1.0), (arrived + 2) / (now + 5)
     long_jobs = 0.0
     for job in visible:
-        long_jobs += (jobs.duration[job] > 3) / VISIBLE
+        if jobs.duration[job] > 3:
+            long_jobs += 1 / VISIBLE
     room = (free[0, 0] + free[0, 1]) / (2 * UNITS)
     for place in range(len(fitting) + 1):
         waits = place == len(fitting)
@@ -184,7 +188,8 @@ def play(jobs: Jobs, kind: int, weight: float, agent: Agent, price: Floats) -> L
         choice = choices
         if choices and kind == LEARNED:
             _describe(jobs, queue[:waiting], arrived, now, free, fitting[:choices], rows)
-            choice = pick(agent, rows, choices + (idle < MOST_IDLE_STEPS), float(now), cost)
+            may_wait = idle < MOST_IDLE_STEPS
+            choice = pick(agent, rows, choices + 1 if may_wait else choices, float(now), cost)
         elif choices:
             choice = _by_rule(jobs, kind, weight, fitting[:choices], free)
         if choice < choices:
@@ -197,7 +202,9 @@ def play(jobs: Jobs, kind: int, weight: float, agent: Agent, price: Floats) -> L
                 if queue[place] >= job:
                     queue[place] = queue[place + 1]
         else:
-            now, idle = now + 1, idle + (choices > 0 and free[0, 0] == UNITS)
+            now += 1
+            if choices and free[0, 0] == UNITS:
+                idle += 1
             for job in queue[:waiting]:
                 cost += price[job]
             for step in range(LONGEST):

@@ -95,7 +95,8 @@ class QueueTask(ABC):
         self, weights: Weights, explore: float, snapshots: int, family: int, rng: np.random.Generator
     ) -> Trajectory | None:
         """To `dqn` the queue is one node, whose state after a choice is that choice's features."""
-        noise = 1e6 * rng.random((snapshots, self.most_choices)) * (rng.random((snapshots, 1)) < explore)
+        noise = 1e6 * rng.random((snapshots, self.most_choices))
+        noise[rng.random(snapshots) >= explore] = 0.0
         log, result = self._logged(self.episode(family, rng), weights, noise)
         if len(log.counts) < 2:
             return None

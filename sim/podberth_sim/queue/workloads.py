@@ -77,7 +77,7 @@ def training_jobs(rng: np.random.Generator, machines: int | None = None) -> Work
     count, span = machines or int(rng.integers(8, 21)), rng.uniform(25, 50) * DAY
     sizes = np.array([1, 2, 4, 8, 16, 32, 64])
     mix = rng.dirichlet([4, 1, 1.5, 3, 0.8, 0.6, 0.4]) * [1, 1, 1, 1, 0.6, 0.4, 0.3]
-    mix *= sizes <= count * NODE_GPUS
+    mix[sizes > count * NODE_GPUS] = 0
     bursts = 150 * count
     gpus = rng.choice(sizes, bursts, p=mix / mix.sum())
     jobs = np.minimum(1 + rng.pareto(rng.uniform(0.8, 1.3), bursts) * 2, 400 / gpus**0.9).astype(int)
@@ -99,7 +99,8 @@ def heavy_tailed_jobs(rng: np.random.Generator, machines: int | None = None) -> 
     """Generate what real clusters add: sweeps of a thousand, runs of weeks, and jobs that take every node."""
     count, span = machines or round(log_uniform(rng, 6, 28)), rng.uniform(30, 60) * DAY
     sizes = np.array([1, 2, 4, 8, 16, 32, 64])
-    shares = rng.dirichlet([1, 0.1, 0.5, 1.5, 0.5, 0.7, 0.7]) * (sizes <= count * NODE_GPUS)
+    shares = rng.dirichlet([1, 0.1, 0.5, 1.5, 0.5, 0.7, 0.7])
+    shares[sizes > count * NODE_GPUS] = 0
     work = shares / shares.sum() * rng.uniform(0.6, LOAD) * count * NODE_GPUS * span
     drawn, usual, bursts = [], rng.uniform(1.2, 3.5) * HOUR, 600
     for size, wanted in zip(sizes, work, strict=True):

@@ -133,7 +133,7 @@ def read_pai(path: Path, cards: Sequence[str]) -> PaiJobs:
         raise InputError(f"{jobs.name}: no job is Terminated and has tasks with complete plans")
     kept = kept[np.argsort(submitted[kept], kind="stable")]
 
-    with_gpus = by_job(instances * (gpu > 0))
+    with_gpus = by_job(np.where(gpu > 0, instances, 0))
     pods = np.where(with_gpus > 0, with_gpus, by_job(instances))[kept].astype(np.int64)
     demand = np.column_stack(
         [

@@ -20,7 +20,7 @@ def values_and_slopes(weights: Weights, inputs: Singles) -> tuple[Singles, Singl
         sums = signals[-1] @ matrix.T + bias
         gate = np.clip(sums / 6 + 0.5, 0, 1)
         signals.append((sums * gate).astype(np.float32))
-        bends.append(gate + (np.abs(sums) < 3) * sums / 6)
+        bends.append(gate + np.where(np.abs(sums) < 3, sums / 6, 0))
     values = inputs @ linear[0] + signals[-1] @ layers[-2][0] + layers[-1]
     slopes: list[Singles] = []
     back = np.ones((len(inputs), 1), np.float32)

@@ -122,13 +122,14 @@ class Plan:
 
 def renewed_weights(task: Task, model: Model, features: Sequence[str]) -> Weights:
     weights = model.weights.rearranged(model.manifest.features, features)
-    weights.tensors()["linear.weight"][0] += task.prior() * ~np.isin(features, model.manifest.features)
+    new = ~np.isin(features, model.manifest.features)
+    weights.tensors()["linear.weight"][0, new] = task.prior()[new]
     return weights
 
 
 def deal_families(task: Task, count: int, rng: np.random.Generator, but: Sequence[str] = ()) -> list[int]:
     """Deal episodes to the families in proportion to their shares."""
-    bounds = np.cumsum([share * (name not in but) for name, share in task.shares.items()])
+    bounds = np.cumsum([0.0 if name in but else share for name, share in task.shares.items()])
     families: list[int] = np.searchsorted(
         bounds, (np.arange(count) + rng.random()) * bounds[-1] / count, side="right"
     ).tolist()

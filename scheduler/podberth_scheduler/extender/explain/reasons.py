@@ -25,7 +25,7 @@ def _percent(part: float, whole: float) -> str:
 
 
 def _money(node: Candidate) -> str:
-    price = f"costs {'about ' * node.price_estimated}{node.hourly_price:.3g} an hour"
+    price = f"costs {'about ' if node.price_estimated else ''}{node.hourly_price:.3g} an hour"
     return f"{price} and {'is in use already' if node.in_use else 'is not in use'}"
 
 

@@ -77,7 +77,7 @@ def _table(found: Explanation) -> Table:
         "Price",
         "CPU\nrequested",
         "Memory\nrequested",
-        *(["GPUs"] * gpus),
+        *(["GPUs"] if gpus else []),
         "CPU\nused",
         "Memory\nused",
     ]
@@ -88,13 +88,14 @@ def _table(found: Explanation) -> Table:
         room, before, after = each.allocatable, each.requested_before, each.requested_after
         marks = {"choice": each.node == found.choice, "bound": each.node == found.bound, "hot": each.hot}
         marks["refusing"] = each.refusing
+        about = "~" if each.price_estimated else ""
         table.add_row(
             Text(printable(each.node)),
             "-" if each.gain is None else f"{each.gain:+.3f}",
-            "-" if each.hourly_price is None else f"{'~' * each.price_estimated}{each.hourly_price:.3g}",
+            "-" if each.hourly_price is None else f"{about}{each.hourly_price:.3g}",
             _shares(before.cpu, after.cpu, room.cpu),
             _shares(before.memory, after.memory, room.memory),
-            *([f"{before.gpus}→{after.gpus}/{room.gpus}"] * gpus),
+            *([f"{before.gpus}→{after.gpus}/{room.gpus}"] if gpus else []),
             _shares(each.used_before.cpu, each.used_after.cpu, room.cpu),
             _shares(each.used_before.memory, each.used_after.memory, room.memory),
             "none" if each.usage_age_seconds is None else f"{each.usage_age_seconds:.0f} s",

@@ -63,7 +63,8 @@ def _peak(replay: Replay, command: str) -> float:
             process = server.process
             wait_for(lambda: server.metric(done), f"{command} to work", timeout=START_SECONDS)
         else:
-            words += [f"--port={free_port()}"] * (command == "serve")
+            if command == "serve":
+                words.append(f"--port={free_port()}")
             process = group.launch(
                 command, [*PODBERTH, *words], env=env, ready=lambda: replay.lists[POD_USAGE] > polls + 2
             )

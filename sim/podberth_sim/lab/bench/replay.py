@@ -70,7 +70,8 @@ class Replay(StandInServer):
             self.usage_waiting = not self.usage_open.is_set()
             self.usage_open.wait()
         number = int(query.get("continue", ["0"])[0])
-        self.lists[path] += number == 0
+        if number == 0:
+            self.lists[path] += 1
         return 200, self.pages.get(path, [_page([], "")])[number]
 
     def _events(self, path: str) -> Iterator[bytes]:

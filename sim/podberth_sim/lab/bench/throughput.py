@@ -106,7 +106,8 @@ class _Bench:
                 if event["type"] == "ERROR":
                     raise ControlPlaneError(f"the watch ended after {len(times)} of {pods} bindings")
                 version = event["object"]["metadata"]["resourceVersion"]
-                times += [time.monotonic()] * (event["type"] == "ADDED")
+                if event["type"] == "ADDED":
+                    times.append(time.monotonic())
                 if len(times) == pods:
                     return (pods - 1) / (times[-1] - times[0])
 

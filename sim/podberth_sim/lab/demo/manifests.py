@@ -65,7 +65,7 @@ def manifests_of(cluster: Cluster) -> list[kube.Object]:
 def _nodes(cluster: Cluster) -> Iterator[kube.Object]:
     numbers: Counter[str] = Counter()
     for row, pool in enumerate(cluster.pools):
-        kind = pool.instance_type.rpartition("-")[0] + "-spot" * pool.spot
+        kind = pool.instance_type.rpartition("-")[0] + ("-spot" if pool.spot else "")
         labels = {
             POOL: str(row),
             INSTANCE_TYPE: pool.instance_type,

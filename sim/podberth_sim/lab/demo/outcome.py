@@ -46,7 +46,8 @@ class Outcome:
             self.pending.append(pod)
             return
         load = self.loads[node]
-        load.pods += not (pod.owner and pod.owner[0] == "DaemonSet")
+        if not (pod.owner and pod.owner[0] == "DaemonSet"):
+            load.pods += 1
         load.cpu += pod.cpu
         load.gpus += pod.gpus
         load.used_cpu += pod.used_cpu

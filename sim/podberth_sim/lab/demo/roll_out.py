@@ -39,7 +39,10 @@ class Ordinary:
 
     def flags(self, model: str) -> list[str]:
         """Those that the extender and the repacker share."""
-        return [f"--model={model}"] + [f"--prices={self.prices}"] * bool(self.prices and self.shows_prices)
+        flags = [f"--model={model}"]
+        if self.prices and self.shows_prices:
+            flags.append(f"--prices={self.prices}")
+        return flags
 
     def node_prices(self) -> dict[str, NodePrice]:
         prices, nodes = PriceList.read(self.prices), [item["metadata"] for item in self.of_kind("Node")]
@@ -118,8 +121,9 @@ def roll_out(
                 metrics.wait_polled()
             if factor is None:
                 roll(api, name, step)
-            for each in deployments if factor else ():
-                api.patch(each, {"spec": {"replicas": math.ceil(each["spec"]["replicas"] * (factor or 1))}})
+            else:
+                for each in deployments:
+                    api.patch(each, {"spec": {"replicas": math.ceil(each["spec"]["replicas"] * factor)}})
             kubelets.settle()
             on_step()
         decisions = count_decisions(podberth[0], podberth[1].log()) if podberth else Decisions()

@@ -55,9 +55,8 @@ def run_roll_outs(cluster: Ordinary, *, model: str, console: Console, recording:
     def run(scheduler: Scheduler) -> RolledOut:
         if not console.is_terminal:
             console.print(f"Rolling out every Deployment through {scheduler}")
-        task = progress.add_task(
-            f"Roll-outs through {scheduler}", total=len(STEPS) + (scheduler is Scheduler.PODBERTH)
-        )
+        steps = len(STEPS) + 1 if scheduler is Scheduler.PODBERTH else len(STEPS)  # The last is repacking.
+        task = progress.add_task(f"Roll-outs through {scheduler}", total=steps)
         folder = recording / scheduler if recording else None
         return roll_out(
             cluster,

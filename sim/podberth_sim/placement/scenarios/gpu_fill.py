@@ -102,7 +102,9 @@ class GpuFill(PlacementScenario):
     def outcome(self, episode: Episode, world: World) -> Outcome:
         gpu, placed = episode.pods["gpu"], world.chosen[:, 0] != NOWHERE
         percent = 100 / (episode.nodes["gpus"].sum() * CARD)
-        arrived, allocated = (np.append(0, np.cumsum(amounts)) * percent for amounts in (gpu, gpu * placed))
+        arrived, allocated = (
+            np.append(0, np.cumsum(amounts)) * percent for amounts in (gpu, np.where(placed, gpu, 0))
+        )
         curve = allocated[np.minimum(np.searchsorted(arrived, np.arange(131) - 1e-9), len(gpu))]
         metrics = {
             "allocated_pct_at_130": curve[130],
@@ -122,4 +124,6 @@ class GpuFill(PlacementScenario):
         """A node earns only its payments, which tell what it adds to the GPUs allocated."""
         cards = episode.pods["gpu"] / CARD
         early = np.cumsum(cards) < episode.nodes["gpus"].sum()
-        return NodeRewards(pricing=Pricing(cards * (1 + EARLY_REFUSAL_COST * early), capped=True))
+        return NodeRewards(
+            pricing=Pricing(np.where(early, cards * (1 + EARLY_REFUSAL_COST), cards), capped=True)
+        )

@@ -154,7 +154,7 @@ class VmFill(PlacementScenario):
         episode = self.episode(generator(Purpose.EVALUATION, seed))
         times = episode.lifecycles["arrival"], episode.lifecycles["end"]
         cpu, memory = (_pooled_use(episode.pods[name], *times) for name in ("cpu", "memory"))
-        refused = int(cpu[-1] > self.machines * MACHINE_CPU or memory[-1] > self.machines * MACHINE_MEMORY)
-        return self._outcome(
-            episode, len(cpu) - refused, cpu[-1] - refused * episode.pods["cpu"][-1], self.machines
-        )
+        scheduled, allocated = len(cpu), cpu[-1]
+        if cpu[-1] > self.machines * MACHINE_CPU or memory[-1] > self.machines * MACHINE_MEMORY:
+            scheduled, allocated = scheduled - 1, allocated - episode.pods["cpu"][-1]
+        return self._outcome(episode, scheduled, allocated, self.machines)
