@@ -86,7 +86,10 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     """numba watches only a function's own file, but compiles in functions and constants from others."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _digest(self._py_func.__module__)
+        # An argument's methods are compiled in too, and its module may be none of those imported.
+        classes = [each.instance_class for each in signature if isinstance(each, numba.types.BaseNamedTuple)]
+        digests = (_digest(each.__module__) for each in (self._py_func, *classes))
+        return super()._index_key(signature, codegen), *digests
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

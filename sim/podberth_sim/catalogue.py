@@ -6,11 +6,13 @@ from typing import Any
 
 from podberth_model.errors import InputError
 from podberth_sim.dispatch.scenario import Federation
+from podberth_sim.papers.ablations import ABLATIONS
+from podberth_sim.papers.batch.scenario import Batch
+from podberth_sim.papers.vm_fill.scenario import VmFill
+from podberth_sim.placement.scenarios.base import PlacementScenario
 from podberth_sim.placement.scenarios.bill import RollOut
 from podberth_sim.placement.scenarios.gpu_fill import GpuFill
 from podberth_sim.placement.scenarios.usage import Churn, UsageScenario
-from podberth_sim.placement.scenarios.vm_fill import VmFill
-from podberth_sim.queue.batch_scenario import Batch
 from podberth_sim.queue.gpu_scenario import GpuQueue
 from podberth_sim.replay.cluster import RecordedBill
 from podberth_sim.replay.scenario import Replay
@@ -59,9 +61,13 @@ def open_scenarios(names: list[str], *, training: bool = False, **options: Any) 
     if "trace" in given and len(names) > 1:
         raise InputError("--trace belongs to one scenario; name just that one")
     own = ({option: value for option, value in given.items() if option in kind.takes} for kind in kinds)
-    return [
+    opened = [
         kind(kind.options_class(**chosen), training=training) for kind, chosen in zip(kinds, own, strict=True)
     ]
+    for scenario in opened:
+        if isinstance(scenario, PlacementScenario):
+            scenario.ablations = ABLATIONS
+    return opened
 
 
 def _flag(option: str) -> str:

@@ -16,8 +16,10 @@ from podberth_model.commands import launch
 from podberth_model.compiled import Floats
 from podberth_model.errors import InputError
 from podberth_model.tables.table import read_table
+from podberth_sim.catalogue import open_scenarios
 from podberth_sim.evaluation import Comparison, Estimate, compare
 from podberth_sim.executors import Workers, open_executor
+from podberth_sim.papers.vm_fill.scenario import POOLED, VmFill, VmFillOptions
 from podberth_sim.placement.episode import Episode, timed_episode
 from podberth_sim.placement.policies import Policy, ServingPath, parse_policy
 from podberth_sim.placement.priced import as_seen
@@ -25,7 +27,6 @@ from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, PlacementOp
 from podberth_sim.placement.scenarios.bill import BY_PLACEMENT, BY_SCALER, Bill, RollOut
 from podberth_sim.placement.scenarios.gpu_fill import TRAINING_NODES, GpuFill
 from podberth_sim.placement.scenarios.usage import NODES, Churn, UsageScenario
-from podberth_sim.placement.scenarios.vm_fill import POOLED, VmFill
 from podberth_sim.policies import UNTRAINED
 from podberth_sim.progress import counting
 from podberth_sim.scenario import Part
@@ -52,9 +53,8 @@ def _on_every_list(
         raise InputError(f"{traces}: holds no alibaba-gpu-2023/openb_pod_list_*.csv")
     lists = {}
     for path in paths:
-        found = compare(
-            GpuFill(PlacementOptions(trace=path, **options)), policies, seeds=seeds, executor=executor
-        )
+        (filling,) = open_scenarios(["gpu-fill"], trace=path, **options)
+        found = compare(filling, policies, seeds=seeds, executor=executor)
         lists[path.stem.removeprefix("openb_pod_list_")] = replace(found, reference="fgd")
     return lists
 
@@ -125,7 +125,7 @@ def models(
     workers: Workers = None,
 ) -> None:
     """One row for each model, on all Alibaba lists and on Bitbrains."""
-    usage = UsageScenario(PlacementOptions(trace=traces / "bitbrains", serving_path=serving_path))
+    (usage,) = open_scenarios(["usage"], trace=traces / "bitbrains", serving_path=serving_path)
     with open_executor(workers=workers) as executor:
         filled = _on_every_list(traces, ["fgd", *names], seeds, executor, serving_path=serving_path)
         used = compare(usage, [TRIMARAN, *names], seeds=usage.seeds, executor=executor)
@@ -246,7 +246,7 @@ def vm_fill(trace: Path, model: str = "vm", seeds: int = 60, workers: Workers = 
     with open_executor(workers=workers) as executor:
         found = [
             compare(
-                VmFill(PlacementOptions(trace=trace, machines=size)), policies, seeds=seeds, executor=executor
+                VmFill(VmFillOptions(trace=trace, machines=size)), policies, seeds=seeds, executor=executor
             )
             for size in sizes
         ]

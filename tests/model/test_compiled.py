@@ -30,6 +30,20 @@ def test_a_kernel_is_compiled_again_when_a_constant_changes_in_a_file_with_no_ke
     assert [value_and_cache_hits(one) for one in (1, 1, 2)] == [["10", "0"], ["10", "1"], ["20", "0"]]
 
 
+def test_a_kernel_is_compiled_again_when_the_module_of_an_arguments_class_changes(tmp_path):
+    (tmp_path / "podberth_scratch.py").write_text(
+        "from podberth_model.compiled import kernel\nimport podberth_model.placement.decide\n"
+        "@kernel\ndef ask(network):\n    return network.evaluate(0, 0, 0, 0)"
+    )
+    script = "import podberth_scratch as s, podberth_scratch_own as own; print(s.ask(own.Own(0)))"
+    for value in ("1", "2"):
+        (tmp_path / "podberth_scratch_own.py").write_text(
+            "from typing import NamedTuple\nclass Own(NamedTuple):\n    unused: int\n"
+            f"    def evaluate(self, state, row, work, count):\n        return {value}"
+        )
+        assert output(tmp_path, script) == [value]
+
+
 def test_a_cache_that_names_a_type_which_is_gone_is_made_again(tmp_path):
     (tmp_path / "podberth_scratch.py").write_text(
         "from podberth_model.compiled import kernel\n@kernel\ndef first(pair):\n    return pair[0]"

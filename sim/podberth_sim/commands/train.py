@@ -16,7 +16,7 @@ from podberth_model.network.folder import Manifest, load_model, locate
 from podberth_model.placement.shortlist import DEFAULT_SIZE
 from podberth_sim.catalogue import OPTIONS, SCENARIOS, open_scenarios
 from podberth_sim.executors import Dask, Workers, open_executor
-from podberth_sim.placement.ablations import Ablation
+from podberth_sim.papers.ablations import AblationName
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.algorithms import new_trainer
@@ -89,7 +89,7 @@ def train(
         Option(min=0, max=1024, help=f"Candidates that the network sees ({DEFAULT_SIZE}); 0 for all."),
     ] = None,
     ablation: Annotated[
-        Ablation | None, Option(help="Take one idea out, to measure it. Such a model cannot be served.")
+        AblationName | None, Option(help="Take one idea out, to measure it. Such a model cannot be served.")
     ] = None,
     validation_episodes: Annotated[
         int, Option(min=1, help="How many for each scenario.")

@@ -8,10 +8,9 @@ from podberth_model.cluster.node import NOWHERE, first_slot
 from podberth_model.cluster.state import State
 from podberth_model.compiled import Floats, Ints, Singles, kernel, subkernel
 from podberth_model.network.forward import Layers, forward
-from podberth_model.placement.decide import Decision, decide, rank_of, score_of
+from podberth_model.placement.decide import Decision, Network, decide, rank_of, score_of
 from podberth_model.placement.shortlist import Workspace
 from podberth_sim.placement import kube
-from podberth_sim.placement.ablations import AblatedNetwork
 from podberth_sim.placement.engine import bind, next_pod
 from podberth_sim.placement.payments import Pricing, price
 from podberth_sim.placement.world import EVERY_NODE, World, uniform
@@ -40,7 +39,7 @@ class Outputs(NamedTuple):
 @kernel
 def run_network(
     world: World,
-    network: CompiledNetwork | AblatedNetwork,
+    network: Network,
     work: Workspace,
     scores: int,
     outputs: Outputs,

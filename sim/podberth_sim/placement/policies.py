@@ -1,7 +1,7 @@
 """Placement policies by name, and playing an episode with one."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
@@ -18,7 +18,7 @@ from podberth_model.placement.decide import Decision
 from podberth_model.placement.features import NEED_USAGE, PLACEMENT
 from podberth_model.placement.shortlist import new_workspace
 from podberth_sim.placement import learned
-from podberth_sim.placement.ablations import POD, AblatedNetwork, Ablation, schema_of
+from podberth_sim.placement.ablation import Ablation
 from podberth_sim.placement.autoscalers.fleet import new_fleet
 from podberth_sim.placement.autoscalers.loops import run_scaled_baseline, run_scaled_network
 from podberth_sim.placement.autoscalers.repacker import new_repacker, run_repacked
@@ -127,14 +127,9 @@ class Rollout:
         self.world, self._scores = world, _SCORES[path]
         self.work = new_workspace(nodes, network.shortlist_size, network.features)
         self.outputs = learned.Outputs(np.zeros((0, 2, 2, 0), np.float32), Pricing(np.zeros(0)), np.zeros(0))
-        self._network: learned.CompiledNetwork | AblatedNetwork = learned.CompiledNetwork(layers)
-        if ablation is Ablation.NO_USAGE:
-            world.clock["sees_usage"] = False
-        elif ablation:
-            described = np.zeros((nodes + 1, network.weights.inputs), np.float32)
-            stamps = np.zeros(nodes, np.int64)
-            pooled = ablation is Ablation.NO_DECOMPOSITION
-            self._network = AblatedNetwork(layers, pooled, POD.columns(network.features), described, stamps)
+        self._network = (
+            ablation.network(world, layers, network.features) if ablation else learned.CompiledNetwork(layers)
+        )
 
     def run(self, until: int = sys.maxsize) -> Decision:
         """Return the decision for the next pod from this row on that fits. At the end it is empty."""
@@ -162,15 +157,16 @@ class Rollout:
         bind(self.world, int(self.work.nodes[place]), int(self.work.slots[place]))
 
 
-def parse_policy(text: str) -> Policy:
-    schemas = {ablation: schema_of(ablation) for ablation in (None, *Ablation)}
+def parse_policy(text: str, ablations: Iterable[Ablation] = ()) -> Policy:
+    """Read a baseline's name, or a model that is whole or was trained with one of these ablations."""
+    by_kind = {ablation.schema.kind: ablation for ablation in ablations}
     shipped = {SHIPPED_POLICY: locate(DEFAULT_MODEL)}
-    shipped |= {name: locate(name) for name in shipped_names(schemas[None])}
-    found = read_policy(text, BASELINES, shipped, *schemas.values())
+    shipped |= {name: locate(name) for name in shipped_names(PLACEMENT)}
+    found = read_policy(text, BASELINES, shipped, PLACEMENT, *(each.schema for each in by_kind.values()))
     if isinstance(found, Rule):
         if ":" in text and not 0 < found.parameter < 100:
             raise InputError(f"policy {text}: the parameter must be a percentage above 0 and below 100")
         return Baseline(*found)
     manifest = found.manifest
-    ablation = next(ablation for ablation, schema in schemas.items() if schema.kind == manifest.kind)
+    ablation = by_kind.get(manifest.kind)
     return Network(found.weights, manifest.shortlist_size, manifest.features, ablation, found.folder)

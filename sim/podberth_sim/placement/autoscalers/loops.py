@@ -3,13 +3,13 @@
 import sys
 
 from podberth_model.compiled import kernel
+from podberth_model.placement.decide import Network
 from podberth_model.placement.shortlist import Workspace
-from podberth_sim.placement.ablations import AblatedNetwork
 from podberth_sim.placement.autoscalers.fleet import Fleet
 from podberth_sim.placement.autoscalers.scalers import autoscale
 from podberth_sim.placement.baselines import run_baseline
 from podberth_sim.placement.fgd import Fgd
-from podberth_sim.placement.learned import CompiledNetwork, Outputs, run_network
+from podberth_sim.placement.learned import Outputs, run_network
 from podberth_sim.placement.world import World
 
 
@@ -25,7 +25,7 @@ def run_scaled_baseline(world: World, fleet: Fleet, kind: int, parameter: float,
 def run_scaled_network(
     world: World,
     fleet: Fleet,
-    network: CompiledNetwork | AblatedNetwork,
+    network: Network,
     work: Workspace,
     scores: int,
     outputs: Outputs,

@@ -1,7 +1,7 @@
 """What the placement scenarios share: their objective, and how they are played and trained on."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -18,7 +18,7 @@ from podberth_model.network.weights import Weights
 from podberth_model.placement.features import PLACEMENT, RETIRED
 from podberth_model.placement.shortlist import DEFAULT_SIZE
 from podberth_sim.evaluation import Comparison, Outcome
-from podberth_sim.placement.ablations import Ablation, schema_of
+from podberth_sim.placement.ablation import Ablation
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.policies import Network, Policy, ServingPath, parse_policy
 from podberth_sim.placement.scenarios import priors
@@ -29,7 +29,7 @@ from podberth_sim.policies import UNTRAINED
 from podberth_sim.report.page import Section
 from podberth_sim.scenario import Options, Part, Scenario
 from podberth_sim.seeds import Purpose, generator
-from podberth_sim.traces.lists import MAX_NODES, read_nodes
+from podberth_sim.traces.lists import read_nodes
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.task import Plan, Request, Settings, Trajectory
@@ -62,13 +62,6 @@ class PlacementOptions(Options):
     spread: Annotated[
         bool, Option("--spread", help="usage, churn: kube-scheduler spreads each owner's pods.")
     ] = False
-    no_deletions: Annotated[bool, Option("--no-deletions", help="vm-fill: no VM leaves.")] = False
-    warm_start: Annotated[
-        float | None, Option(min=0, max=1, help="vm-fill: best-fit first fills this share of the CPU.")
-    ] = None
-    expand_to: Annotated[
-        int | None, Option(min=1, max=MAX_NODES, help="vm-fill: add machines, up to this many.")
-    ] = None
     prices: Prices = None
     no_prices: Annotated[
         bool, Option("--no-prices", help="bill, roll-out: policies must estimate prices.")
@@ -95,6 +88,7 @@ class PlacementScenario(Scenario):
     q_learning: ClassVar[DqnSettings | None] = DqnSettings()  # None: `dqn` cannot train on it
     unread: ClassVar[frozenset[str]] = RETIRED  # the features that a new model leaves out
     renews: ClassVar[bool] = False  # whether a model that training goes on from leaves them out too
+    ablations: Mapping[str, Ablation] = {}  # by name; whoever opens the scenario may offer some
 
     @abstractmethod
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
@@ -121,7 +115,7 @@ class PlacementScenario(Scenario):
             task = self.plan([self], Request()).task
             assert isinstance(task, PlacementTask)
             return task.network(self.untrained())
-        return parse_policy(text)
+        return parse_policy(text, self.ablations.values())
 
     def run(self, policy: Policy | None, seed: int) -> Outcome:
         """Play the evaluation episode of this seed."""
@@ -139,17 +133,18 @@ class PlacementScenario(Scenario):
         price = DEFAULT_HOT_PRICE if request.hot_price is None else request.hot_price
         objective = Objective(Goal(request.objective_among(*Goal)), price)
         size = DEFAULT_SIZE if request.shortlist is None else request.shortlist or NO_SHORTLIST
-        ablation = Ablation(request.ablation) if request.ablation else None
         first = scenarios[0] if scenarios else cls
+        ablation = scenarios[0].ablations[request.ablation] if request.ablation else None
+        schema = ablation.schema if ablation else PLACEMENT
         methods: dict[str, Settings] = {"es": first.search}
         if first.q_learning and not ablation and all(each.q_learning for each in scenarios):
             methods["dqn"] = first.q_learning
         features = tuple(
-            name for name in schema_of(ablation).names if name not in first.unread or name in request.features
+            name for name in schema.names if name not in first.unread or name in request.features
         )
         return Plan(
             task=PlacementTask(tuple(scenarios), objective, size, features, ablation),
-            schema=schema_of(ablation),
+            schema=schema,
             features=features,
             objective=objective.goal,
             shortlist_size=size,
@@ -172,9 +167,8 @@ class PlacementTask:
         return {scenario.name: scenario.training_share for scenario in self.scenarios}
 
     def prior(self) -> Singles:
-        if self.ablation is Ablation.NO_LOOK_AHEAD:
-            # The node as it is gives no gain to weigh, so start from best-fit.
-            return self._by_feature({"cpu_requested": 1.0, "gpu_free": -1.0}, 0.0)
+        if self.ablation and self.ablation.prior:
+            return self._by_feature(self.ablation.prior, 0.0)
         return self._by_feature(self.scenarios[0].prior(self.objective.goal), 0.0)
 
     def scales(self) -> Singles:
@@ -213,8 +207,8 @@ class PlacementTask:
             episode, self.network(weights), node_rewards, explore=explore, snapshots=snapshots, rng=rng
         )
 
-    def _by_feature(self, named: dict[str, float], otherwise: float) -> Singles:
-        schema = schema_of(self.ablation)
+    def _by_feature(self, named: Mapping[str, float], otherwise: float) -> Singles:
+        schema = self.ablation.schema if self.ablation else PLACEMENT
         return schema.vector(named, otherwise)[[schema.names.index(name) for name in self.features]]
 
 

@@ -48,14 +48,6 @@ ALWAYS = {
     "unrequested": -100.0,
     "overload": -16_000.0,
 }
-# Where one refusal ends the episode, all that matters is room for the next large VM.
-KEEPING_ROOM = {
-    "cpu_packed": 0.2,
-    "block_free": 0.5,
-    "half_blocks_free": 0.4,
-    "quarter_blocks_free": 0.3,
-    "room_together": 0.2,
-}
 # A GPU is an eighth of these features and a card's waste less, so a step in their weights must be larger.
 SCALES = {
     "card_": 8.0,

@@ -10,8 +10,8 @@ from typer import Option
 from podberth_model.errors import InputError
 from podberth_model.queue.models import SHIPPED
 from podberth_sim.evaluation import Outcome
+from podberth_sim.papers.batch import engine
 from podberth_sim.policies import LEARNED, Baselines, Policy, parse_policy
-from podberth_sim.queue import batch
 from podberth_sim.queue.agent import Agent, new_agent
 from podberth_sim.queue.task import Episode, Played, QueueTask
 from podberth_sim.scenario import Options, Scenario
@@ -22,10 +22,10 @@ from podberth_sim.training.task import Plan, Request
 
 DEFAULT_RATE, TRAINING_RATES = 0.5, (0.3, 0.5, 0.7)
 _RULES: Baselines = {
-    "fifo": (batch.FIFO, None),
-    "sjf": (batch.SJF, None),
-    "packer": (batch.PACKER, None),
-    "tetris": (batch.TETRIS, 0.5),
+    "fifo": (engine.FIFO, None),
+    "sjf": (engine.SJF, None),
+    "packer": (engine.PACKER, None),
+    "tetris": (engine.TETRIS, 0.5),
 }
 _MODELS = {"podberth": SHIPPED / "batch", "podberth-completion-time": SHIPPED / "batch-completion-time"}
 
@@ -53,14 +53,14 @@ class Batch(Scenario):
             raise InputError("--rate must be above 0")
 
     def policy(self, text: str) -> Policy:
-        policy = parse_policy(text, _RULES, _MODELS, batch.SCHEMA, self.untrained)
+        policy = parse_policy(text, _RULES, _MODELS, engine.SCHEMA, self.untrained)
         if policy.parameter > 1:
             raise InputError(f"policy {text}: the weight of shortness must be from 0 to 1")
         return policy
 
     def run(self, policy: Policy, seed: int) -> Outcome:
-        jobs = batch.draw_jobs(generator(Purpose.EVALUATION, seed), self.options.rate or DEFAULT_RATE)
-        starts = batch.play(
+        jobs = engine.draw_jobs(generator(Purpose.EVALUATION, seed), self.options.rate or DEFAULT_RATE)
+        starts = engine.play(
             jobs, policy.kind, policy.parameter, new_agent(policy.weights), np.zeros(len(jobs.arrival))
         )
         taken = starts + jobs.duration - jobs.arrival
@@ -73,10 +73,10 @@ class Batch(Scenario):
         rate = scenarios[0].options.rate
         return Plan(
             task=BatchTask((rate,) if rate else TRAINING_RATES, objective == "slowdown"),
-            schema=batch.SCHEMA,
+            schema=engine.SCHEMA,
             objective=objective,
             methods={"ppo": PpoSettings(), "es": EsSettings(episodes=96, survey_episodes=48)},
-            shortlist_size=batch.VISIBLE,
+            shortlist_size=engine.VISIBLE,
         )
 
 
@@ -84,8 +84,8 @@ class Batch(Scenario):
 class BatchTask(QueueTask):
     rates: tuple[float, ...]
     by_slowdown: bool
-    schema = batch.SCHEMA
-    most_choices, log_length, stride = batch.VISIBLE + 1, 160, 1
+    schema = engine.SCHEMA
+    most_choices, log_length, stride = engine.VISIBLE + 1, 160, 1
 
     @property
     def shares(self) -> dict[str, float]:
@@ -96,11 +96,11 @@ class BatchTask(QueueTask):
         return {"urgency": 3.0, "duration": -3.0, "wait": -3.5}
 
     def episode(self, family: int, rng: np.random.Generator) -> Episode:
-        jobs = batch.draw_jobs(rng, self.rates[family])
+        jobs = engine.draw_jobs(rng, self.rates[family])
         price = (1 / jobs.duration if self.by_slowdown else np.ones(len(jobs.duration))) / len(jobs.duration)
 
         def play(agent: Agent) -> Played:
-            starts = batch.play(jobs, LEARNED, 0.0, agent, price)
+            starts = engine.play(jobs, LEARNED, 0.0, agent, price)
             cost = float((starts - jobs.arrival) @ price)
             return Played(-cost - float(jobs.duration @ price), cost, float(starts.max()) + 1)
 

@@ -1,14 +1,18 @@
 """`vm-fill`: VMs arrive on two-cell NUMA machines until one does not fit (CVD-RL, arXiv 2503.00537)."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
+from typer import Option
 
 from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Floats, new_table
 from podberth_model.errors import InputError
 from podberth_model.placement.features import PLACEMENT
 from podberth_sim.evaluation import Outcome
+from podberth_sim.papers.vm_fill.headroom import Batches
+from podberth_sim.papers.vm_fill.workload import tenant_requests, vm_requests
 from podberth_sim.placement.baselines import BEST_FIT
 from podberth_sim.placement.episode import (
     DROP,
@@ -20,10 +24,8 @@ from podberth_sim.placement.episode import (
     node_table,
     pod_table,
 )
-from podberth_sim.placement.headroom import Batches
 from podberth_sim.placement.payments import Pricing
 from podberth_sim.placement.policies import Baseline, Policy
-from podberth_sim.placement.scenarios import priors
 from podberth_sim.placement.scenarios.base import (
     SERVING,
     Goal,
@@ -35,10 +37,9 @@ from podberth_sim.placement.scenarios.base import (
 from podberth_sim.placement.trajectory import NodeRewards
 from podberth_sim.placement.world import World
 from podberth_sim.seeds import Purpose, generator
-from podberth_sim.traces.lists import read_pods
+from podberth_sim.traces.lists import MAX_NODES, read_pods
 from podberth_sim.training.es import EsSettings
 from podberth_sim.workloads.lists import GIB, NodeList, PodList
-from podberth_sim.workloads.vms import tenant_requests, vm_requests
 
 MACHINES, MACHINE_CPU, MACHINE_MEMORY = 20, 80_000, 180 * GIB
 SPLIT_ABOVE = 10 * GIB
@@ -49,6 +50,25 @@ GROWTH_THRESHOLD = 0.7
 LASTING_SHARE = 0.15  # of generated training episodes, in which no VM leaves
 DISCOUNT = 0.7  # for each snapshot, in Q-learning
 _NO_SLOT_LIMIT = 1_000_000
+# Where one refusal ends the episode, all that matters is room for the next large VM.
+KEEPING_ROOM = {
+    "cpu_packed": 0.2,
+    "block_free": 0.5,
+    "half_blocks_free": 0.4,
+    "quarter_blocks_free": 0.3,
+    "room_together": 0.2,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class VmFillOptions(PlacementOptions):
+    no_deletions: Annotated[bool, Option("--no-deletions", help="vm-fill: no VM leaves.")] = False
+    warm_start: Annotated[
+        float | None, Option(min=0, max=1, help="vm-fill: best-fit first fills this share of the CPU.")
+    ] = None
+    expand_to: Annotated[
+        int | None, Option(min=1, max=MAX_NODES, help="vm-fill: add machines, up to this many.")
+    ] = None
 
 
 def _pooled_use(amounts: Floats, arrival: Floats, departure: Floats) -> Floats:
@@ -62,13 +82,15 @@ def _pooled_use(amounts: Floats, arrival: Floats, departure: Floats) -> Floats:
 
 class VmFill(PlacementScenario):
     name = "vm-fill"
+    options_class = VmFillOptions
+    options: VmFillOptions
     takes = SERVING | {"trace", "part", "machines", "no_deletions", "warm_start", "expand_to"}
     policies = ("worst-fit", "first-fit", "best-fit", "vm", "podberth", POOLED)
     seeds = 60
     # Small VMs make many near ties, which the usual noise would swamp.
     search = EsSettings(episodes=24, noise=0.1, first_rate=0.2, last_rate=0.04)
 
-    def __init__(self, options: PlacementOptions, *, training: bool = False) -> None:
+    def __init__(self, options: VmFillOptions, *, training: bool = False) -> None:
         super().__init__(options)
         self.start_machines = options.machines or MACHINES
         self.machines = options.expand_to or self.start_machines
@@ -138,7 +160,7 @@ class VmFill(PlacementScenario):
     unread = frozenset(feature.name for feature in PLACEMENT.added)  # Its machines are all alike.
 
     def prior(self, goal: Goal) -> dict[str, float]:
-        return priors.KEEPING_ROOM
+        return KEEPING_ROOM
 
     def node_rewards(self, episode: Episode, objective: Objective) -> NodeRewards:
         # One machine takes dozens of small VMs in a row, and would be paid the same lead for each.

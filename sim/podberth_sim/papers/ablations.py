@@ -1,26 +1,29 @@
-"""The learned policy with one of its ideas taken out, to measure what that idea is worth.
+"""The learned policy with one of its ideas taken out, to measure what that idea is worth."""
 
-The first two change what the network's input means, so their models are of another kind, which the
-server refuses.
-"""
-
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from podberth_model.cluster.node import CARD, Node, PodRow, is_fraction
 from podberth_model.cluster.state import State
 from podberth_model.compiled import Ints, Longs, Singles, kernel
 from podberth_model.network.forward import Layers, forward
 from podberth_model.network.schema import Feature, Schema
+from podberth_model.placement.decide import Network
 from podberth_model.placement.features import PLACEMENT, describe
 from podberth_model.placement.measures import gpu_scale, share
 from podberth_model.placement.shortlist import Workspace
+from podberth_sim.placement.ablation import Ablation
+from podberth_sim.placement.learned import CompiledNetwork
+from podberth_sim.placement.world import World
 
 
-class Ablation(StrEnum):
-    NO_DECOMPOSITION = "no-decomposition"  # one value for the mean of all nodes' features
-    NO_LOOK_AHEAD = "no-look-ahead"  # a score from the node as it is, and the pod beside it
-    NO_USAGE = "no-usage"  # no samples from nodes or pods
+class AblationName(StrEnum):
+    NO_DECOMPOSITION = "no-decomposition"
+    NO_LOOK_AHEAD = "no-look-ahead"
+    NO_USAGE = "no-usage"
 
 
 class _Place(NamedTuple):
@@ -47,30 +50,67 @@ POD = Schema("pod", _POD_FEATURES)
 _describe_pod = POD.write
 
 
-def schema_of(ablation: Ablation | None) -> Schema[Any]:
-    more: tuple[Any, ...] = _POD_FEATURES if ablation is Ablation.NO_LOOK_AHEAD else ()
-    kind = f"{PLACEMENT.kind}/{ablation}"
-    return Schema(kind, (*PLACEMENT.version_1, *more), PLACEMENT.added) if ablation else PLACEMENT
-
-
-class AblatedNetwork(NamedTuple):
-    """A forward pass that first rewrites the candidates' features."""
-
+class _PooledNetwork(NamedTuple):
     layers: Layers
-    pooled: bool  # or else with no look-ahead
-    pod_columns: Ints
     described: Singles  # each node's features, and then their sum
     stamps: Longs  # the state of each node when it was described
 
     def evaluate(self, state: State, row: int, work: Workspace, count: int) -> None:
-        if self.pooled:
-            _pool_features(state, work, count, self.described, self.stamps)
-        else:
-            _replace_look_ahead(state, row, work, count, self.pod_columns)
+        _pool_features(state, work, count, self.described, self.stamps)
         forward(self.layers, work.features[: 2 * count], work.values)
-        if self.pooled:
-            for place in range(2 * count):
-                work.values[place] *= len(state.nodes)
+        for place in range(2 * count):
+            work.values[place] *= len(state.nodes)
+
+
+class _ShortSightedNetwork(NamedTuple):
+    layers: Layers
+    pod_columns: Ints
+
+    def evaluate(self, state: State, row: int, work: Workspace, count: int) -> None:
+        _replace_look_ahead(state, row, work, count, self.pod_columns)
+        forward(self.layers, work.features[: 2 * count], work.values)
+
+
+def _schema(name: str, *more: Feature[Any]) -> Schema[Any]:
+    return Schema(f"{PLACEMENT.kind}/{name}", (*PLACEMENT.version_1, *more), PLACEMENT.added)
+
+
+class NoDecomposition(Ablation):
+    """One value for the mean of all nodes' features."""
+
+    name = AblationName.NO_DECOMPOSITION
+    schema = _schema(name)
+
+    def network(self, world: World, layers: Layers, features: Sequence[str]) -> Network:
+        nodes = len(world.order)
+        described = np.zeros((nodes + 1, len(features)), np.float32)
+        return _PooledNetwork(layers, described, np.zeros(nodes, np.int64))
+
+
+class NoLookAhead(Ablation):
+    """A score from the node as it is, and the pod beside it."""
+
+    name = AblationName.NO_LOOK_AHEAD
+    schema = _schema(name, *_POD_FEATURES)
+    # The node as it is gives no gain to weigh, so start from best-fit.
+    prior: ClassVar = {"cpu_requested": 1.0, "gpu_free": -1.0}
+
+    def network(self, world: World, layers: Layers, features: Sequence[str]) -> Network:
+        return _ShortSightedNetwork(layers, POD.columns(features))
+
+
+class NoUsage(Ablation):
+    """No samples from nodes or pods."""
+
+    name = AblationName.NO_USAGE
+    schema = _schema(name)
+
+    def network(self, world: World, layers: Layers, features: Sequence[str]) -> Network:
+        world.clock["sees_usage"] = False
+        return CompiledNetwork(layers)
+
+
+ABLATIONS: dict[str, Ablation] = {each.name: each for each in (NoDecomposition(), NoLookAhead(), NoUsage())}
 
 
 @kernel

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from podberth_model.network.weights import Weights
+from podberth_sim.papers.batch import engine
+from podberth_sim.papers.batch.scenario import BatchTask
 from podberth_sim.policies import LEARNED, Policy
-from podberth_sim.queue import batch
 from podberth_sim.queue.agent import new_agent
-from podberth_sim.queue.batch_scenario import BatchTask
 from podberth_sim.training.algorithms import new_trainer
 from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.run import read_curve
@@ -15,24 +15,24 @@ from podberth_sim.training.task import first_weights
 from tests.sim.queue.builders import invoke, means
 
 # The first fills the cluster until 4. No two of the others fit together.
-JOBS = batch.Jobs(np.arange(4), np.array([4, 3, 1, 2]), np.array([[10, 2], [6, 1], [6, 1], [9, 2]]))
+JOBS = engine.Jobs(np.arange(4), np.array([4, 3, 1, 2]), np.array([[10, 2], [6, 1], [6, 1], [9, 2]]))
 
 
 def starts(policy):
-    return batch.play(JOBS, policy.kind, policy.parameter, new_agent(policy.weights), np.zeros(4)).tolist()
+    return engine.play(JOBS, policy.kind, policy.parameter, new_agent(policy.weights), np.zeros(4)).tolist()
 
 
 @pytest.mark.parametrize(
     ("kind", "expected"),
-    [(batch.FIFO, [0, 4, 7, 8]), (batch.SJF, [0, 7, 4, 5]), (batch.PACKER, [0, 6, 9, 4])],
+    [(engine.FIFO, [0, 4, 7, 8]), (engine.SJF, [0, 7, 4, 5]), (engine.PACKER, [0, 6, 9, 4])],
 )
 def test_each_rule_starts_jobs_in_its_own_order(kind, expected):
     assert starts(Policy(kind, 0.0)) == expected
 
 
 def test_a_network_that_always_waits_still_ends():
-    weights = Weights.zeros(batch.INPUTS, ())
-    weights.vector[batch.SCHEMA.names.index("wait")] = 1
+    weights = Weights.zeros(engine.INPUTS, ())
+    weights.vector[engine.SCHEMA.names.index("wait")] = 1
     assert starts(Policy(LEARNED, 0.0, weights)) == [4, 12, 19, 24]
 
 

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from podberth_sim.papers.vm_fill.headroom import GOES_ON, LOOK_EVERY, Batches
 from podberth_sim.placement.episode import node_table, timed_episode
-from podberth_sim.placement.headroom import GOES_ON, LOOK_EVERY, Batches
 from podberth_sim.placement.policies import parse_policy
 from tests.sim.builders import nodes, pods
 

@@ -1,0 +1,1 @@
+"""The published experiments that no controller runs."""

@@ -1,0 +1,1 @@
+"""DeepRM's experiment: batch jobs on pooled resources."""

@@ -1,0 +1,1 @@
+"""CVD-RL's experiment: VMs on NUMA machines."""
