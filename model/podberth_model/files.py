@@ -7,20 +7,16 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from json import detect_encoding
 from pathlib import Path
 from typing import IO
-
-from charset_normalizer import CharsetMatch, from_bytes
 
 from podberth_model.errors import InputError, RunError
 
 MAX_BYTES = 256 * 2**20
 _PIECE = 2**14
-# Spreadsheets on Windows save CSV as cp1252, and PowerShell's `>` writes UTF-16.
-_ENCODINGS = [f"utf_{form}" for form in ("8", "16", "16_le", "16_be", "32", "32_le", "32_be")] + [
-    "cp1252",
-    "latin_1",
-]
+# A byte that is not Unicode, such as a letter in cp1252, reads as `\xe9`. Guessing its letter would misread.
+_ERRORS = "backslashreplace"
 
 
 @contextmanager
@@ -35,14 +31,6 @@ def opened(path: Path) -> Iterator[io.BufferedReader]:
         raise InputError(f"{path}: {error.strerror or error}") from error
 
 
-def _detected(content: bytes) -> CharsetMatch:
-    # Only the first characters are judged: rows of numbers and names look like noise in any encoding.
-    found = from_bytes(
-        content, steps=1, chunk_size=16, threshold=99, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    )
-    return found[0]
-
-
 def _cleaned(name: str | Path, text: str) -> str:
     if "\0" in text:
         raise InputError(f"{name}: not a text file")
@@ -53,12 +41,12 @@ def read_text(name: str | Path, stream: IO[bytes]) -> str:
     content = stream.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise InputError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB, unpacked")
-    return _cleaned(name, str(_detected(content)))
+    return _cleaned(name, content.decode(detect_encoding(content), _ERRORS))
 
 
 def stream_text(name: str | Path, stream: io.BufferedReader) -> Iterator[str]:
     """Yield the text in pieces, which end with a line unless that is very long."""
-    text = io.TextIOWrapper(stream, _detected(stream.peek(_PIECE)).encoding, errors="replace")
+    text = io.TextIOWrapper(stream, detect_encoding(stream.peek(4)), _ERRORS)
     while piece := text.read(_PIECE) + text.readline(_PIECE):
         yield _cleaned(name, piece)
 

@@ -13,10 +13,20 @@ def read(content):
     return files.read_text("pods.csv", io.BytesIO(content))
 
 
-@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
-@pytest.mark.parametrize("text", [TEXT, "name,cpu\n" + "web,1\n" * 2000 + "café,2\n"], ids=["short", "long"])
-def test_text_reads_alike_in_every_encoding_that_people_save(text, encoding):
+def streamed(content):
+    return "".join(files.stream_text("pods.csv", io.BufferedReader(io.BytesIO(content))))
+
+
+@pytest.mark.parametrize("encoding", UNICODE)
+@pytest.mark.parametrize("text", [TEXT, "name,cpu\n" + "web,1\n" * 9000 + "café,2\n"], ids=["short", "long"])
+def test_unicode_reads_alike_however_it_was_saved(text, encoding):
     assert read(text.encode(encoding)) == text
+    assert streamed(text.encode(encoding)) == text.replace("\r", "")
+
+
+@pytest.mark.parametrize("reader", [read, streamed])
+def test_cp1252_reads_with_its_other_letters_as_escapes_so_that_names_stay_apart(reader):
+    assert reader("name,cpu\ncafé,2\ncafè,3\n".encode("cp1252")) == "name,cpu\ncaf\\xe9,2\ncaf\\xe8,3\n"
 
 
 def test_a_program_is_not_text():
