@@ -239,6 +239,8 @@ def test_the_way_out_leaves_no_pod_pending_no_job_held_and_no_mark(api, plane, i
     )
     api.create(held)
     api.create(pod("gated", cpu="1m", scheduler=DEFAULT, schedulingGates=[{"name": QUEUE}]))
+    api.create(pod("placed", cpu="1m", nodeName="a"))
+    large = api.create(pod("large", cpu="999"))
     api.patch(node("a"), {"spec": {"taints": [{"key": TAINT, "effect": "PreferNoSchedule"}]}})
 
     helm("upgrade", *RELEASE, "--reuse-values", "--set=mode=off", plane=plane)
@@ -247,11 +249,17 @@ def test_the_way_out_leaves_no_pod_pending_no_job_held_and_no_mark(api, plane, i
     listed = [line.split()[:2] for line in printed.partition("OBJECT")[2].splitlines()[1:]]
     assert (status, listed) == (
         1,
-        [["Deployment", "default/web"], ["CronJob", "default/nightly"], ["Job", "default/own"]],
+        [
+            ["Deployment", "default/web"],
+            ["CronJob", "default/nightly"],
+            ["Job", "default/own"],
+            ["Pod", "default/large"],
+        ],
     )
     api.patch(web, {"spec": {"template": {"spec": {"schedulerName": None}}}})
     api.delete(own)
     api.delete(cron)
+    api.delete(large)
     assert run("prepare-removal", f"--kubeconfig={plane.kubeconfig}")[0] == 0
 
     installed.scheduler.kill()

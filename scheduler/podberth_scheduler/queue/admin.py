@@ -2,7 +2,7 @@
 
 import threading
 import time
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from podberth_model.cluster.price_list import PriceList
@@ -10,6 +10,8 @@ from podberth_model.queue.chooser import open_chooser
 from podberth_scheduler.kube.admission import Admission
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError, ApiServer
 from podberth_scheduler.kube.informer import fill_once
+from podberth_scheduler.kube.objects import Pod
+from podberth_scheduler.kube.resources import PODS, Resource
 from podberth_scheduler.queue import writes
 from podberth_scheduler.queue.entries import entries_of, room_for, worst_wait
 from podberth_scheduler.queue.marks import NODE_LABEL, gated
@@ -22,6 +24,7 @@ from podberth_scheduler.queue.view import QueueView, Snapshot
 from podberth_scheduler.runtime.writes import Writer
 from podberth_scheduler.state.room import gpus_in
 
+UNPLACED_PODS = replace(PODS, fields=f"{PODS.fields},spec.nodeName=")
 _ATTEMPTS = 5
 _DRY_RUN_SECONDS = 2.0
 _NOT_WAITING = {
@@ -31,9 +34,10 @@ _NOT_WAITING = {
 }
 
 
-def _look(api: ApiServer) -> Snapshot:
+def _look(api: ApiServer, pods: Resource[Pod] = PODS) -> Snapshot:
     view = QueueView(threading.Event())
-    fill_once(api, view.stores, "the queue")
+    stores = {pods if resource == PODS else resource: store for resource, store in view.stores.items()}
+    fill_once(api, stores, "the queue")
     return view.snapshot()
 
 
@@ -74,13 +78,13 @@ def status_rows(settings: Settings) -> list[dict[str, Any]]:
     return rows
 
 
-def release_everything(kubeconfig: Path | None) -> tuple[list[str], dict[str, str]]:
+def release_everything(api: ApiServer) -> tuple[list[str], dict[str, str]]:
     """Return the names of those released, and why any other could not be."""
-    writer, released = Writer(api := ApiServer(kubeconfig)), []
+    writer, released = Writer(api), []
     failed: dict[str, str] = {}
     for _ in range(_ATTEMPTS):
         failed, again = {}, False
-        for entry in entries_of(snapshot := _look(api)):
+        for entry in entries_of(snapshot := _look(api, UNPLACED_PODS)):  # A gated pod has no node.
             try:
                 if entry.waiting:
                     writes.release(writer, entry, Steering(), reason="command", now=time.time())

@@ -54,9 +54,10 @@ def status(
 @app.command("release-all")
 def release_all(context: typer.Context, kubeconfig: Kubeconfig = None) -> None:
     """Release every waiting Job and pod now, whether or not it fits."""
+    from podberth_scheduler.kube.api import ApiServer
     from podberth_scheduler.queue.admin import release_everything
 
-    released, failed = release_everything(kubeconfig or context.obj.kubeconfig)
+    released, failed = release_everything(ApiServer(kubeconfig or context.obj.kubeconfig))
     for name in released:
         print(f"Released {name}")
     for name, cause in failed.items():

@@ -26,7 +26,7 @@ def prepare_removal(
 
     api = ApiServer(kubeconfig)
     try:
-        released, failed = release_everything(kubeconfig)
+        released, failed = release_everything(api)
         for name in released:
             print(f"Released {name}")
         for name in remove_marks(api):

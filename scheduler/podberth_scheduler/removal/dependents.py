@@ -7,7 +7,8 @@ from podberth_scheduler.dispatch.record import MANAGER
 from podberth_scheduler.kube.api import Api, listed
 from podberth_scheduler.kube.jobs import BATCH, Job
 from podberth_scheduler.kube.objects import Object, Pod, Struct
-from podberth_scheduler.kube.resources import JOBS, PODS, Resource
+from podberth_scheduler.kube.resources import JOBS, Resource
+from podberth_scheduler.queue.admin import UNPLACED_PODS
 from podberth_scheduler.queue.marks import gated, is_queued_job
 
 
@@ -70,6 +71,6 @@ def dependents(api: Api, scheduler: str) -> Iterator[Dependent]:
         if not job.finished and (needs := list(_needs(job.pod, job, scheduler))):
             advice = "let it finish, or create it again without that"
             yield Dependent(_named("Job", job), f"has {' and '.join(needs)}, which cannot change: {advice}")
-    for pod in listed(api, PODS):
-        if not pod.spec.node_name and pod.spec.scheduler_name == scheduler:
+    for pod in listed(api, UNPLACED_PODS):
+        if pod.spec.scheduler_name == scheduler:
             yield Dependent(_named("Pod", pod), "has no node yet: let it be placed, or delete it")
