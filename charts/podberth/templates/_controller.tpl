@@ -1,4 +1,5 @@
-{{/* What the controllers and the admission webhook share. Each takes (list $ NAME), where NAME is also its key in the values. */}}
+{{/* What the controllers and the admission webhook share. Each takes (list $ NAME), where NAME is also its key in the values.
+A third item may hold options: `serviceAccount` in place of its own, `webhookPort`, and `ignoresPrices`. */}}
 
 {{- define "podberth.controllerLabels" -}}
 {{- $part := last . -}}
@@ -11,7 +12,8 @@ app.kubernetes.io/component: {{ $part }}
 
 {{/* The Deployment, up to its containers. */}}
 {{- define "podberth.controllerDeployment" -}}
-{{- $part := last . -}}
+{{- $part := index . 1 -}}
+{{- $options := index (append . dict) 2 -}}
 {{- with first . -}}
 {{- $selector := include "podberth.controllerLabels" (list . $part) | fromYaml -}}
 apiVersion: apps/v1
@@ -27,17 +29,16 @@ spec:
     metadata:
       labels:
         {{- merge (include "podberth.labels" . | fromYaml) $selector .Values.podLabels | toYaml | nindent 8 }}
-      {{- $prices := and (ne $part "admission") .Values.prices }}
-      {{- with merge ($prices | empty | ternary dict (dict "checksum/prices" (sha256sum (toString $prices)))) .Values.podAnnotations }}
+      {{- $annotations := dict }}
+      {{- if and .Values.prices (not $options.ignoresPrices) }}
+      {{- $annotations = dict "checksum/prices" (sha256sum (toString .Values.prices)) }}
+      {{- end }}
+      {{- with merge $annotations .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      {{- if and (eq $part "dispatch") (not .Values.serviceAccount.create) }}
-      serviceAccountName: {{ include "podberth.serviceAccountName" . }}
-      {{- else }}
-      serviceAccountName: {{ include "podberth.fullname" . }}-{{ $part }}
-      {{- end }}
+      serviceAccountName: {{ $options.serviceAccount | default (print (include "podberth.fullname" .) "-" $part) }}
       automountServiceAccountToken: true
       priorityClassName: {{ .Values.priorityClassName | default (include "podberth.fullname" .) }}
       {{- include "podberth.podSettings" . | nindent 6 }}
@@ -53,7 +54,8 @@ spec:
 
 {{/* The container, from after its arguments to its first mount. */}}
 {{- define "podberth.controllerContainer" -}}
-{{- $part := last . -}}
+{{- $part := index . 1 -}}
+{{- $options := index (append . dict) 2 -}}
 {{- with first . -}}
 env:
   - name: POD_IP
@@ -61,8 +63,8 @@ env:
       fieldRef: {fieldPath: status.podIP}
 ports:
   - {name: metrics, containerPort: 9090}
-  {{- if eq $part "admission" }}
-  - {name: webhook, containerPort: 8443}
+  {{- with $options.webhookPort }}
+  - {name: webhook, containerPort: {{ . }}}
   {{- end }}
 {{ include "podberth.probes" (list . (dict "port" "metrics") "/readyz") }}
 terminationMessagePolicy: FallbackToLogsOnError
@@ -97,7 +99,8 @@ volumeMounts:
 {{- end -}}
 
 {{- define "podberth.controllerMonitoring" -}}
-{{- $part := last . -}}
+{{- $part := index . 1 -}}
+{{- $options := index (append . dict) 2 -}}
 {{- with first . -}}
 {{- if .Values.networkPolicy.enabled }}
 ---
@@ -117,10 +120,10 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-    {{- if eq $part "admission" }}
+    {{- with $options.webhookPort }}
     # The API server's address is not known here.
     - ports:
-        - port: 8443
+        - port: {{ . }}
     {{- end }}
 {{- end }}
 {{- if .Values.podMonitor.enabled }}

@@ -1,7 +1,9 @@
 {{- if include "podberth.hasAdmission" . }}
 {{- $name := printf "%s-admission" (include "podberth.fullname" .) }}
 {{- $issued := dig "certManager" "enabled" false .Values.admission }}
-{{ include "podberth.controllerDeployment" (list . "admission") }}
+{{- $port := 8443 }}
+{{- $part := list . "admission" (dict "webhookPort" $port "ignoresPrices" true) }}
+{{ include "podberth.controllerDeployment" $part }}
       containers:
         - name: admission
           image: {{ include "podberth.image" . | quote }}
@@ -9,7 +11,7 @@
           args:
             - admission
             - --host=$(POD_IP)
-            - --port=8443
+            - --port={{ $port }}
             - --metrics-port=9090
             - --scheduler-name={{ .Values.schedulerName }}
             - --lease-name={{ .Values.schedulerName }}
@@ -20,7 +22,7 @@
             {{- else }}
             - --webhook-configuration={{ $name }}
             {{- end }}
-          {{- include "podberth.controllerContainer" (list . "admission") | nindent 10 }}
+          {{- include "podberth.controllerContainer" $part | nindent 10 }}
             {{- if $issued }}
             - {name: tls, mountPath: /etc/podberth/tls, readOnly: true}
             {{- end }}
@@ -29,5 +31,5 @@
         {{- if $issued }}
         - {name: tls, secret: {secretName: {{ $name }}}}
         {{- end }}
-{{ include "podberth.controllerMonitoring" (list . "admission") }}
+{{ include "podberth.controllerMonitoring" $part }}
 {{- end }}

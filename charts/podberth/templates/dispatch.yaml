@@ -4,7 +4,8 @@
 {{- fail "dispatch.enabled needs dispatch.members and dispatch.namespaces" }}
 {{- end }}
 {{- $name := printf "%s-dispatch" (include "podberth.fullname" .) }}
-{{ include "podberth.controllerDeployment" (list . "dispatch") }}
+{{- $account := .Values.serviceAccount.create | ternary $name (include "podberth.serviceAccountName" .) }}
+{{ include "podberth.controllerDeployment" (list . "dispatch" (dict "serviceAccount" $account)) }}
       containers:
         - name: dispatch
           image: {{ include "podberth.image" . | quote }}
