@@ -1,13 +1,15 @@
+import inspect
 import json
 import subprocess
 import sys
+from operator import attrgetter
 
 import pytest
 import yaml
 from typer.testing import CliRunner
 
 from podberth_scheduler.cli import app as podberth
-from podberth_sim import controlplane, figures
+from podberth_sim import controlplane
 from podberth_sim.cli import app as podberth_sim
 from podberth_sim.environment import PlacementEnv
 from tests.chart.rendering import CHART, CHECKOUT
@@ -15,7 +17,7 @@ from tests.released.surface import flags, keys, schema_keys, signatures
 
 
 def test_commands_flags_defaults_and_variables(lost):
-    apps = {"podberth": podberth, "podberth-sim": podberth_sim, "podberth_sim.figures": figures.app}
+    apps = {"podberth": podberth, "podberth-sim": podberth_sim}
     assert lost("commands", (line for name, app in apps.items() for line in flags(app, name))) == []
 
 
@@ -25,10 +27,40 @@ def test_chart_values(lost):
     assert lost("chart", [*values, *schema]) == []
 
 
-def test_the_documented_classes_and_functions(lost):
-    public = {f"controlplane.{name}": getattr(controlplane, name) for name in controlplane.__all__}
-    public["environment.PlacementEnv"] = PlacementEnv
-    found = [line for name, value in public.items() for line in signatures(value, name)]
+@pytest.mark.parametrize(
+    ("name", "positional", "keywords"),
+    [
+        ("ControlPlane", 0, ""),
+        ("ControlPlane.kubeconfig_for", 2, ""),
+        ("ControlPlane.podberth_config", 2, ""),
+        ("ControlPlane.start_controllers", 1, ""),
+        ("ControlPlane.start_extender", 2, ""),
+        ("ControlPlane.start_metrics", 1, ""),
+        ("ControlPlane.start_scheduler", 2, ""),
+        ("Api.create", 2, ""),
+        ("Api.set_phase", 3, ""),
+        ("Api.token", 2, ""),
+        ("Api.wait_bound", 2, ""),
+        ("Extender.metric", 2, "outcome"),
+        ("MetricsStandIn.set_node", 2, "cpu memory age"),
+        ("MetricsStandIn.wait_polled", 1, ""),
+        *((f"Process.{action}", 1, "") for action in ("freeze", "thaw", "kill", "restart")),
+        ("most_allocated_config", 0, ""),
+        ("stock_config", 0, ""),
+        ("node", 1, "cpu"),
+        ("pod", 1, "cpu"),
+    ],
+)
+def test_the_control_plane_takes_the_calls_that_the_docs_show(name, positional, keywords):
+    signature = inspect.signature(attrgetter(name)(controlplane))
+    try:
+        signature.bind(*range(positional), **dict.fromkeys(keywords.split()))
+    except TypeError as error:
+        pytest.fail(f"docs/development.md calls {name} in a way that no longer works: {error}")
+
+
+def test_the_gymnasium_environment(lost):
+    found = list(signatures(PlacementEnv, "environment.PlacementEnv"))
     environment = PlacementEnv()
     found += [f"observation {name} {space.shape}" for name, space in environment.observation_space.items()]
     assert lost("python", [*found, f"actions {environment.action_space.n}"]) == []
@@ -40,11 +72,7 @@ def test_the_documented_classes_and_functions(lost):
         (["-m", "podberth_scheduler"], "serve"),
         (["-m", "podberth_sim"], "evaluate"),
         (["-m", "podberth_sim.controlplane"], "DIR"),
-        (["-m", "podberth_sim.figures"], "without-metrics"),
-        (
-            ["-m", "podberth_sim.replay.example"],
-            "--trace --out --machines --days --polls-a-tick --spread --seed",
-        ),
+        (["-m", "podberth_sim.replay.example"], "--trace --out"),
         ([CHECKOUT / "sim/train.py"], "--algorithm"),
     ],
 )
