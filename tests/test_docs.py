@@ -13,10 +13,14 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def test_the_reference_pages_say_what_the_code_does():
-    pages = runpy.run_path(str(CHECKOUT / "docs" / "generate.py"))["pages"]()
-    assert len(pages) == 3
-    assert [path.name for path, page in pages.items() if path.read_text() != page] == [], "run `make docs`"
+@pytest.fixture(scope="module")
+def pages():
+    return runpy.run_path(str(CHECKOUT / "docs" / "generate.py"))["pages"]()
+
+
+@pytest.mark.parametrize("name", ["commands.md", "metrics.md", "chart-values.md"])
+def test_a_reference_page_says_what_the_code_does(pages, name):
+    assert pages[CHECKOUT / "docs" / name] == (CHECKOUT / "docs" / name).read_text(), "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
