@@ -7,10 +7,12 @@ import pytest
 from typer.testing import CliRunner
 
 from podberth_sim.cli import app
+from podberth_sim.commands import evaluate as command
+from podberth_sim.evaluation import compare
 from tests.released.surface import keys
 
 HERE = Path(__file__).parent
-FIGURES = HERE / "pins" / "figures.json"
+EPISODES = 8
 REQUESTS = "random kube-default most-allocated best-fit fgd first-fit worst-fit"
 USAGE = "kube-default most-allocated trimaran:40 load-aware ceiling:60"
 # The arguments, the baselines and the model.
@@ -20,6 +22,10 @@ RUNS = {
     "usage --machines=12": (USAGE, "pack"),
     "usage --machines=12 --spread --serving-path=filter": (USAGE, "pack"),
     "churn --machines=16": ("kube-default most-allocated best-fit fgd ceiling:60", "pack"),
+    "gpu-fill --machines=60": ("", "pack-schema-2"),
+    "usage --machines=30": ("", "pack-schema-2"),
+    "churn --machines=30 --spread --serving-path=filter": ("", "pack-schema-2"),
+    "replay --trace=HERE/recording --node-price=3": ("", "pack-schema-2"),
     "vm-fill --machines=6": ("worst-fit first-fit best-fit pooled", "pack"),
     "vm-fill --machines=4 --expand-to=8 --warm-start=0.5": ("worst-fit best-fit", "pack"),
     "replay --trace=HERE/recording --node-price=2": (f"recorded {USAGE} fgd", "pack"),
@@ -31,29 +37,56 @@ RUNS = {
 }
 
 
-@pytest.mark.parametrize("run", RUNS)
-def test_baselines_are_exact_and_models_are_within_their_intervals(run, lost, request):
-    baselines, model = RUNS[run]
+def evaluate(run, policies, seeds):
     arguments = [word.replace("HERE", str(HERE)) for word in run.split()]
-    arguments += [f"--policy={policy}" for policy in (*baselines.split(), HERE / "models" / model)]
-    done = CliRunner().invoke(
-        app, ["evaluate", *arguments, "--seeds=4", "--workers=1", "--json"], catch_exceptions=False
-    )
-    printed, pinned = json.loads(done.stdout), json.loads(FIGURES.read_text())
-    found = {Path(result["policy"]).name: result["metrics"] for result in printed["results"]}
-    if request.config.getoption("--pin") and run not in pinned:
-        pinned[run] = {
-            policy: {name: f"{each['mean']:.9g} ± {each['ci95']:.3g}" for name, each in metrics.items()}
-            for policy, metrics in found.items()
-        }
-        FIGURES.write_text(json.dumps(pinned, indent=1, ensure_ascii=False) + "\n")
-    assert lost(f"evaluate-{arguments[0]}", keys(printed, "")) == []
-    for policy, metrics in pinned[run].items():
-        for name, text in metrics.items():
-            mean, interval = map(float, text.split("±"))
-            # A network's sums are rounded differently on other processors, which can turn a close call.
-            slack = interval if policy == model else 0
-            assert found[policy][name]["mean"] == pytest.approx(mean, rel=1e-7, abs=slack + 1e-9), (
-                policy,
-                name,
-            )
+    arguments += [*(f"--policy={policy}" for policy in policies), f"--seeds={seeds}", "--workers=1", "--json"]
+    return json.loads(CliRunner().invoke(app, ["evaluate", *arguments], catch_exceptions=False).stdout)
+
+
+@pytest.fixture
+def pinned(request):
+    """Returns a run's entry in a file of pins. `--pin` adds one that is missing."""
+
+    def pinned(name, run, found):
+        path = HERE / "pins" / f"{name}.json"
+        pins = json.loads(path.read_text())
+        if request.config.getoption("--pin") and run not in pins:
+            pins[run] = json.loads(json.dumps(found), parse_float=lambda text: float(f"{float(text):.9g}"))
+            path.write_text(json.dumps(pins, indent=1) + "\n")
+        return pins[run]
+
+    return pinned
+
+
+@pytest.mark.parametrize("run", [run for run, (baselines, _) in RUNS.items() if baselines])
+def test_the_baselines_give_their_released_means(run, lost, pinned):
+    baselines, model = RUNS[run]
+    printed = evaluate(run, [*baselines.split(), HERE / "models" / model], seeds=4)
+    found = {
+        result["policy"]: {name: each["mean"] for name, each in result["metrics"].items()}
+        for result in printed["results"][:-1]
+    }
+    assert lost(f"evaluate-{run.split()[0]}", keys(printed, "")) == []
+    for policy, means in pinned("figures", run, found).items():
+        assert {name: found[policy][name] for name in means} == pytest.approx(means, rel=1e-7), policy
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_released_model_plays_most_episodes_exactly_as_it_did(run, pinned, monkeypatch):
+    """Another processor's rounding turns a close call in a rare episode. Other behaviour shows in most."""
+    found = {}
+
+    def keeping_episodes(*arguments, **options):
+        played = compare(*arguments, **options)
+        found.update({name: played.samples(played.reference, name).tolist() for name in played.metrics})
+        return played
+
+    monkeypatch.setattr(command, "compare", keeping_episodes)
+    evaluate(run, [HERE / "models" / RUNS[run][1]], seeds=EPISODES)
+    changed = {
+        seed
+        for name, values in pinned("episodes", run, found).items()
+        for seed, value in enumerate(values)
+        if found[name][seed] != pytest.approx(value, rel=1e-7)
+    }
+    assert len(changed) < EPISODES / 2
