@@ -31,7 +31,7 @@ def network(request):
         units, seed = request.param
         weights = Weights.zeros(weights.inputs, (units,))
         weights.vector[:] = np.random.default_rng(seed).normal(0, 0.2, len(weights.vector))
-    return Network(weights, model.manifest.shortlist_size, model.manifest.features)
+    return replace(Network.of(model), weights=weights)
 
 
 class Replay:

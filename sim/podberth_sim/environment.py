@@ -52,7 +52,8 @@ class PlacementEnv(gymnasium.Env[Any, Any]):
         self._objective = Objective(Goal(objective), hot_price)
         if unknown := set(features) - set(PLACEMENT.names):
             raise InputError(f"no such features: {', '.join(sorted(unknown))}")
-        self._network = Network(Weights.zeros(len(features), ()), DEFAULT_SIZE, tuple(features))
+        weights, version = Weights.zeros(len(features), ()), PLACEMENT.implied_shortlist(features)
+        self._network = Network(weights, DEFAULT_SIZE, tuple(features), version)
         self._candidates = 0
         self.action_space = spaces.Discrete(DEFAULT_SIZE)
         self.observation_space = spaces.Dict(

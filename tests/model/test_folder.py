@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from podberth_model.errors import ModelError
-from podberth_model.network.folder import MANIFEST, MODULE, WEIGHTS, Manifest, save_model
+from podberth_model.network.folder import MANIFEST, MODULE, SHIPPED, WEIGHTS, Manifest, save_model
 from podberth_model.network.weights import Weights
 from podberth_model.placement.features import PLACEMENT
 from tests.model.builders import RELEASED_PACK, load_placement
@@ -23,7 +23,14 @@ def edit_manifest(path, **fields):
 
 
 def manifest_of(hidden, features=PLACEMENT.names):
-    return Manifest(kind="placement", features=features, objective="pack", hidden=hidden, shortlist_size=5)
+    return Manifest(
+        kind="placement",
+        features=features,
+        objective="pack",
+        hidden=hidden,
+        shortlist_size=5,
+        shortlist_version=2,
+    )
 
 
 INPUTS = len(PLACEMENT.names)
@@ -73,6 +80,7 @@ def test_shipped_models_were_trained_on_generated_workloads(name, objective):
         ),
         (lambda path: edit_manifest(path, kind="queue"), "kind is 'queue'"),
         (lambda path: edit_manifest(path, shortlist_size=0), "shortlist_size: Input should be greater"),
+        (lambda path: edit_manifest(path, shortlist_version=9), "shortlist_version: Input should be 1 or 2"),
         (lambda path: edit_manifest(path, hidden=[3]), "not those of a network"),
     ],
 )
@@ -81,6 +89,21 @@ def test_a_bad_folder_gets_one_line_that_names_the_cause(copy, damage, message):
     with pytest.raises(ModelError, match=message) as raised:
         load_placement(copy)
     assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("released", "version"), [("pack", 1), ("pack-schema-2", 2)])
+def test_a_manifest_that_states_no_shortlist_gets_the_one_that_it_was_trained_with(released, version):
+    assert load_placement(RELEASED_PACK.with_name(released)).manifest.shortlist_version == version
+
+
+def test_a_manifest_of_schema_2_that_lists_only_the_first_features_gets_the_first_shortlist(copy):
+    edit_manifest(copy, feature_schema_version=2, features=[each.name for each in PLACEMENT.version_1])
+    assert load_placement(copy).manifest.shortlist_version == 1
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.rglob(MANIFEST)), ids=lambda path: path.parent.name)
+def test_a_shipped_manifest_states_its_shortlist(path):
+    assert "shortlist_version" in json.loads(path.read_text())
 
 
 def test_a_manifest_saved_with_a_byte_order_mark_opens(copy):

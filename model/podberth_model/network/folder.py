@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 from podberth_model.compiled import Singles
 from podberth_model.errors import ModelError
 from podberth_model.files import write_atomically
-from podberth_model.network.schema import Schema
+from podberth_model.network.schema import Schema, ShortlistVersion
 from podberth_model.network.weights import Weights
 
 FORMAT_VERSION = 1
@@ -33,6 +33,7 @@ class Manifest(BaseModel):
     objective: str
     hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(max_length=16)]
     shortlist_size: Annotated[int, Field(ge=1, le=100_000)]
+    shortlist_version: ShortlistVersion
     training: dict[str, Any] = {}  # the command, the seed and the settings
     evaluation: dict[str, Any] = {}
     checksums: dict[str, str] = {}
@@ -158,7 +159,7 @@ def _read_manifest(path: Path, schemas: Sequence[Schema[Any]]) -> Manifest:
         if found != wanted:
             raise ModelError(f"{path}: incompatible; {name} is {found!r:.40}, and {wanted!r} is needed here")
     try:
-        manifest = Manifest.model_validate(fields)
+        manifest = Manifest.model_validate({"shortlist_version": ShortlistVersion.PLAIN} | fields)
     except ValidationError as error:
         first = error.errors()[0]
         raise ModelError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
@@ -168,4 +169,6 @@ def _read_manifest(path: Path, schemas: Sequence[Schema[Any]]) -> Manifest:
         )
     if len(set(manifest.features)) < len(manifest.features):
         raise ModelError(f"{path}: lists a feature twice")
+    if "shortlist_version" not in fields:  # The first releases did not state it.
+        manifest.shortlist_version = schema.implied_shortlist(manifest.features)
     return manifest

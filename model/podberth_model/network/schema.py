@@ -5,6 +5,7 @@ feature must keep its meaning.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -14,6 +15,13 @@ from podberth_model.compiled import Ints, Singles, inlined
 
 Subject = TypeVar("Subject")
 UNREAD = -1
+
+
+class ShortlistVersion(IntEnum):
+    """How a model's candidates are found. It must be served with the version that it was trained with."""
+
+    PLAIN = 1
+    PRICED = 2  # Rankers by price take turns too, and only nodes that have been offered describe the cluster.
 
 
 class Feature(NamedTuple, Generic[Subject]):
@@ -32,6 +40,11 @@ class Schema(Generic[Subject]):
         self.features = {feature.name: feature for feature in (*version_1, *added)}
         self.names = tuple(self.features)
         assert len(self.names) == len(version_1) + len(added), "two features have the same name"
+
+    def implied_shortlist(self, names: Sequence[str]) -> ShortlistVersion:
+        """Return the version for these features where none is stated. Like `version_1`, it never changes."""
+        newer = set(names) - {feature.name for feature in self.version_1}
+        return ShortlistVersion.PRICED if newer else ShortlistVersion.PLAIN
 
     def columns(self, names: Sequence[str]) -> Ints:
         """Return each feature's column in the input of a network that reads `names`, or UNREAD."""

@@ -9,6 +9,7 @@ import numpy as np
 from podberth_model.cluster.state import State
 from podberth_model.compiled import Ints, Singles, allocating_kernel
 from podberth_model.network.folder import Model
+from podberth_model.network.schema import ShortlistVersion
 from podberth_model.placement.cluster import Cluster, Pod, Resources
 from podberth_model.placement.decide import decide, rank_of, score_of
 from podberth_model.placement.features import PLACEMENT
@@ -50,7 +51,8 @@ class Placer:
         self.network: Callable[[Singles], Singles] | None = model.network() if model else None
         self.features = model.manifest.features if model else PLACEMENT.names
         size = model.manifest.shortlist_size if model else DEFAULT_SIZE
-        self._work = new_workspace(1024, size, self.features, slots=1)
+        self._version = model.manifest.shortlist_version if model else ShortlistVersion.PRICED
+        self._work = new_workspace(1024, size, self.features, self._version, slots=1)
         self._raised = False
         self._failure = NO_MODEL
 
@@ -68,7 +70,7 @@ class Placer:
     def workspace(self, offered: int) -> Workspace:
         """Return one with room for this many offered nodes."""
         if offered > len(self._work.nodes):
-            self._work = new_workspace(2 * offered, self._work.size, self.features, slots=1)
+            self._work = new_workspace(2 * offered, self._work.size, self.features, self._version, slots=1)
         return self._work
 
     def warm_up(self) -> None:

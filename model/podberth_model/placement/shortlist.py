@@ -20,6 +20,7 @@ from podberth_model.cluster.node import (
 )
 from podberth_model.cluster.state import State, count_siblings, estimate, new_nodes
 from podberth_model.compiled import Ints, Longs, Singles, Table, inlined, kernel
+from podberth_model.network.schema import ShortlistVersion
 from podberth_model.placement.features import PLACEMENT, describe
 from podberth_model.placement.rankers import (
     BEST_FIT,
@@ -46,7 +47,7 @@ class Workspace(NamedTuple):
 
     size: int  # the longest shortlist
     columns: Ints  # of the features that the network reads
-    priced: bool  # whether any of those is newer than version 1
+    priced: bool  # see `ShortlistVersion.PRICED`
     nodes: Ints
     slots: Ints
     cards: Ints  # for a fraction of a GPU, the hundredths already taken from the option's card
@@ -60,13 +61,15 @@ class Workspace(NamedTuple):
     decisions: Longs  # one number
 
 
-def new_workspace(nodes: int, size: int, features: Sequence[str], *, slots: int = SHARED_CARDS) -> Workspace:
+def new_workspace(
+    nodes: int, size: int, features: Sequence[str], version: ShortlistVersion, *, slots: int = SHARED_CARDS
+) -> Workspace:
     """Make room for `nodes` offered nodes of up to `slots` slots, and a shortlist of `size`."""
     options = max(nodes * slots, 1)
     return Workspace(
         size=size,
         columns=PLACEMENT.columns(features),
-        priced=any(feature.name in features for feature in PLACEMENT.added),
+        priced=version >= ShortlistVersion.PRICED,
         nodes=np.zeros(options, np.int32),
         slots=np.zeros(options, np.int32),
         cards=np.zeros(options, np.int32),

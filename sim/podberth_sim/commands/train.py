@@ -108,12 +108,10 @@ def train(
     plan = opened[0].plan(opened, request)
     source = start_from or plan.start_from or ""
     current = load_model(source, plan.schema) if source else None
-    if (
-        current
-        and not plan.renews
-        and not set(current.manifest.features) <= set(plan.features or plan.schema.names)
-    ):
-        plan = opened[0].plan(opened, replace(request, features=current.manifest.features))
+    if current and not plan.renews:
+        own, version = current.manifest.features, current.manifest.shortlist_version
+        if not set(own) <= set(plan.features or plan.schema.names) or version > plan.shortlist_version:
+            plan = opened[0].plan(opened, replace(request, features=own, shortlist_version=version))
     features = plan.features or plan.schema.names
     algorithm = algorithm or next(iter(plan.methods))
     if algorithm not in plan.methods:
@@ -164,6 +162,7 @@ def train(
         objective=plan.objective,
         hidden=weights.hidden,
         shortlist_size=plan.shortlist_size,
+        shortlist_version=plan.shortlist_version,
         training={
             "command": shlex.join(["podberth-sim", "train", *sys.argv[2:]]),
             "algorithm": algorithm,

@@ -11,8 +11,9 @@ import numpy as np
 
 from podberth_model.compiled import Singles
 from podberth_model.errors import InputError
-from podberth_model.network.folder import DEFAULT_MODEL, locate, shipped_names
+from podberth_model.network.folder import DEFAULT_MODEL, Model, locate, shipped_names
 from podberth_model.network.forward import Layers
+from podberth_model.network.schema import ShortlistVersion
 from podberth_model.network.weights import Weights
 from podberth_model.placement.decide import Decision
 from podberth_model.placement.features import NEED_USAGE, PLACEMENT
@@ -94,8 +95,15 @@ class Network(Policy):
     weights: Weights
     shortlist_size: int
     features: tuple[str, ...] = PLACEMENT.names
+    shortlist_version: ShortlistVersion = ShortlistVersion.PRICED
     ablation: Ablation | None = None
     folder: Path | None = None
+
+    @classmethod
+    def of(cls, model: Model, ablation: Ablation | None = None) -> "Network":
+        manifest = model.manifest
+        size, version = manifest.shortlist_size, manifest.shortlist_version
+        return cls(model.weights, size, manifest.features, version, ablation, model.folder)
 
     def close_calls(self, episode: Episode, percentage: int = EVERY_NODE) -> Singles:
         """Play, and return the inputs of the winner and a runner-up in each decision that had both."""
@@ -113,9 +121,9 @@ class Network(Policy):
 
     def without_usage(self) -> "Network":
         """Return a network that decides the same where there is no usage, from fewer inputs."""
-        newer = [feature.name for feature in PLACEMENT.added if feature.name in self.features]
-        marks = {self.features[0], *newer[:1]}  # Any newer feature makes the shortlist heed prices.
-        kept = tuple(name for name in self.features if name not in NEED_USAGE or name in marks)
+        kept = tuple(name for name in self.features if name not in NEED_USAGE)
+        if not kept:  # A network needs an input.
+            return self
         return replace(self, weights=self.weights.rearranged(self.features, kept), features=kept)
 
 
@@ -125,7 +133,7 @@ class Rollout:
     def __init__(self, network: Network, world: World, path: ServingPath | None = None) -> None:
         nodes, layers, ablation = len(world.order), Layers.of(network.weights), network.ablation
         self.world, self._scores = world, _SCORES[path]
-        self.work = new_workspace(nodes, network.shortlist_size, network.features)
+        self.work = new_workspace(nodes, network.shortlist_size, network.features, network.shortlist_version)
         self.outputs = learned.Outputs(np.zeros((0, 2, 2, 0), np.float32), Pricing(np.zeros(0)), np.zeros(0))
         self._network = (
             ablation.network(world, layers, network.features) if ablation else learned.CompiledNetwork(layers)
@@ -167,6 +175,4 @@ def parse_policy(text: str, ablations: Iterable[Ablation] = ()) -> Policy:
         if ":" in text and not 0 < found.parameter < 100:
             raise InputError(f"policy {text}: the parameter must be a percentage above 0 and below 100")
         return Baseline(*found)
-    manifest = found.manifest
-    ablation = by_kind.get(manifest.kind)
-    return Network(found.weights, manifest.shortlist_size, manifest.features, ablation, found.folder)
+    return Network.of(found, by_kind.get(found.manifest.kind))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from podberth_model.compiled import Floats, Ints, Singles
 from podberth_model.errors import InputError
 from podberth_model.network.folder import Model
-from podberth_model.network.schema import Schema
+from podberth_model.network.schema import Schema, ShortlistVersion
 from podberth_model.network.weights import Weights
 
 Arrays = dict[str, NDArray[Any]]
@@ -78,7 +78,9 @@ class Request:
     hot_price: float | None = None
     shortlist: int | None = None
     ablation: str | None = None
-    features: tuple[str, ...] = ()  # those of the model that training goes on from
+    # Those of the model that training goes on from.
+    features: tuple[str, ...] = ()
+    shortlist_version: ShortlistVersion = ShortlistVersion.PLAIN
 
     def objective_among(self, *objectives: str) -> str:
         """Return the objective asked for, or else the first."""
@@ -112,6 +114,7 @@ class Plan:
     objective: str
     methods: dict[str, Settings]  # by algorithm; the first is the default
     shortlist_size: int = 1
+    shortlist_version: ShortlistVersion = ShortlistVersion.PLAIN
     notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
     start_from: str | None = None  # the model to go on from, unless the user names one
     # Whether that model is brought to `features`: it loses the others, and new ones get their first weights.

@@ -55,6 +55,15 @@ def test_the_script_trains_for_a_time_from_a_shipped_model(tmp_path):
     assert model.network()(np.zeros((2, model.weights.inputs), np.float32)).shape == (2,)
 
 
+@pytest.mark.parametrize(
+    ("words", "version"), [("gpu-fill --start-from=vm", 2), ("vm-fill", 1), ("vm-fill --start-from=pack", 2)]
+)
+def test_a_trained_model_states_its_shortlist_which_is_never_older_than_its_starts(tmp_path, words, version):
+    small = "--machines=2", "--steps=1", "--validation-episodes=1", "--workers=1"
+    assert run_sim("train", *words.split(), *small, "--out", tmp_path).returncode == 0
+    assert json.loads((tmp_path / "manifest.json").read_text())["shortlist_version"] == version
+
+
 def test_an_ablated_model_can_be_evaluated_but_not_served(tmp_path):
     layers = "--hidden=5", "--hidden=3"
     done = run_sim("train", *SMALL, *layers, "--steps=1", "--ablation=no-look-ahead", "--out", tmp_path)

@@ -9,6 +9,7 @@ from typer import Option
 from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Floats, new_table
 from podberth_model.errors import InputError
+from podberth_model.network.schema import ShortlistVersion
 from podberth_model.placement.features import PLACEMENT
 from podberth_sim.evaluation import Outcome
 from podberth_sim.papers.vm_fill.headroom import Batches
@@ -158,6 +159,7 @@ class VmFill(PlacementScenario):
         return 100 * Batches(episode).expected_length(world) / len(episode.pods)
 
     unread = frozenset(feature.name for feature in PLACEMENT.added)  # Its machines are all alike.
+    shortlist_version = ShortlistVersion.PLAIN
 
     def prior(self, goal: Goal) -> dict[str, float]:
         return KEEPING_ROOM

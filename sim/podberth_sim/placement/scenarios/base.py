@@ -14,6 +14,7 @@ from podberth_model.cluster.price_list import PriceList
 from podberth_model.compiled import Floats, Singles
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL
+from podberth_model.network.schema import ShortlistVersion
 from podberth_model.network.weights import Weights
 from podberth_model.placement.features import PLACEMENT, RETIRED
 from podberth_model.placement.shortlist import DEFAULT_SIZE
@@ -88,6 +89,7 @@ class PlacementScenario(Scenario):
     q_learning: ClassVar[DqnSettings | None] = DqnSettings()  # None: `dqn` cannot train on it
     unread: ClassVar[frozenset[str]] = RETIRED  # the features that a new model leaves out
     renews: ClassVar[bool] = False  # whether a model that training goes on from leaves them out too
+    shortlist_version: ClassVar[ShortlistVersion] = ShortlistVersion.PRICED  # of a new model
     ablations: Mapping[str, Ablation] = {}  # by name; whoever opens the scenario may offer some
 
     @abstractmethod
@@ -142,12 +144,14 @@ class PlacementScenario(Scenario):
         features = tuple(
             name for name in schema.names if name not in first.unread or name in request.features
         )
+        version = max(first.shortlist_version, request.shortlist_version)
         return Plan(
-            task=PlacementTask(tuple(scenarios), objective, size, features, ablation),
+            task=PlacementTask(tuple(scenarios), objective, size, features, version, ablation),
             schema=schema,
             features=features,
             objective=objective.goal,
             shortlist_size=size,
+            shortlist_version=version,
             methods=methods,
             renews=first.renews,
             notes={"hot_price": price},
@@ -160,6 +164,7 @@ class PlacementTask:
     objective: Objective
     shortlist_size: int
     features: tuple[str, ...] = PLACEMENT.names
+    shortlist_version: ShortlistVersion = ShortlistVersion.PRICED
     ablation: Ablation | None = None
 
     @property
@@ -181,7 +186,7 @@ class PlacementTask:
         return self._by_feature(named, 1.0)
 
     def network(self, weights: Weights) -> Network:
-        return Network(weights, self.shortlist_size, self.features, self.ablation)
+        return Network(weights, self.shortlist_size, self.features, self.shortlist_version, self.ablation)
 
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
         scenario = self.scenarios[family]
