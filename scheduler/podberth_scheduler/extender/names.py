@@ -117,7 +117,7 @@ def _find(by_row: Hashes, slots: Ints, hashes: Hashes) -> Ints:
             continue
         for row in range(8 * group, 8 * group + 8):
             rows[count] = row
-            count += ticked[row]
+            count += ticked[row]  # An `if` is mispredicted, and takes up to five times as long.
     return rows[:count]
 
 

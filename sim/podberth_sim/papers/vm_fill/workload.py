@@ -18,7 +18,8 @@ def vm_requests(rng: np.random.Generator, cores: float) -> PodList:
     duration = np.where(
         lasting, np.inf, rng.lognormal(np.log(count * log_uniform(rng, 0.003, 0.05)), 1.5, count)
     )
-    batch = np.maximum.accumulate(np.arange(count) * (rng.random(count) < rng.uniform(0.3, 1.0)))
+    begins_batch = rng.random(count) < rng.uniform(0.3, 1.0)
+    batch = np.maximum.accumulate(np.where(begins_batch, np.arange(count), 0))
     return PodList(
         cpu=cpu[batch] * 1000.0,
         memory=(cpu * np.where(cpu > 16, 2, per_core))[batch] * GIB,
