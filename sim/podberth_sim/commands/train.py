@@ -16,7 +16,7 @@ from podberth_model.network.folder import Manifest, load_model, locate
 from podberth_model.placement.shortlist import DEFAULT_SIZE
 from podberth_sim.catalogue import OPTIONS, SCENARIOS, open_scenarios
 from podberth_sim.executors import Dask, Workers, open_executor
-from podberth_sim.placement.ablations import Ablation
+from podberth_sim.papers.ablations import AblationName
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.algorithms import new_trainer
@@ -89,7 +89,7 @@ def train(
         Option(min=0, max=1024, help=f"Candidates that the network sees ({DEFAULT_SIZE}); 0 for all."),
     ] = None,
     ablation: Annotated[
-        Ablation | None, Option(help="Take one idea out, to measure it. Such a model cannot be served.")
+        AblationName | None, Option(help="Take one idea out, to measure it. Such a model cannot be served.")
     ] = None,
     validation_episodes: Annotated[
         int, Option(min=1, help="How many for each scenario.")
@@ -108,12 +108,10 @@ def train(
     plan = opened[0].plan(opened, request)
     source = start_from or plan.start_from or ""
     current = load_model(source, plan.schema) if source else None
-    if (
-        current
-        and not plan.renews
-        and not set(current.manifest.features) <= set(plan.features or plan.schema.names)
-    ):
-        plan = opened[0].plan(opened, replace(request, features=current.manifest.features))
+    if current and not plan.renews:
+        own, version = current.manifest.features, current.manifest.shortlist_version
+        if not set(own) <= set(plan.features or plan.schema.names) or version > plan.shortlist_version:
+            plan = opened[0].plan(opened, replace(request, features=own, shortlist_version=version))
     features = plan.features or plan.schema.names
     algorithm = algorithm or next(iter(plan.methods))
     if algorithm not in plan.methods:
@@ -164,6 +162,7 @@ def train(
         objective=plan.objective,
         hidden=weights.hidden,
         shortlist_size=plan.shortlist_size,
+        shortlist_version=plan.shortlist_version,
         training={
             "command": shlex.join(["podberth-sim", "train", *sys.argv[2:]]),
             "algorithm": algorithm,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from podberth_model.compiled import Floats, Ints, Singles
 from podberth_model.errors import InputError
 from podberth_model.network.folder import Model
-from podberth_model.network.schema import Schema
+from podberth_model.network.schema import Schema, ShortlistVersion
 from podberth_model.network.weights import Weights
 
 Arrays = dict[str, NDArray[Any]]
@@ -78,7 +78,9 @@ class Request:
     hot_price: float | None = None
     shortlist: int | None = None
     ablation: str | None = None
-    features: tuple[str, ...] = ()  # those of the model that training goes on from
+    # Those of the model that training goes on from.
+    features: tuple[str, ...] = ()
+    shortlist_version: ShortlistVersion = ShortlistVersion.PLAIN
 
     def objective_among(self, *objectives: str) -> str:
         """Return the objective asked for, or else the first."""
@@ -112,6 +114,7 @@ class Plan:
     objective: str
     methods: dict[str, Settings]  # by algorithm; the first is the default
     shortlist_size: int = 1
+    shortlist_version: ShortlistVersion = ShortlistVersion.PLAIN
     notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
     start_from: str | None = None  # the model to go on from, unless the user names one
     # Whether that model is brought to `features`: it loses the others, and new ones get their first weights.
@@ -122,13 +125,14 @@ class Plan:
 
 def renewed_weights(task: Task, model: Model, features: Sequence[str]) -> Weights:
     weights = model.weights.rearranged(model.manifest.features, features)
-    weights.tensors()["linear.weight"][0] += task.prior() * ~np.isin(features, model.manifest.features)
+    new = ~np.isin(features, model.manifest.features)
+    weights.tensors()["linear.weight"][0, new] = task.prior()[new]
     return weights
 
 
 def deal_families(task: Task, count: int, rng: np.random.Generator, but: Sequence[str] = ()) -> list[int]:
     """Deal episodes to the families in proportion to their shares."""
-    bounds = np.cumsum([share * (name not in but) for name, share in task.shares.items()])
+    bounds = np.cumsum([0.0 if name in but else share for name, share in task.shares.items()])
     families: list[int] = np.searchsorted(
         bounds, (np.arange(count) + rng.random()) * bounds[-1] / count, side="right"
     ).tolist()
