@@ -11,6 +11,8 @@ replicas: 2
 prices: ""
 # Price spot nodes as on-demand ones, so that pods are not drawn to them.
 spotAsOnDemand: false
+# Nodes that nothing removes, by their labels, as in pool=reserved. Emptying one saves nothing.
+fixedNodes: ""
 
 image:
   # The name that `make image` gives. Push the image to your registry, and put its name here.

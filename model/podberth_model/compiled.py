@@ -44,6 +44,14 @@ class Table(Protocol[_Record]):
     def copy(self) -> "Table[_Record]": ...
 
 
+class _PlainRow(np.record):  # type: ignore[misc]
+    """Without the compiler, a row's fields are its attributes, even `size` and others that NumPy has too."""
+
+    def __getattribute__(self, name: str) -> Any:
+        attribute = super().__getattribute__
+        return self[name] if name in attribute("dtype").fields else attribute(name)
+
+
 @functools.cache
 def _layout(record: type) -> np.dtype[np.void]:
     fields: list[Any] = []
@@ -54,8 +62,7 @@ def _layout(record: type) -> np.dtype[np.void]:
         else:
             fields.append((name, {float: np.float64, int: np.int64, bool: np.bool_}[hint]))
     layout = np.dtype(fields, align=True)
-    # Without the compiler, only rows of this slower type have their fields as attributes.
-    return np.dtype((np.record, layout)) if numba.config.DISABLE_JIT else layout
+    return np.dtype((_PlainRow, layout)) if numba.config.DISABLE_JIT else layout
 
 
 def new_table(record: type[_Record], rows: int) -> Table[_Record]:

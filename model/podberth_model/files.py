@@ -46,7 +46,7 @@ def read_text(name: str | Path, stream: IO[bytes]) -> str:
 
 def stream_text(name: str | Path, stream: io.BufferedReader) -> Iterator[str]:
     """Yield the text in pieces, which end with a line unless that is very long."""
-    text = io.TextIOWrapper(stream, detect_encoding(stream.peek(4)), _ERRORS)
+    text = io.TextIOWrapper(stream, detect_encoding(stream.peek(4)), "replace")  # JSON has no such escape.
     while piece := text.read(_PIECE) + text.readline(_PIECE):
         yield _cleaned(name, piece)
 

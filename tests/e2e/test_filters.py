@@ -52,9 +52,13 @@ def offered_by_kube_scheduler(plane, listener):
     scheduler = plane.start_scheduler(stock_config("podberth") | {"extenders": [extender]}, qps=1000)
 
     def all_tried():
-        return all(
-            each["status"].get("conditions") for each in plane.api.pods() if "nodeName" not in each["spec"]
+        """A pod whose resource claim does not exist is never tried."""
+        asked = (
+            each
+            for each in plane.api.pods()
+            if each["spec"].keys().isdisjoint({"nodeName", "resourceClaims"})
         )
+        return all(each["status"].get("conditions") for each in asked)
 
     wait_for(all_tried, "kube-scheduler to try every pod")
     scheduler.kill()

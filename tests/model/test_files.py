@@ -1,4 +1,5 @@
 import io
+import json
 
 import pytest
 
@@ -24,9 +25,12 @@ def test_unicode_reads_alike_however_it_was_saved(text, encoding):
     assert streamed(text.encode(encoding)) == text.replace("\r", "")
 
 
-@pytest.mark.parametrize("reader", [read, streamed])
-def test_cp1252_reads_with_its_other_letters_as_escapes_so_that_names_stay_apart(reader):
-    assert reader("name,cpu\ncafé,2\ncafè,3\n".encode("cp1252")) == "name,cpu\ncaf\\xe9,2\ncaf\\xe8,3\n"
+def test_cp1252_in_streamed_json_stays_json():
+    assert json.loads(streamed('{"note": "café"}'.encode("cp1252"))) == {"note": "caf\ufffd"}
+
+
+def test_cp1252_reads_with_its_other_letters_as_escapes_so_that_names_stay_apart():
+    assert read("name,cpu\ncafé,2\ncafè,3\n".encode("cp1252")) == "name,cpu\ncaf\\xe9,2\ncaf\\xe8,3\n"
 
 
 def test_a_program_is_not_text():

@@ -25,11 +25,10 @@ print(json.dumps([isinstance(shortlist, types.FunctionType), choices, [plan["mov
 
 
 def run(disabled):
-    command, variables = (
-        [sys.executable, "-W", "error::RuntimeWarning", "-c", SCRIPT],
-        {"NUMBA_DISABLE_JIT": disabled},
-    )
-    return json.loads(subprocess.check_output(command, cwd=CHECKOUT, env=os.environ | variables))
+    hashes_wrap = "ignore:overflow:RuntimeWarning:podberth_scheduler.extender.names"
+    command = [sys.executable, "-W", "error::RuntimeWarning", "-W", hashes_wrap, "-c", SCRIPT]
+    variables = os.environ | {"NUMBA_DISABLE_JIT": disabled}
+    return json.loads(subprocess.check_output(command, cwd=CHECKOUT, env=variables))
 
 
 def test_they_decide_as_the_compiled_code_does():

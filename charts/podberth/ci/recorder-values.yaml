@@ -1,3 +1,4 @@
+fixedNodes: pool in (reserved, owned)
 recorder:
   enabled: true
   anonymize: true

@@ -2,6 +2,7 @@ prices: |
   instance_type,hourly_price
   dear,1
   cheap,0.2
+fixedNodes: pool=reserved
 repack:
   enabled: true
   apply: true

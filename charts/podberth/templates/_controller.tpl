@@ -86,6 +86,22 @@ volumeMounts:
 {{- end }}
 {{- end -}}
 
+{{- define "podberth.fixedNodesFlag" -}}
+{{- with .Values.fixedNodes }}
+            - {{ printf "--fixed-nodes=%s" . | quote }}
+{{- end }}
+{{- end -}}
+
+{{/* What the recorder and the repacker read to describe a cluster. */}}
+{{- define "podberth.factRules" -}}
+- {apiGroups: [""], resources: [nodes, pods, services, namespaces, persistentvolumes], verbs: [list, watch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
+- {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
+{{- end -}}
+
 {{- define "podberth.priceMount" -}}
 {{- if .Values.prices }}
             - {name: prices, mountPath: /etc/podberth/prices, readOnly: true}

@@ -43,6 +43,7 @@ spec:
             {{- if .Values.recorder.anonymize }}
             - --anonymize
             {{- end }}
+            {{- include "podberth.fixedNodesFlag" . }}
             {{- range .Values.recorder.extraArgs }}
             - {{ . | quote }}
             {{- end }}
@@ -83,15 +84,7 @@ metadata:
   labels:
     {{- include "podberth.labels" . | nindent 4 }}
 rules:
-  - apiGroups: [""]
-    resources: [nodes, pods, services, namespaces, persistentvolumes]
-    verbs: [list, watch]
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: [list, watch]
-  - apiGroups: [metrics.k8s.io]
-    resources: [nodes, pods]
-    verbs: [list]
+  {{- include "podberth.factRules" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -17,6 +17,7 @@
             - --metrics-host=$(POD_IP)
             - --metrics-port=9090
             {{- include "podberth.priceFlags" . }}
+            {{- include "podberth.fixedNodesFlag" . }}
             {{- range $flag, $value := dict "patience" $repack.patience "window" $repack.window "max-moves" $repack.maxMoves }}
             {{- if $value }}
             - {{ printf "--%s=%v" $flag $value | quote }}

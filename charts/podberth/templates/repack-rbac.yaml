@@ -10,13 +10,8 @@ metadata:
   labels:
     {{- include "podberth.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [services, namespaces], verbs: [list, watch]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
-    verbs: [list, watch]
-  - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
+  {{- include "podberth.factRules" . | nindent 2 }}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [get]}
   {{- if .Values.repack.apply }}
   - {apiGroups: [""], resources: [nodes, pods], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}

@@ -9,6 +9,11 @@ from typer import Option
 
 from podberth_model.cluster.rules import Scope
 
+Prices = Annotated[
+    Path | None,
+    Option(help="A CSV of instance_type, hourly_price and, optionally, capacity_type and region."),
+]
+SpotAsOnDemand = Annotated[bool, Option(help="Price spot nodes as on-demand ones.")]
 FixedNodes = Annotated[
     str, Option(metavar="SELECTOR", help="Nodes that nothing removes, by their labels, as in pool=reserved.")
 ]
@@ -16,11 +21,8 @@ FixedNodes = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class PlanOptions:
-    prices: Annotated[
-        Path | None,
-        Option(help="A CSV of instance_type, hourly_price and, optionally, capacity_type and region."),
-    ] = None
-    spot_as_on_demand: Annotated[bool, Option(help="Price spot nodes as on-demand ones.")] = False
+    prices: Prices = None
+    spot_as_on_demand: SpotAsOnDemand = False
     fixed_nodes: FixedNodes = ""
     move_single_replicas: Annotated[
         bool,

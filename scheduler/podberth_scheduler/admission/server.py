@@ -11,7 +11,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 
 from podberth_scheduler.admission.certificate import OwnCertificate
-from podberth_scheduler.admission.leader import POLL_SECONDS, Leader
+from podberth_scheduler.admission.leader import Leader
 from podberth_scheduler.admission.metrics import AdmissionMetrics
 from podberth_scheduler.admission.review import MAX_BODY_BYTES, Review, answer, judge
 from podberth_scheduler.admission.settings import Settings
@@ -19,6 +19,7 @@ from podberth_scheduler.kube.api import ApiServer
 from podberth_scheduler.kube.objects import DECODE_ERRORS
 from podberth_scheduler.runtime.http import Listeners, read_body, status_app
 from podberth_scheduler.runtime.runtime import Runtime
+from podberth_scheduler.runtime.scheduler_lease import POLL_SECONDS
 from podberth_scheduler.runtime.tls import Certificates, TlsFiles
 from podberth_scheduler.runtime.writes import Writer
 

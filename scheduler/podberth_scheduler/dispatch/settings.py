@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from podberth_model.errors import InputError
+from podberth_model.plan.options import Prices, SpotAsOnDemand
 from podberth_scheduler.kube.objects import Labels
-from podberth_scheduler.runtime.settings import ControllerSettings, LeaseName, Prices, SpotAsOnDemand, is_name
+from podberth_scheduler.runtime.settings import ControllerSettings, LeaseName, is_name
 
 NAME_LABEL = "podberth.io/member"
 MAX_MEMBERS = 100

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from podberth_model.errors import InputError
+from podberth_model.plan.options import Prices, SpotAsOnDemand
 from podberth_scheduler.kube.selectors import parse_selector
 from podberth_scheduler.runtime.settings import (
     USAGE_INTERVAL,
@@ -15,8 +16,6 @@ from podberth_scheduler.runtime.settings import (
     Kubeconfig,
     MetricsPort,
     ModelFlag,
-    Prices,
-    SpotAsOnDemand,
     check_address,
     check_seconds,
 )

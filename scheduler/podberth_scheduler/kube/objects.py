@@ -5,7 +5,7 @@ extender or the recorder as values. Names match the API's, in snake case.
 """
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import field
@@ -386,3 +386,13 @@ class PriorityClass(Object, frozen=True):
     value: int = 0
     global_default: bool = False
     preemption_policy: str = ""
+
+
+class Sample(NamedTuple):
+    """What a node or a pod used."""
+
+    namespace: str
+    name: str
+    taken: float
+    cpu: float  # millicores
+    memory: float  # bytes

@@ -1,21 +1,12 @@
 """Reads what nodes and pods use from metrics.k8s.io."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import msgspec
 
 from podberth_scheduler.kube.api import Api, streamed_items
-from podberth_scheduler.kube.objects import DECODE_ERRORS, Struct, Time
+from podberth_scheduler.kube.objects import DECODE_ERRORS, Sample, Struct, Time
 from podberth_scheduler.kube.quantities import Quantity, QuantityError, measured
-
-
-class Sample(NamedTuple):
-    namespace: str
-    name: str
-    taken: float
-    cpu: float  # millicores
-    memory: float  # bytes
 
 
 class _Name(Struct, frozen=True):

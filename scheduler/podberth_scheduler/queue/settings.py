@@ -7,11 +7,10 @@ from typing import Annotated, NamedTuple
 
 from typer import Option
 
+from podberth_model.plan.options import Prices, SpotAsOnDemand
 from podberth_scheduler.runtime.settings import (
     ControllerSettings,
     LeaseName,
-    Prices,
-    SpotAsOnDemand,
     duration_option,
     flag_seconds,
 )

@@ -16,7 +16,7 @@ from podberth_scheduler.kube.workloads import Workload
 from podberth_scheduler.state.describer import Describer, Reading
 from podberth_scheduler.state.inventory import HeldPod, Inventory
 from podberth_scheduler.state.pod_index import PodFacts, PodIndex
-from podberth_scheduler.state.usage import Samples
+from podberth_scheduler.state.samples import Samples
 
 _Stated = facts.Node | facts.Pod | facts.Budget | facts.Workload
 

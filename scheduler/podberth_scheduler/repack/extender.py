@@ -1,7 +1,5 @@
 """Asks whether the scheduler and its extender would place a replacement where it is planned."""
 
-import time
-from datetime import datetime
 from urllib.parse import quote
 
 import msgspec
@@ -12,12 +10,12 @@ from podberth_scheduler.kube.objects import DECODE_ERRORS
 from podberth_scheduler.kube.planned import MOVES_PATH, ExtenderStatus
 from podberth_scheduler.kube.selectors import parse_selector
 from podberth_scheduler.repack.settings import Settings
+from podberth_scheduler.runtime.scheduler_lease import SchedulerLease
 from podberth_scheduler.runtime.writes import Writer
 
 LOCAL_URL = "http://127.0.0.1:8888"
 METRICS_PORT = 9090  # The extender's, in the chart.
 _TIMEOUT = 3.0
-_STALE_LEASE_SECONDS = 45.0  # Three of kube-scheduler's leases, which allows for clocks that differ.
 
 
 class Unavailable(Exception):
@@ -27,6 +25,7 @@ class Unavailable(Exception):
 class ExtenderClient:
     def __init__(self, writer: Writer, settings: Settings) -> None:
         self._writer, self._settings = writer, settings
+        self._lease = SchedulerLease(writer, settings.lease_namespace, settings.scheduler_lease)
         self._http = urllib3.PoolManager(retries=False, timeout=_TIMEOUT)
 
     def status(self) -> ExtenderStatus:
@@ -45,22 +44,14 @@ class ExtenderClient:
 
     def url(self) -> str:
         """Each scheduler replica has an extender of its own, and only the leader's is called."""
-        settings = self._settings
-        within = f"namespaces/{settings.lease_namespace}"
-        lease = self._writer.read(f"/apis/coordination.k8s.io/v1/{within}/leases/{settings.scheduler_lease}")
-        if lease is None:
-            return settings.extender_url or LOCAL_URL
-        holder, renewed = (lease.get("spec", {}).get(key) for key in ("holderIdentity", "renewTime"))
-        if (
-            not (holder and renewed)
-            or time.time() - datetime.fromisoformat(renewed).timestamp() > _STALE_LEASE_SECONDS
-        ):
+        settings, lease = self._settings, self._lease
+        lease.watch()
+        if lease.exists and not lease.alive:
             raise Unavailable(f"no scheduler holds the Lease {settings.scheduler_lease}")
-        if settings.extender_url:
-            return settings.extender_url
-        pod = self._writer.read(
-            f"/api/v1/{within}/pods/{quote(holder.rpartition('_')[0] or holder, safe='')}"
-        )
+        if settings.extender_url or not lease.exists:
+            return settings.extender_url or LOCAL_URL
+        name = quote(lease.holder.rpartition("_")[0] or lease.holder, safe="")
+        pod = self._writer.read(f"/api/v1/namespaces/{settings.lease_namespace}/pods/{name}")
         if not (address := (pod or {}).get("status", {}).get("podIP")):
             return LOCAL_URL
         return f"http://[{address}]:{METRICS_PORT}" if ":" in address else f"http://{address}:{METRICS_PORT}"

@@ -64,11 +64,6 @@ def flag_seconds(flag: str, text: str, *, or_zero: bool = False) -> float:
 
 KUBECONFIG_HELP = "The cluster. Default: $KUBECONFIG, the pod's service account, then ~/.kube/config."
 Kubeconfig = Annotated[Path | None, Option(help=KUBECONFIG_HELP)]
-Prices = Annotated[
-    Path | None,
-    Option(help="A CSV of instance_type, hourly_price and, optionally, capacity_type and region."),
-]
-SpotAsOnDemand = Annotated[bool, Option(help="Price spot nodes as on-demand ones.")]
 ModelFlag = Annotated[str | None, Option(help="A shipped model's name, or a folder. Default: pack.")]
 LeaderElect = Annotated[bool, Option(help="Whether replicas elect a leader.")]
 LeaseName = Annotated[str, Option(help="The leader's Lease.", callback=check_name)]

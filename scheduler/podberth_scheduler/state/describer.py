@@ -25,8 +25,8 @@ from podberth_scheduler.state import autoscalers, rules
 from podberth_scheduler.state.inventory import HeldPod, Inventory, Template
 from podberth_scheduler.state.names import Names
 from podberth_scheduler.state.pod_index import PodFacts, Term
+from podberth_scheduler.state.samples import Samples
 from podberth_scheduler.state.shapes import card_of, node_price, pod_shape, pod_slots, resources_of
-from podberth_scheduler.state.usage import Samples
 from podberth_scheduler.state.volumes import both, zones_in
 from podberth_scheduler.state.workloads import is_outdated, replacement_requests, workload_facts
 

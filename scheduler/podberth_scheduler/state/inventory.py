@@ -19,16 +19,15 @@ from msgspec.structs import replace
 from podberth_model.compiled import Flags
 from podberth_scheduler.kube import resources
 from podberth_scheduler.kube.eligibility import NodeInfo
-from podberth_scheduler.kube.objects import Budget, ConfigMap, Metadata, Node, Pod, PodStatus, Struct
+from podberth_scheduler.kube.objects import Budget, ConfigMap, Metadata, Node, Pod, PodStatus, Sample, Struct
 from podberth_scheduler.kube.requests import Amounts, pod_requests
 from podberth_scheduler.kube.resources import Resource
 from podberth_scheduler.kube.store import Named, Store
-from podberth_scheduler.kube.usage import Sample
 from podberth_scheduler.kube.workloads import Workload
 from podberth_scheduler.state.autoscalers import NodeGroup, node_groups
 from podberth_scheduler.state.devices import Devices
 from podberth_scheduler.state.namespaces import Namespaces, Services
-from podberth_scheduler.state.usage import NO_SAMPLES, Samples
+from podberth_scheduler.state.samples import NO_SAMPLES, Samples
 from podberth_scheduler.state.volumes import Volumes
 
 # A pod first seen on a node, this soon after its creation, named the node itself.

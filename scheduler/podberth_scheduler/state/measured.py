@@ -9,9 +9,9 @@ from podberth_model.cluster.price_list import PRICE_ANNOTATION, PriceList, read_
 from podberth_model.compiled import Flags
 from podberth_model.placement.cluster import Cluster
 from podberth_scheduler.kube.eligibility import NodeInfo
-from podberth_scheduler.kube.usage import Sample
+from podberth_scheduler.kube.objects import Sample
+from podberth_scheduler.state.samples import Samples
 from podberth_scheduler.state.shapes import Card, card_of, node_price, pod_slots, resources_of
-from podberth_scheduler.state.usage import Samples
 from podberth_scheduler.state.view import BoundPod, ClusterView
 
 log = logging.getLogger(__name__)

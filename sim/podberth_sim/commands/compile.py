@@ -2,7 +2,10 @@
 
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.rules import Scope
-from podberth_model.network.folder import DEFAULT_MODEL
+from podberth_model.network.folder import DEFAULT_MODEL, load_model
+from podberth_model.placement.features import PLACEMENT
+from podberth_model.placement.placer import Placer
+from podberth_model.plan.warming import warm_up
 from podberth_sim.assess.forecast import forecast
 from podberth_sim.assess.present import Present
 from podberth_sim.placement.policies import Policy, parse_policy
@@ -19,6 +22,7 @@ _NODES = 8
 
 def compile_ahead() -> None:
     """Compile what `assess` and replays need, so that their first run is as quick as a later one."""
+    warm_up(Placer(load_model(DEFAULT_MODEL, PLACEMENT)))
     history = history_from("generated", recording_of(service_workload(generator(Purpose.EVALUATION), _NODES)))
     forecast(Present(history, PriceList(), Scope(single_replicas=True)), DEFAULT_MODEL)
     episode = SharedHistory(history).episode(scored_from=0.0, end=history.seconds)

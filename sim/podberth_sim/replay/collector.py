@@ -37,7 +37,7 @@ class CollectedPod:
     groups: tuple[str, ...] = ()  # all that it was ever in
 
     def over_its_life(self, node_names: list[str]) -> facts.Pod:
-        """Return it with the constraints that it arrived with, and without its passing states."""
+        """Return it with the constraints that it arrived with."""
         first = self.first
         return replace(
             self.latest,
@@ -48,7 +48,6 @@ class CollectedPod:
             pinned=first.pinned,
             node="" if self.node == NOWHERE else node_names[self.node],
             nominated="",
-            ready=True,
         )
 
 

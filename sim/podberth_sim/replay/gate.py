@@ -74,7 +74,7 @@ class Gate:
         if reason := shortage(self.recording.history):
             return Verdict({"fit_to_ship": False, "reason": reason}, f"NOT fit to ship: {reason}.")
         networks = [
-            Network(current.weights, current.manifest.shortlist_size, current.manifest.features),
+            Network.of(current),
             Network(weights, self.shortlist_size, self.features),
         ]
         each = [network for network in networks for _ in range(SEEDS)]

@@ -11,7 +11,7 @@ from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL
 from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.placement.episode import Episode, Kind
-from podberth_sim.placement.policies import Network, Policy, parse_policy
+from podberth_sim.placement.policies import Policy, parse_policy
 from podberth_sim.placement.scenarios.base import Goal, PlacementScenario, PlacementTask, Prices
 from podberth_sim.placement.scenarios.usage import NODES, UsageScenario
 from podberth_sim.progress import console
@@ -80,10 +80,7 @@ class Replay(Scenario):
         self._recorded: list[Outcome] = []
 
     def policy(self, text: str) -> Policy:
-        policy = Policy() if text == RECORDED else parse_policy(text)
-        if isinstance(policy, Network) and policy.ablation:
-            raise InputError(f"policy {text}: an ablation cannot be served, so it is not replayed")
-        return policy
+        return Policy() if text == RECORDED else parse_policy(text)
 
     def run(self, policy: Policy, seed: int) -> Outcome:
         """Seeds only order the nodes and break ties."""

@@ -51,9 +51,9 @@ def test_a_damaged_segment_spoils_no_other(tmp_path):
 
 def test_a_newer_version_is_refused_whatever_its_fields(tmp_path):
     (tmp_path / "segment-000001.jsonl.gz").write_bytes(
-        gzip.compress(b'{"format":"podberth-recording","version":3}\n')
+        gzip.compress(b'{"format":"podberth-recording","version":4}\n')
     )
-    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
+    with pytest.raises(InputError, match=r"format version 4.*upgrade"):
         read(tmp_path)
 
 

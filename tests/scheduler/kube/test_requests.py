@@ -61,3 +61,24 @@ def test_a_resizing_container_holds_its_largest_feasible_size(spec, actual, allo
         "conditions": [{"type": "PodResizePending", "reason": reason}],
     }
     assert millicores({"containers": [container(spec)]}, status) == expected
+
+
+@pytest.mark.parametrize(
+    ("spec", "actual", "allocated", "reason", "expected"),
+    [
+        ("2", "6", "2", "", 6000),
+        ("2", "2", "5", "", 5000),
+        ("8", "2", "2", "Deferred", 8000),
+        ("8", "2", "2", "Infeasible", 2000),
+    ],
+)
+def test_a_pod_that_is_resized_as_a_whole_does_too(spec, actual, allocated, reason, expected):
+    status = {
+        "resources": {"requests": {"cpu": actual}},
+        "allocatedResources": {"cpu": allocated},
+        "conditions": [{"type": "PodResizePending", "reason": reason}],
+    }
+    assert (
+        millicores({"containers": [container("1")], "resources": {"requests": {"cpu": spec}}}, status)
+        == expected
+    )

@@ -49,6 +49,22 @@ def test_a_toleration_must_match_key_value_and_effect(toleration, expected):
     assert tolerated(Taint("spot", "yes", "PreferNoSchedule"), [toleration]) is expected
 
 
+@pytest.mark.parametrize(
+    ("taint", "operator", "value", "expected"),
+    [
+        ("950", "Gt", "900", True),
+        ("900", "Gt", "900", False),
+        ("1000", "Lt", "900", False),
+        ("-1", "Lt", "0", True),
+        ("0950", "Gt", "900", False),
+        ("high", "Lt", "900", False),
+    ],
+)
+def test_a_toleration_can_compare_the_taints_number_with_its_own(taint, operator, value, expected):
+    toleration = Toleration(key="sla", operator=operator, value=value)
+    assert tolerated(Taint("sla", taint, "NoSchedule"), [toleration]) is expected
+
+
 def test_selectors_that_share_their_first_label_are_not_all_tried(monkeypatch):
     index, tried = selectors.SelectorIndex(), []
     filed = {name: selectors.equal_to({"app": "shop", "part": name}) for name in map(str, range(500))}

@@ -5,11 +5,11 @@ import yaml
 
 from podberth_model.recording.records import FORMAT, VERSION, Header, Pulse
 from podberth_model.recording.writer import Writer
-from podberth_scheduler.kube.usage import Sample
+from podberth_scheduler.kube.objects import Sample
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.state.describer import Reading
 from podberth_scheduler.state.names import Names
-from podberth_scheduler.state.usage import Samples
+from podberth_scheduler.state.samples import Samples
 
 START = 1_767_225_600
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"

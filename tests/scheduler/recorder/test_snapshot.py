@@ -7,7 +7,6 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
-from podberth_model.recording import records
 from podberth_model.recording.reader import read_segment
 from podberth_scheduler.recorder import documents
 from podberth_scheduler.recorder.snapshot import read_snapshot
@@ -54,11 +53,11 @@ def convert(run, tmp_path_factory):
 
 
 def test_a_snapshot_becomes_a_recording_of_one_moment(convert):
-    header, a, b, p, bound, q, _ = convert(JSON)
+    header, a, b, p, q, _ = convert(JSON)
     assert header.snapshot
     assert (a.room.cpu, b.room.cpu, p.requests.cpu, q.requests.memory) == (8000, 10_000, 1000, 2**29)
     assert (p.pool in a.pools, p.pool in b.pools) == (True, False)
-    assert bound == records.Bound(0, p.number, "a")
+    assert (p.node, q.node) == ("a", "")
 
 
 @pytest.mark.parametrize(

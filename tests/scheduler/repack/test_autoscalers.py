@@ -43,11 +43,9 @@ def test_an_empty_fixed_node_is_paid_for_and_is_filled_before_a_cheaper_one():
         node("fixed", 1),
         *(node(name, price, labels=KARPENTER) for name, price in (("a", 0.4), ("b", 0.4), ("spot", 0.1))),
     )
-    cluster = Cluster(
-        *nodes, replica("web-0", "a"), replica("web-1", "b"), replica("kept-0", "spot", owner=None)
-    )
+    cluster = Cluster(*nodes, replica("web-0", "a"), replica("web-1", "b"))
     report = cluster.report()
-    assert (report["hourly_cost_before"], report["hourly_cost_after"]) == (1.9, 1.1)
+    assert (report["hourly_cost_before"], report["hourly_cost_after"]) == (1.8, 1)
     assert cluster.moves() == {"web-0": "fixed", "web-1": "fixed"}
 
 
@@ -127,7 +125,8 @@ def test_do_not_disrupt_holds_as_long_as_it_does_for_karpenter(value, age, stays
 )
 def test_only_its_own_autoscalers_annotation_keeps_a_node(notes, labels, groups, stays):
     more = [autoscaler_status(groups)] if groups else []
-    assert plan_for(annotated(node("dear", 1, labels=labels), notes), *more)[0] == (1 if stays else 0.2)
+    dear, cheap = annotated(node("dear", 1, labels=labels), notes), node("cheap", 0.2, labels=labels)
+    assert plan_for(dear, *more, cheap=cheap)[0] == (1 if stays else 0.2)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from podberth_model.plan.draft import Purpose
 from podberth_model.plan.moves import Limits
 from podberth_model.plan.warming import warm_up
 from podberth_scheduler.kube.selectors import parse_selector
+from tests.scheduler import rig
 from tests.scheduler.repack.clusters import UNSCHEDULABLE, Cluster, annotated, budget, name_of, node, replica
 from tests.scheduler.rig import REQUIRED, ZONE, pod_term, prefers_nodes, prefers_pods, soft_taint, spread_over
 
@@ -205,6 +206,15 @@ def test_a_pod_that_another_is_drawn_to_stays_in_its_domain(affinity):
         return two_nodes(*others, dear=node("dear", 1, zone="a"), cheap=node("cheap", 0.2, zone=zone)).moves()
 
     assert (moves("a"), moves("b")) == ({"web-0": "cheap"}, {})
+
+
+@pytest.mark.parametrize("device", ["google.com/tpu", "aws.amazon.com/neuron", "nvidia.com/mig-1g.10gb"])
+def test_an_accelerators_node_is_not_cheap_room(device):
+    nodes = rig.node("plain"), rig.node("accelerated", extended={device: 4})
+    assert rig.Rig(*nodes).favourite(rig.pod("web", cpu=1)) == "plain"
+    assert Cluster(*nodes, replica("web-0", "plain"), replica("web-1", "accelerated")).moves() == {
+        "web-1": "plain"
+    }
 
 
 def test_a_nominated_pod_already_has_its_room():

@@ -1,6 +1,7 @@
 """The repacker's flags, its back-off, and how it follows a move."""
 
-import time
+import itertools
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import pytest
@@ -126,11 +127,16 @@ class Objects:
         self._by_kind = by_kind
 
     def read(self, path):
-        return self._by_kind.get(path.split("/")[-2])
+        found = self._by_kind.get(path.split("/")[-2])
+        return next(found) if isinstance(found, Iterator) else found
 
 
-def lease(age):
-    return {"spec": {"holderIdentity": "podberth-abc_1234", "renewTime": timestamp(time.time() - age)}}
+def lease(step):
+    """A Lease whose time moves on by this much each time that it is read."""
+    return (
+        {"spec": {"holderIdentity": "podberth-abc_1234", "renewTime": timestamp(read * step)}}
+        for read in itertools.count()
+    )
 
 
 def test_the_extender_is_that_of_the_schedulers_leader():
@@ -142,4 +148,4 @@ def test_the_extender_is_that_of_the_schedulers_leader():
     assert url(Objects(leases=lease(1), pods={"status": {"podIP": "::1"}})) == "http://[::1]:9090"
     assert url(Objects(leases=lease(1)), extender_url="http://127.0.0.1:1") == "http://127.0.0.1:1"
     with pytest.raises(Unavailable, match="no scheduler holds"):
-        url(Objects(leases=lease(600)), extender_url="http://127.0.0.1:1")
+        url(Objects(leases=lease(0)), extender_url="http://127.0.0.1:1")

@@ -1,6 +1,7 @@
 """Which DRA devices and requests count as whole GPUs."""
 
 import msgspec
+import pytest
 
 from podberth_model.placement.cluster import Outlook, Pod, Resources
 from podberth_scheduler.kube import resources
@@ -53,6 +54,13 @@ def test_a_device_is_taken_once_and_not_by_a_monitor():
         taken.append(view.devices.on("a").taken)
         view.devices.stores[resources.CLAIMS].drop(name)
     assert (taken, view.claimed) == ([{GPU: 1000}] * 2, {})
+
+
+@pytest.mark.parametrize(("effect", "taken"), [("NoSchedule", 1000), ("NoExecute", 1000), ("None", 0)])
+def test_a_tainted_device_is_not_free(effect, taken):
+    devices = slice_of("s", "gpu", "gpu")
+    devices[2]["spec"]["devices"][0]["taints"] = [{"key": "xid", "effect": effect}]
+    assert view_with(devices).devices.on("a").taken.get(GPU, 0) == taken
 
 
 def test_an_extended_resource_that_stands_for_a_class_asks_for_its_gpus():

@@ -132,6 +132,18 @@ def test_a_recording_of_version_2_reads_as_it_always_has():
     }
 
 
+def test_a_recording_of_version_3_reads_as_it_always_has():
+    found = json.loads(assess(f"--trace={TESTS / 'sim/replay/recording-v3'}", "--json"))
+    assert (found["bills"]["today"]["cost"], found["plan"]["hourly_cost_after"]) == (2, 1.5)
+    targets = {move["pod"]: move["to"] for move in found["plan"]["moves"]}
+    assert (targets.keys(), len(set(targets.values()))) == ({"default/edge-0", "default/edge-1"}, 2)  # Ports.
+    assert {each["what"] for each in found["obstacles"]} >= {
+        "A node has spare room, and stays because no autoscaler manages it",
+        "A pod belongs to a workload that is paused",
+        "A pod has preferred pod affinity, which the planner cannot check",
+    }
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

@@ -67,9 +67,9 @@ def test_a_cut_off_recording_opens_with_a_warning(tmp_path):
 
 
 def test_a_newer_recording_is_refused(tmp_path):
-    text = gzip.decompress((RECORDING / FIRST).read_bytes()).replace(b'"version":1', b'"version":3')
+    text = gzip.decompress((RECORDING / FIRST).read_bytes()).replace(b'"version":1', b'"version":4')
     (tmp_path / FIRST).write_bytes(gzip.compress(text))
-    with pytest.raises(InputError, match="format version 3"):
+    with pytest.raises(InputError, match="format version 4"):
         evaluate(tmp_path)
 
 

@@ -10,8 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from podberth_scheduler.kube.objects import Labels
-from podberth_scheduler.kube.usage import Sample
+from podberth_scheduler.kube.objects import Labels, Sample
 from podberth_scheduler.recorder.prometheus.client import Prometheus, Series
 
 STEP = 60  # seconds. A pod that lives for less may be missed.

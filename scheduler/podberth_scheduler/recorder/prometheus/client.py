@@ -9,7 +9,7 @@ import msgspec
 import urllib3
 
 from podberth_model.errors import InputError, RunError
-from podberth_model.files import opened
+from podberth_model.files import opened, read_text
 from podberth_model.recording.sources import PrometheusOptions, without_secrets
 from podberth_scheduler.kube.objects import DECODE_ERRORS, Labels
 
@@ -59,7 +59,7 @@ def _secret(path: Path | None) -> str:
     if path is None:
         return ""
     with opened(path) as stream:
-        text = stream.read(2**16).decode("utf-8-sig", errors="replace").strip()
+        text = read_text(path, stream).strip()
     if not text or not text.isprintable():
         raise InputError(f"{path}: must hold one line of text")
     return text

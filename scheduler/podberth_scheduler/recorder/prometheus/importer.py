@@ -19,8 +19,7 @@ from podberth_model.recording.records import FORMAT, VERSION, AnyRecord, Header,
 from podberth_model.recording.writer import Writer
 from podberth_scheduler.kube import resources
 from podberth_scheduler.kube.api import Api
-from podberth_scheduler.kube.objects import Node
-from podberth_scheduler.kube.usage import Sample
+from podberth_scheduler.kube.objects import Node, Sample
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.recorder.prometheus import objects
 from podberth_scheduler.recorder.prometheus.chunk import (
@@ -36,7 +35,7 @@ from podberth_scheduler.recorder.prometheus.client import Prometheus, TooLargeEr
 from podberth_scheduler.recorder.prometheus.live_objects import LiveObjects
 from podberth_scheduler.recorder.prometheus.objects import Change
 from podberth_scheduler.state.describer import Reading
-from podberth_scheduler.state.usage import Samples
+from podberth_scheduler.state.samples import Samples
 
 log = logging.getLogger(__name__)
 

@@ -86,8 +86,8 @@ class _Priced(PlacementScenario):
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
         total = world.total
         paid, for_gpus = (total[part] / total[Total.SECONDS] for part in self.bills)
-        first = episode.node_prices * (episode.nodes["pod_slots"] > 0)
-        gpus_first = float(np.sum(first * (episode.nodes["gpus"] > 0)))
+        first = np.where(episode.nodes["pod_slots"] > 0, episode.node_prices, 0)
+        gpus_first = float(first[episode.nodes["gpus"] > 0].sum())
         cost = math.log(
             (paid - for_gpus + GPU_SHARE * for_gpus) / (np.sum(first) - (1 - GPU_SHARE) * gpus_first)
         )
