@@ -17,7 +17,7 @@ from podberth_scheduler.kube.informer import fill_once
 from podberth_scheduler.repack.view import RepackView
 from podberth_scheduler.state.describer import Reading
 from podberth_sim.controlplane import stock_config, wait_for
-from tests.e2e.versions import tested_minor
+from tests.e2e import versions
 from tests.random_clusters import Draw, surroundings
 
 NODES, RUNNING, ASKED = 10, 14, 120
@@ -67,7 +67,7 @@ def offered_by_kube_scheduler(plane, listener):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_the_planner_allows_what_kube_scheduler_offers(plane, api, listener, seed):
-    draw, newer = Draw(random.Random(seed)), tested_minor() >= 34
+    draw, newer = Draw(random.Random(seed)), versions.tested_minor() >= 34
     for number in range(NODES):
         api.create(draw.node(f"n{number}"))
     for number in range(RUNNING):

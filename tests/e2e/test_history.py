@@ -131,11 +131,14 @@ def test_a_pod_and_its_node_come_whole_across_a_gap_and_missing_series_are_named
     )
     history = open_history(tmp_path)
     (machine,), (item,) = history.node_records, history.pod_records
-    assert (machine.room, machine.capacity_type) == (facts.Room(7910, 3 * 10**10, 4), "spot")
+    assert (machine.room, machine.capacity_type) == (
+        facts.Room(7910, 3 * 10**10, 4, other={"nvidia.com/gpu": 4}),
+        "spot",
+    )
     assert (item.name, item.owner, item.requests) == (
         "apps/infer",
         "apps/Job/infer",
-        facts.Room(600, 10**9, 2),
+        facts.Room(600, 10**9, 2, other={"nvidia.com/gpu": 2}),
     )
     assert (history.pinned, history.gaps.tolist()) == ({}, [[60 * (GAP.start - 1), 60 * GAP.stop]])
     assert "no container_cpu_usage_seconds_total, so there is no usage" in " ".join(history.warnings)
@@ -162,7 +165,7 @@ def test_with_a_kubeconfig_constraints_come_from_the_live_objects(stored, plane,
     app = next(line for line in reversed(stored.lines) if isinstance(line, facts.Pod)).owner.rpartition("/")[
         2
     ]
-    api.create(node("node-000", labels={"karpenter.sh/nodepool": "live"}))
+    api.create(node("node-000", labels={"eks.amazonaws.com/nodegroup": "live"}))
     fields = {"labels": {"pod-template-hash": "2"}, "volumes": [{"name": "v", "emptyDir": {}}]}
     item = pod("now", owner=owned_by("ReplicaSet", f"{app}-2"), **fields)
     item["spec"]["containers"][0]["env"] = [{"name": "A", "value": "hunter2"}]

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from tests.random_clusters import running_cluster, surroundings
+from tests.scheduler.repack.clusters import node, replica
 from tests.sim.assess.snapshots import assess
 
 KINDS = "nodes,pods,services,namespaces,pdb,pv,deployments,replicasets,statefulsets"
@@ -27,7 +28,9 @@ def furnished(plane):
 )
 def test_both_show_one_plan(plane, api, metrics, tmp_path, seed, flags):
     draw = random.Random(seed)
-    for item in running_cluster(draw):
+    # So that there is something to move, whatever is drawn.
+    spare = [node(f"spare-{n}", 1, labels={"karpenter.sh/nodepool": "spare"}) for n in range(2)]
+    for item in (*running_cluster(draw), *spare, *(replica(f"web-{n}", f"spare-{n}") for n in range(2))):
         stored = api.create(item)
         if item["kind"] == "Pod":
             api.request("PATCH", f"{api.path(stored)}/status", {"status": item["status"]})

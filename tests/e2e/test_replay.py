@@ -60,6 +60,16 @@ class Recorder:
     def count(self, kind):
         return sum(isinstance(line, kind) for line in self.lines())
 
+    def bound(self):
+        """Count the pods that have a node. One that is first seen on its node has no line for its binding."""
+        return len(
+            {
+                line.number
+                for line in self.lines()
+                if isinstance(line, facts.Pod | records.Bound) and line.node
+            }
+        )
+
 
 def simulator(*arguments):
     command = [sys.executable, "-m", "podberth_sim", *map(str, arguments), "--workers=1"]
@@ -107,9 +117,7 @@ def churned(plane, metrics_api, tmp_path_factory):
                 metrics_api.set_pod(name, cpu=0.5, memory="1Gi")
             live.append(in_use(placed))
         bound = NODES + STEPS - ended
-        wait_for(
-            lambda: (recorder.count(records.Ended), recorder.count(records.Bound)) == (ended, bound), "all"
-        )
+        wait_for(lambda: (recorder.count(records.Ended), recorder.bound()) == (ended, bound), "all")
     snapshot = out.parent / "snapshot.yaml"
     snapshot.write_text(plane.kubectl("get", "nodes,pods", "-A", "-o", "yaml"))
     scheduler.kill()
@@ -120,10 +128,13 @@ def churned(plane, metrics_api, tmp_path_factory):
 
 def by_step(lines):
     """Give each step one minute, so that a mean over time is the mean over steps, however fast each ran."""
-    start, step, following = lines[0].time, 0, False
+    start, step, following, known = lines[0].time, 0, False, set()
     yield replace(lines[0], pulse=60)
     for line in lines[1:]:
-        step += following and isinstance(line, (facts.Pod, records.Ended))
+        if isinstance(line, facts.Pod) and line.uid not in known:
+            known.add(line.uid)
+            step += following
+        step += isinstance(line, records.Ended)
         following |= isinstance(line, records.Synced)
         if not isinstance(line, facts.Usage):
             yield replace(line, time=start + 60 * step)
@@ -131,7 +142,7 @@ def by_step(lines):
 
 
 def test_recorded_is_exact_and_most_allocated_is_within_3_percent_of_the_real_one(churned):
-    history = history_from("live", by_step(churned.recorder.lines()))
+    history = history_from("live", by_step(churned.recorder.lines()), schedulers=["most-allocated"])
     episode = episode_of(history, Window(scored_from=60, end=history.seconds))
     minutes = play(episode, Policy()).total[Total.IN_USE] / 60
     assert minutes == pytest.approx(sum(churned.live), abs=1e-3)
@@ -183,7 +194,7 @@ def test_with_the_charts_role_a_killed_recorder_resumes_in_its_folder(plane, api
     with Recorder(kubeconfig, tmp_path, *arguments) as recorder:
         for name in ("stays", "goes"):
             api.create(pod(name, nodeName="private"))
-        wait_for(lambda: recorder.count(records.Bound) == 2, "the pods to be on disk")
+        wait_for(lambda: recorder.bound() == 2, "the pods to be on disk")
         recorder.process.kill()
     api.delete_pod("goes")
     api.create(pod("new"))

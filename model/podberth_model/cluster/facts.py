@@ -145,6 +145,7 @@ class Budget(Fact, frozen=True):
     name: str
     group: str = ""
     allowed: Amount = 0  # disruptions
+    strict: bool = False  # It would allow none even if all its pods were Ready.
 
 
 class Usage(Fact, frozen=True):

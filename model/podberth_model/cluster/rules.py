@@ -207,7 +207,7 @@ RULES = (
     Rule("budget", _EVICTING, "is under several budgets, so the API server refuses to evict it",
          lambda c: len(c.budgets) > 1),
     Rule("budget", _EVICTING, "is under the budget {c.budgets[0].name}, which allows no disruption",
-         lambda c: c.spent and not c.recovering),
+         lambda c: c.spent and (c.budgets[0].strict or not c.recovering)),
     Rule("single-replica", Mover.REPACKER, "is a single replica (see --move-single-replicas)",
          lambda c: c.pod.controller != "Job" and c.siblings.count < 2 and not c.scope.single_replicas),
     Rule("held", Mover.REPACKER, "{c.held}",

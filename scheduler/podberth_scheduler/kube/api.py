@@ -129,7 +129,7 @@ class ApiServer:
 
     def _connect(self) -> None:
         settings = _load_settings(self._kubeconfig, self._context)
-        settings.connection_pool_maxsize = 8  # One for each watch and poller.
+        settings.connection_pool_maxsize = 24  # One for each watch and poller.
         self._settings, self._pool = settings, client.rest.RESTClientObject(settings).pool_manager
 
     def get(self, path: str, query: Query) -> bytes:

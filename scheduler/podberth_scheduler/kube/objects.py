@@ -353,6 +353,8 @@ class BudgetSpec(Struct, frozen=True):
 
 class BudgetStatus(Struct, frozen=True):
     disruptions_allowed: int = 0
+    expected_pods: int | None = None
+    desired_healthy: int = 0
 
 
 class Budget(Object, frozen=True):

@@ -86,7 +86,9 @@ class Describer:
         group = self._group(
             rules.Group(Term(0, "", selector_of(budget.spec.selector), (meta.namespace,), None))
         )
-        return facts.Budget(now, self._names(f"{meta.namespace}/{meta.name}"), group, allowed)
+        expected, desired = budget.status.expected_pods, budget.status.desired_healthy
+        strict = not allowed and expected is not None and expected <= desired
+        return facts.Budget(now, self._names(f"{meta.namespace}/{meta.name}"), group, allowed, strict)
 
     def workload(self, kind: str, item: Workload, now: float) -> facts.Workload | None:
         found = workload_facts(kind, item, now)

@@ -61,8 +61,8 @@ def _read(name: str, recording: Path) -> Collector:
     return seen
 
 
-def history_from(name: str, lines: Iterable[Header | AnyRecord]) -> History:
+def history_from(name: str, lines: Iterable[Header | AnyRecord], schedulers: Collection[str] = ()) -> History:
     seen = Collector(name)
     for line in lines:
         seen.add(line)
-    return history_of(seen, PriceList(), ())
+    return history_of(seen, PriceList(), schedulers)

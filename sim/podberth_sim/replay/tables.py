@@ -46,7 +46,8 @@ def history_of(seen: Collector, prices: PriceList, schedulers: Collection[str]) 
     tables.nodes[:count][gone] = absent(tables.nodes[:count][gone])
     changes, known, fixed = changes_to(tables.nodes[:count]), tables.nodes[count:], why_fixed(present)
     changes["time"], changes["node"] = zip(*((each.time, each.node) for each in seen.changes), strict=True)
-    known["fixed"] |= np.isin(names, list(fixed))
+    # An import knows no labels of the nodes that have gone, so they would all look unmanaged.
+    known["fixed"] = np.isin(names, list(fixed)) | (known["fixed"] & (not header.imported))
     lifecycles = new_table(Lifecycle, len(pods))
     for column in ("arrival", "bound", "end", "node"):
         lifecycles[column] = [getattr(pod, column) for pod in seen.pods]

@@ -119,6 +119,13 @@ def test_a_workload_that_is_starting_a_pod_is_planned_for_but_waits():
     assert (cluster.moves(), cluster.chosen()) == ({"web-0": "cheap"}, [])
 
 
+@pytest.mark.parametrize(("desired", "moves"), [(2, {"web-0": "cheap"}), (3, {})])
+def test_a_starting_pod_is_no_excuse_for_a_budget_that_never_allows_anything(desired, moves):
+    item = budget("web", 0, WEB)
+    item["status"] |= {"expectedPods": 3, "desiredHealthy": desired}
+    assert two_nodes(replica("web-2", "cheap", status={"phase": "Pending"}, age=5), item).moves() == moves
+
+
 def test_the_canary_and_a_failed_move_limit_what_moves():
     assert "namespace selector" in keeper(two_nodes(), namespaces=parse_selector("canary=true"))
     assert "went wrong" in keeper(two_nodes(), held={"default/ReplicaSet/web": "went wrong"})
