@@ -6,6 +6,7 @@ Traces and generated workloads become episodes here, and recordings in `replay.w
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -147,6 +148,13 @@ class Episode:
         judge = Judge(Facts(0, (), [*self.services] * replicas), scope)
         by_owner = np.array([judge.hold(pod, mover) is None for pod in self.services], np.bool_)
         return by_owner.take(self.pods["owner"])
+
+    @cached_property
+    def drainable(self) -> Flags:
+        """By pod: whether the scaler may evict it. The descheduler is taken to be as Cluster Autoscaler."""
+        return self.evictable(
+            Mover.KARPENTER if self.scaler in KARPENTERS else Mover.CLUSTER_AUTOSCALER, Scope()
+        )
 
     def with_spreading(self) -> "Episode":
         """Return it with each owner's pods spread, as kube-scheduler spreads a ReplicaSet's."""

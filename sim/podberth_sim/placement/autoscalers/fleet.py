@@ -10,11 +10,10 @@ import numpy as np
 
 from podberth_model.cluster.node import NOWHERE, Node
 from podberth_model.cluster.prices import pod_size
-from podberth_model.cluster.rules import Mover, Scope
 from podberth_model.cluster.state import open_nodes
 from podberth_model.cluster.what_if import WhatIf, add_node, checkpoint, first_fit, fork, new_what_if, revert
 from podberth_model.compiled import Flags, Floats, Ints, Table, allocating_kernel, new_table, subkernel
-from podberth_sim.placement.episode import KARPENTERS, Episode
+from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.operations import change_node, count_eviction, enqueue, set_pools, take_off
 from podberth_sim.placement.world import WAITING, World
 
@@ -72,10 +71,7 @@ def new_fleet(episode: Episode, world: World) -> Fleet:
         ready=ready,
         unneeded_since=np.full(len(ready), np.inf),
         down=np.zeros(len(world.state.owners), np.int32),
-        # The descheduler spares much the same pods as Cluster Autoscaler.
-        movable=episode.evictable(
-            Mover.KARPENTER if episode.scaler in KARPENTERS else Mover.CLUSTER_AUTOSCALER, Scope()
-        ),
+        movable=episode.drainable,
         what_if=new_what_if(world.state, world.constraints, world.nodes["price"], weighs_use=False),
     )
 
