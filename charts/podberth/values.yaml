@@ -135,7 +135,7 @@ repack:
   resources:
     requests:
       cpu: 100m
-      memory: 640Mi
+      memory: 704Mi
     limits:
       memory: 2Gi
 
