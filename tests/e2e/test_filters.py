@@ -65,7 +65,7 @@ def offered_by_kube_scheduler(plane, listener):
     return listener.offered
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(24))
 def test_the_planner_allows_what_kube_scheduler_offers(plane, api, listener, seed):
     draw, newer = Draw(random.Random(seed)), versions.tested_minor() >= 34
     for number in range(NODES):
