@@ -2,8 +2,9 @@
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import ArrayLike
 
-from podberth_model.cluster.bill import why_fixed
+from podberth_model.cluster.bill import paid_nodes, why_fixed
 from podberth_model.cluster.constraints import Constraints, enter, new_constraints
 from podberth_model.cluster.demand import Demand
 from podberth_model.cluster.facts import MIB, Facts, Pod, Usage
@@ -12,7 +13,7 @@ from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.prices import hourly_prices
 from podberth_model.cluster.state import Owner, State, absorb_samples, new_owners, note_arrival, place
 from podberth_model.cluster.tables import allowed_by, compile_facts
-from podberth_model.compiled import Ints, Table, kernel, new_table
+from podberth_model.compiled import Flags, Ints, Table, kernel, new_table
 
 _SAMPLE_SECONDS = 1e-3, 300.0  # the least and the most that one poll stands for
 
@@ -66,6 +67,12 @@ class Moment:
         _place_all(self.state, self.constraints, self.homes)
         if facts.usage:
             self._absorb(facts.usage, habits or Habits())
+
+    def paid_with(self, work_pods: ArrayLike) -> Flags:
+        """Return which nodes would be paid for, if each had this many pods that keep it in use."""
+        nodes = self.state.nodes.copy()
+        nodes["work_pods"] = work_pods
+        return paid_nodes(nodes)
 
     def _absorb(self, usage: Usage, habits: Habits) -> None:
         state, numbers = self.state, {pod.number: row for row, pod in enumerate(self.pods) if pod.node}

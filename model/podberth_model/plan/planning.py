@@ -66,9 +66,8 @@ class Planning:
         for row, target in enumerate(draft.pods["target"].tolist()):
             if target != NOWHERE and not moment.pods[row].daemon:
                 after[target].append(row)
-        then = moment.state.nodes.copy()
-        then["work_pods"] = [len(after.get(row, ())) for row in range(len(then))]
-        paid, paid_then = paid_nodes(moment.state.nodes), paid_nodes(then)
+        paid = paid_nodes(moment.state.nodes)
+        paid_then = moment.paid_with([len(after.get(row, ())) for row in range(len(paid))])
         staying = (
             Staying(
                 node.name, round(float(moment.prices[row]), 6), len(after[row]), self._keeper(row, after[row])

@@ -45,9 +45,8 @@ class Journal(Inventory):
 
     def opening(self, now: float) -> list[AnyRecord]:
         """Return the whole cluster, to start a segment with, in place of what `take` has yet to return."""
-        self._describer = describer = Describer(
-            self, self._reading
-        )  # So unused pools and groups are forgotten.
+        # A new one, so that unused pools and groups are forgotten.
+        self._describer = describer = Describer(self, self._reading)
         cluster = describer.cluster(now)
         self._announced = len(describer.pools), len(describer.groups), len(describer.keys)
         self._new, self.following, self._surveyed = [], True, True

@@ -118,9 +118,8 @@ class Controller:
         # Pods that are about to be evicted need no steering.
         waiting = {name for name, purpose in purposes.items() if purpose is Purpose.EMPTY} - due
         leaving = (move.pod for move in plan.moves if move.pod.node in waiting)
-        self._mark_pods(
-            {pod.uid for pod in leaving if pod.controller == "ReplicaSet"}
-        )  # No other reads the cost.
+        # No other controller reads the cost.
+        self._mark_pods({pod.uid for pod in leaving if pod.controller == "ReplicaSet"})
         if due:
             self._next_round = min(
                 self._next_round, time.time() + max(RETRY_SECONDS, 4 * (time.time() - now))

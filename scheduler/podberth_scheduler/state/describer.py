@@ -210,9 +210,8 @@ class Describer:
         )
 
     def _replacement(self, template: Template, controller: Workload) -> facts.Room | None:
-        if (
-            template.pod.annotations.vpa_updates is not None
-        ):  # Its webhook sizes the new pod as it did this one.
+        # VPA's webhook sizes the new pod as it did this one.
+        if template.pod.annotations.vpa_updates is not None:
             return None
         asked, holds = replacement_requests(template.pod, controller), pod_requests(template.pod)
         return (

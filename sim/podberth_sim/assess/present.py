@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.cluster.bill import paid_nodes
 from podberth_model.cluster.facts import MIB, Usage
 from podberth_model.cluster.moment import Moment
 from podberth_model.cluster.node import CARD, HOT_CPU, HOT_MEMORY, NOWHERE
@@ -94,9 +93,7 @@ class Present:
         return sums
 
     def paid(self, placement: Placement) -> Flags:
-        nodes = self.moment.state.nodes.copy()
-        nodes["work_pods"] = self.summed(placement, self.work.astype(float))
-        return paid_nodes(nodes)
+        return self.moment.paid_with(self.summed(placement, self.work.astype(float)))
 
     def fill(self, placement: Placement) -> Floats:
         """By node: the share requested of its scarcest resource, pod slots aside."""

@@ -35,6 +35,14 @@ def cost_of(found, reason):
     return sum(each.cost for each in obstacles_of(found) if reason in each.what)
 
 
+def checked_to_save_nothing(items, reason):
+    history = snapshot_history(*four_nodes(), *items)
+    found = forecast_of(history)
+    assert [bill.cost for bill in bills_of(found).values()] == [4] * 4
+    assert cost_of(found, reason) == pytest.approx(4 * 7 / 8)
+    return history
+
+
 def unready(items):
     return [
         item | {"status": {"phase": "Running"}} if item["spec"]["nodeName"] < "n2" else item for item in items
@@ -54,10 +62,7 @@ def unready(items):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_pod_that_cannot_move_is_pinned_and_reported(items, reason):
-    history = snapshot_history(*four_nodes(), *items)
-    found = forecast_of(history)
-    assert [bill.cost for bill in bills_of(found).values()] == [4] * 4
-    assert cost_of(found, reason) == pytest.approx(4 * 7 / 8)
+    history = checked_to_save_nothing(items, reason)
     for policy in (Policy(), parse_policy("podberth")):
         metrics = replayed(history, policy)
         assert (metrics["cost"], metrics["node_hours_scaled_down"], metrics["pending_pod_hours"]) == (4, 4, 0)
@@ -83,10 +88,7 @@ def test_a_pod_that_cannot_move_is_pinned_and_reported(items, reason):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_nothing_is_saved_on_pods_that_podberth_would_not_place_or_cannot_judge(items, reason):
-    history = snapshot_history(*four_nodes(), *items)
-    found = forecast_of(history)
-    assert [bill.cost for bill in bills_of(found).values()] == [4] * 4
-    assert cost_of(found, reason) == pytest.approx(4 * 7 / 8)
+    history = checked_to_save_nothing(items, reason)
     assert replayed(history, parse_policy("podberth"))["cost"] == 4
 
 
