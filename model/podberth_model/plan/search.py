@@ -18,6 +18,7 @@ from podberth_model.cluster.node import (
     first_slot,
     is_accelerated,
 )
+from podberth_model.cluster.ordering import insert_falling
 from podberth_model.cluster.prices import hardware_price, pod_size
 from podberth_model.cluster.spreading import AFFORDABLE, near_best
 from podberth_model.cluster.what_if import has_log_room
@@ -30,30 +31,17 @@ MOST_OFFERED = 100  # nodes for each pod, so that a plan's time grows only in st
 CPU_MARGIN, MEMORY_MARGIN = 0.05, 0.03
 
 
-@kernel
+@allocating_kernel
 def sort_nodes(draft: Draft) -> None:
     """Dear room goes first, and light loads. The last plan's nodes lead, so that plans do not waver."""
-    for index in range(len(draft.nodes)):
-        node, own = draft.what_if.state.nodes[index], draft.nodes[index]
-        own.room_price = (
-            0.0 if node.fixed else draft.what_if.prices[index] / max(hardware_price(node, False), 1e-9)
-        )
-    _sort(draft)
-    for index in range(len(draft.nodes)):
-        draft.nodes[index].purpose = Purpose.NONE
-
-
-@allocating_kernel
-def _sort(draft: Draft) -> None:
     keys = np.empty(len(draft.nodes))
     for index in range(len(keys)):
-        own, load = draft.nodes[index], work_of(draft.what_if.state.nodes[index], 0.0, 0.0, 0).mean
-        key = own.room_price / (load + 0.02) ** 0.25 * (1000 if own.purpose == Purpose.EMPTY else 1)
-        place = index
-        while place > 0 and keys[place - 1] < key:
-            draft.order[place], keys[place] = draft.order[place - 1], keys[place - 1]
-            place -= 1
-        draft.order[place], keys[place] = index, key
+        node, own = draft.what_if.state.nodes[index], draft.nodes[index]
+        price = 0.0 if node.fixed else draft.what_if.prices[index]
+        own.room_price = price / max(hardware_price(node, False), 1e-9)
+        key = own.room_price / (work_of(node, 0.0, 0.0, 0).mean + 0.02) ** 0.25
+        insert_falling(draft.order, keys, index, index, 1000 * key if own.purpose == Purpose.EMPTY else key)
+        own.purpose = Purpose.NONE
 
 
 @inlined

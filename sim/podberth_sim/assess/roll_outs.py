@@ -8,18 +8,18 @@ from msgspec.structs import replace
 from podberth_model.cluster.facts import HOST, Demand, Pod, Rule
 from podberth_model.cluster.spreading import HOST_SKEW, ZONE_SKEW
 from podberth_model.cluster.tables import compile_facts
-from podberth_model.compiled import Flags, Floats, Longs, new_table
+from podberth_model.compiled import Flags, Floats, Longs
 from podberth_sim.assess.present import Present
 from podberth_sim.placement.episode import (
     WAIT,
     Episode,
     Kind,
-    Lifecycle,
     RecordedUsage,
     Samples,
     absent,
     changes_to,
-    list_events,
+    events_until,
+    new_lifecycles,
     set_scored,
 )
 from podberth_sim.workloads.clusters import Service
@@ -81,35 +81,22 @@ def roll_out_episode(present: Present, rolling: Flags, rng: np.random.Generator)
     )
     tables.nodes["fixed"] = present.moment.state.nodes["fixed"]
     kind_of = np.concatenate([np.arange(len(others)), len(others) + revision])
-    pods, lives = tables.pods[kind_of], new_table(Lifecycle, len(kind_of))
+    pods, lives = tables.pods[kind_of], new_lifecycles(tables, kind_of)
     # The pods of one workload roll together, though they may be several services.
     pods["revision"][later] = np.where(revision < len(alike), 1, 2 + (revision - len(alike)) % 2)
-    lives["pool"], lives["profile"], lives["workload"] = (
-        tables.pool[kind_of],
-        tables.profile[kind_of],
-        pods["owner"],
-    )
-    lives["bound"], lives["end"], lives["node"] = np.inf, np.inf, present.today.nodes[origin]
-    lives["arrival"][later], lives["end"][later], lives["replica"][later] = (
-        timeline.arrival,
-        timeline.end,
-        True,
-    )
+    lives["node"], lives["replica"][later] = present.today.nodes[origin], True
+    lives["arrival"][later], lives["end"][later] = timeline.arrival, timeline.end
 
     first, changes = lives["arrival"] == 0, changes_to(tables.nodes)
-    events = list_events(
-        {
-            Kind.END: lives["end"],
-            Kind.NODE: np.zeros(len(changes)),
-            Kind.PIN: np.where(first, 0, np.inf),
-            Kind.POLL: _POLLS,
-            Kind.ARRIVE: np.where(first, np.inf, lives["arrival"]),
-            Kind.CHECK: CHECKS,
-        }
-    )
-    events = events[
-        np.lexsort((events["kind"], events["time"]))[: np.count_nonzero(events["time"] <= SECONDS)]
-    ]
+    times = {
+        Kind.END: lives["end"],
+        Kind.NODE: np.zeros(len(changes)),
+        Kind.PIN: np.where(first, 0, np.inf),
+        Kind.POLL: _POLLS,
+        Kind.ARRIVE: np.where(first, np.inf, lives["arrival"]),
+        Kind.CHECK: CHECKS,
+    }
+    events = events_until(times, SECONDS)
     set_scored(events, events["time"])
     usage = None
     if use := present.use:

@@ -17,7 +17,8 @@ from podberth_model.cluster.facts import Facts, Pod
 from podberth_model.cluster.node import ANY_CARD, CARD, EXTENDED, NOWHERE, Node, PodRow
 from podberth_model.cluster.rules import Judge, Mover, Scope
 from podberth_model.cluster.state import new_nodes, new_pods, open_nodes
-from podberth_model.compiled import Flags, Floats, Ints, Singles, Table, new_table
+from podberth_model.cluster.tables import Tables
+from podberth_model.compiled import Flags, Floats, Ints, Longs, Singles, Table, new_table
 from podberth_model.plan.moves import PATIENCE
 from podberth_sim.workloads.lists import POD_SLOTS, TICK_SECONDS, NodeList, PodList, Usage
 
@@ -202,6 +203,21 @@ def list_events(times: dict[Kind, Floats]) -> Table[Event]:
     events["kind"] = np.repeat(list(times), [len(column) for column in times.values()])
     events["subject"] = np.concatenate([np.arange(len(column)) for column in times.values()])
     return events
+
+
+def events_until(times: dict[Kind, Floats], end: float) -> Table[Event]:
+    """Return the events up to the end, in order. Those at one instant go in the order of their kinds."""
+    events = list_events(times)
+    return events[np.lexsort((events["kind"], events["time"]))[: np.count_nonzero(events["time"] <= end)]]
+
+
+def new_lifecycles(tables: Tables, kind_of: Longs) -> Table[Lifecycle]:
+    """Return those of pods that are each like a row of the tables, and that have no node and no end."""
+    lives = new_table(Lifecycle, len(kind_of))
+    lives["pool"], lives["profile"] = tables.pool[kind_of], tables.profile[kind_of]
+    lives["workload"] = tables.pods["owner"][kind_of]
+    lives["bound"], lives["end"], lives["node"] = np.inf, np.inf, NOWHERE
+    return lives
 
 
 def set_scored(events: Table[Event], scored: Floats) -> None:

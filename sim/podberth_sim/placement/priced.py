@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from podberth_model.cluster.node import NOWHERE, Node
+from podberth_model.cluster.node import Node
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.state import open_nodes
 from podberth_model.cluster.tables import compile_facts
@@ -14,12 +14,12 @@ from podberth_sim.placement.episode import (
     WAIT,
     Episode,
     Kind,
-    Lifecycle,
     NodeChange,
     absent,
     changes_to,
     cluster_shares,
-    list_events,
+    events_until,
+    new_lifecycles,
     set_scored,
 )
 from podberth_sim.placement.policies import Baseline
@@ -75,11 +75,9 @@ def priced_episode(
         PriceList(),
     )
     nodes, changes = _nodes(cluster, tables.nodes, present)
-    pods, lifecycles = tables.pods[kind_of], new_table(Lifecycle, len(order))
+    pods, lifecycles = tables.pods[kind_of], new_lifecycles(tables, kind_of)
     pods["owner"] = lifecycles["workload"] = service_of
     lifecycles["arrival"], lifecycles["end"] = np.array([timeline.arrival, timeline.end])[:, order]
-    lifecycles["bound"], lifecycles["node"] = np.inf, NOWHERE
-    lifecycles["pool"], lifecycles["profile"] = tables.pool[kind_of], tables.profile[kind_of]
     lifecycles["budget"] = np.array([service.budget for service in services])[service_of]
     lifecycles["replica"] = np.array([each.controller is Controller.DEPLOYMENT for each in services])[
         service_of
@@ -92,10 +90,7 @@ def priced_episode(
         Kind.ARRIVE: lifecycles["arrival"],
         Kind.CHECK: checks,
     }
-    events = list_events(times)
-    events = events[
-        np.lexsort((events["kind"], events["time"]))[: np.count_nonzero(events["time"] <= checks[-1])]
-    ]
+    events = events_until(times, checks[-1])
     set_scored(events, np.maximum(events["time"] - scored_from, 0))
     episode = Episode(
         nodes=nodes,

@@ -16,9 +16,9 @@ from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.prices import hourly_prices
 from podberth_model.cluster.rules import ADOPTED, DRAINED_BY, Hold, Judge, Mover, Scope
 from podberth_model.cluster.tables import compile_facts
-from podberth_model.compiled import Ints, Table, new_table
+from podberth_model.compiled import Ints, Table
 from podberth_model.errors import InputError
-from podberth_sim.placement.episode import Lifecycle, absent, changes_to
+from podberth_sim.placement.episode import Lifecycle, absent, changes_to, new_lifecycles
 from podberth_sim.replay.collector import CollectedChange, Collector, larger
 from podberth_sim.replay.history import History
 
@@ -48,14 +48,9 @@ def history_of(seen: Collector, prices: PriceList, schedulers: Collection[str]) 
     changes["time"], changes["node"] = zip(*((each.time, each.node) for each in seen.changes), strict=True)
     # An import knows no labels of the nodes that have gone, so they would all look unmanaged.
     known["fixed"] = np.isin(names, list(fixed)) | (known["fixed"] & (not header.imported))
-    lifecycles = new_table(Lifecycle, len(pods))
+    lifecycles = new_lifecycles(tables, np.arange(len(pods)))
     for column in ("arrival", "bound", "end", "node"):
         lifecycles[column] = [getattr(pod, column) for pod in seen.pods]
-    lifecycles["pool"], lifecycles["profile"], lifecycles["workload"] = (
-        tables.pool,
-        tables.profile,
-        tables.pods["owner"],
-    )
     tables.pods["owner"] = _owner_rows(lifecycles)
     judge = Judge(
         Facts(present.time, nodes, pods, budgets=present.budgets), Scope(schedulers={*ADOPTED, *schedulers})

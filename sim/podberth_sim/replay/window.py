@@ -18,7 +18,7 @@ from podberth_sim.placement.episode import (
     RecordedUsage,
     Samples,
     cluster_shares,
-    list_events,
+    events_until,
     set_scored,
 )
 from podberth_sim.replay.history import History, Poll, thinned
@@ -146,12 +146,7 @@ def _events(
     if window.afresh:
         # The first poll shows the policy what the running pods use before it places them.
         times |= {Kind.FIRST_POLL: polls[:1][polls[:1] <= start], Kind.EVICT: start, Kind.RETRY: start}
-    events = list_events(times)
-    events["time"] = np.maximum(events["time"], window.start)
-    # Events at one instant go in the order of their kinds.
-    events = events[
-        np.lexsort((events["kind"], events["time"]))[: np.count_nonzero(events["time"] <= window.end)]
-    ]
+    events = events_until({kind: np.maximum(at, window.start) for kind, at in times.items()}, window.end)
     scored = history.recorded_seconds(np.maximum(events["time"], window.scored_from))
     set_scored(events, scored - scored[0])
     return events

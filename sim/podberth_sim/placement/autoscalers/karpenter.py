@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from podberth_model.cluster.node import NOWHERE
+from podberth_model.cluster.ordering import insert_falling
 from podberth_model.cluster.prices import pod_size
 from podberth_model.cluster.what_if import fork, revert
-from podberth_model.compiled import Floats, Ints, allocating_kernel, subkernel
+from podberth_model.compiled import Ints, allocating_kernel
 from podberth_sim.placement.autoscalers.fleet import (
     ABSENT,
     BOOTING,
@@ -26,15 +27,6 @@ BALANCED_THRESHOLD = 0.5
 _REFUSED = -2
 
 
-@subkernel
-def _insert(rows: Ints, keys: Floats, count: int, row: int, key: float) -> None:
-    """Add a row to a list of `count` that is in falling order of keys."""
-    while count > 0 and keys[count - 1] < key:
-        rows[count], keys[count] = rows[count - 1], keys[count - 1]
-        count -= 1
-    rows[count], keys[count] = row, key
-
-
 @allocating_kernel
 def _simulate(world: World, fleet: Fleet, nodes: Ints) -> int:
     """Return the one cheaper node needed to do without these, NOWHERE if none is, or else _REFUSED."""
@@ -45,7 +37,7 @@ def _simulate(world: World, fleet: Fleet, nodes: Ints) -> int:
         what_if.closed[node], row = True, what_if.first_pod[node]
         saving, spot = saving + world.nodes[node].price, spot and world.state.nodes[node].spot
         while row != NOWHERE:
-            _insert(pods, sizes, count, row, pod_size(world.state.pods[row]))
+            insert_falling(pods, sizes, count, row, pod_size(world.state.pods[row]))
             row, count = what_if.next_pod[row], count + 1
     left, added = try_pods(fleet, pods[:count], world.order), NOWHERE
     if left:
@@ -81,7 +73,7 @@ def consolidate(world: World, fleet: Fleet, draining: int) -> None:
             set_phase(world, fleet, node, ABSENT)
             emptied += 1
         elif row == NOWHERE:
-            _insert(nodes, keys, count, node, world.nodes[node].price / (1 + pods))
+            insert_falling(nodes, keys, count, node, world.nodes[node].price / (1 + pods))
             count += 1
     # The room that one command counts on is not free for the next until it is done.
     if emptied or draining:
