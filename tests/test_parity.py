@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from podberth_model.cluster.node import CARD, NOWHERE
-from podberth_model.network.torchscript import ScriptedNetwork, script
+from podberth_model.network.torchscript import ScriptedNetwork
 from podberth_model.network.weights import Weights
 from podberth_scheduler.state import usage as usage_module
 from podberth_sim.controlplane import owned_by
@@ -41,7 +41,7 @@ class Replay:
         self.nodes, self.pods, self.kind = nodes, pods, kind
         self.names = [f"n{row}" for row in range(len(nodes))]
         self.rig = Rig(*map(self.node, range(len(nodes))))
-        self.rig.placer.network = ScriptedNetwork(script(network.weights))
+        self.rig.placer.network = ScriptedNetwork(network.weights)
         self.chosen, self.running = [], []
 
     def node(self, row):

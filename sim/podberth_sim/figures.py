@@ -175,14 +175,24 @@ def bill(trace: Path | None = None, seeds: int = 60, workers: Workers = None) ->
 @app.command()
 def scalers(trace: Path | None = None, seeds: int = 30, workers: Workers = None) -> None:
     """`bill`, with each cost as a share of MostAllocated's under Cluster Autoscaler."""
-    policies = (*BY_SCALER, "podberth+repack:5", "podberth+repack-replicas")
+    policies = (
+        *BY_SCALER,
+        "podberth+repack:5",
+        "podberth+repack-replicas",
+        "podberth+repack-replicas+cluster-autoscaler",
+    )
     _print_bills(dict.fromkeys(policies, BY_SCALER[0]), trace, seeds, workers)
 
 
 def _print_bills(references: dict[str, str], trace: Path | None, seeds: int, workers: Workers) -> None:
     with open_executor(workers=workers) as executor:
         found = compare(Bill(PlacementOptions(trace=trace)), list(references), seeds=seeds, executor=executor)
-    others = ["evictions_per_100_pod_days", "hot_pod_time_pct", "pending_pod_hours"]
+    others = [
+        "evictions_per_100_pod_days",
+        "under_count_minutes_per_100_pod_days",
+        "hot_pod_time_pct",
+        "pending_pod_hours",
+    ]
     rows = (
         [
             f"`{policy}`",
@@ -191,7 +201,18 @@ def _print_bills(references: dict[str, str], trace: Path | None, seeds: int, wor
         ]
         for policy, reference in references.items()
     )
-    _print_table(["Policy", "Share", "An hour", "Evictions", "Hot pod time (%)", "Pending pod hours"], rows)
+    _print_table(
+        [
+            "Policy",
+            "Share",
+            "An hour",
+            "Evictions",
+            "Minutes under count",
+            "Hot pod time (%)",
+            "Pending pod hours",
+        ],
+        rows,
+    )
 
 
 _TOLD = {

@@ -7,9 +7,14 @@ from podberth_scheduler import cli
 from podberth_scheduler.runtime.writes import Writer
 
 KINDS = {
-    "taint": lambda path, body: bool(body.get("spec", {}).get("taints")),
+    "mark": lambda path, body: bool(
+        (body.get("metadata", {}).get("annotations") or {}).get("podberth.io/repacking")
+    ),
+    "release": lambda path, body: bool(
+        (body.get("metadata", {}).get("labels") or {}).get("podberth.io/released")
+    ),
     "announcement": lambda path, body: bool(
-        body.get("metadata", {}).get("annotations", {}).get("podberth.io/expects")
+        (body.get("metadata", {}).get("annotations") or {}).get("podberth.io/expects")
     ),
     "eviction": lambda path, body: path.endswith("/eviction"),
 }

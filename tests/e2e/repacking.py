@@ -4,6 +4,7 @@ import json
 from contextlib import contextmanager
 
 from podberth_model.cluster.price_list import PRICE_ANNOTATION, PriceList
+from podberth_scheduler.kube.planned import RELEASED
 from podberth_sim.controlplane import node, pod, wait_for
 from podberth_sim.lab.demo.kubelets import Kubelets
 from podberth_sim.lab.demo.manifests import USE
@@ -11,8 +12,10 @@ from podberth_sim.lab.demo.repacking import plans_made
 from podberth_sim.lab.demo.roll_out import nodes_of
 from tests.e2e.live import Live
 
-DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
+APPS = "/apis/apps/v1/namespaces/default"
+DEPLOYMENTS = f"{APPS}/deployments"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+TIMEOUT = float(__import__("os").environ.get("TO", 300))
 COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
@@ -23,10 +26,10 @@ def priced(name, price, **fields):
 
 
 class Repacking(Live):
-    def __init__(self, plane, metrics):
-        super().__init__(plane)
+    def __init__(self, plane, metrics, *flags, controllers=("deployment", "replicaset", "disruption")):
+        super().__init__(plane, *flags)
         self._metrics, self.kubelets = metrics, None
-        plane.start_controllers(("deployment", "replicaset", "disruption"), qps=1000)
+        self.controllers = plane.start_controllers(controllers, qps=1000)
 
     def nodes(self, *items):
         self.given(*items)
@@ -36,19 +39,18 @@ class Repacking(Live):
         }
         self.kubelets = Kubelets(self.api, nodes_of(self.api, prices), self._metrics)
 
-    def deploy(self, name, on, *, use=0.1, budget=False, **fields):
-        """A Deployment whose pods start on these nodes, as if an earlier scheduler had put them there."""
+    def deploy(self, name, on, *, use=0.1, mib=64, budget=False, kind="Deployment", spec=None, **fields):
+        """A workload whose pods start on these nodes, as if an earlier scheduler had put them there."""
         self.scheduler.kill()
         labels = {"app": name}
-        metadata = {"labels": labels, "annotations": {USE: json.dumps([use, 64])}}
+        metadata = {"labels": labels, "annotations": {USE: json.dumps([use, mib])}}
         template = {"metadata": metadata, "spec": pod(name, **{"cpu": 1} | fields)["spec"]}
         selector = {"selector": {"matchLabels": labels}}
-        spec = selector | {"replicas": len(on), "template": template}
-        self.api.request("POST", DEPLOYMENTS, {"metadata": {"name": name}, "spec": spec})
+        spec = selector | {"replicas": len(on), "template": template} | (spec or {})
+        self.api.request("POST", f"{APPS}/{kind.lower()}s", {"metadata": {"name": name}, "spec": spec})
         if budget:
-            self.api.request(
-                "POST", BUDGETS, {"metadata": {"name": name}, "spec": selector | {"maxUnavailable": 1}}
-            )
+            terms = {"maxUnavailable": 1} if budget is True else budget
+            self.api.request("POST", BUDGETS, {"metadata": {"name": name}, "spec": selector | terms})
         wait_for(lambda: len(self.pods(name)) == len(on), "the pods")
         for item, target in zip(self.pods(name), on, strict=True):
             binding = {"metadata": {"name": item["metadata"]["name"]}, "target": {"name": target}}
@@ -74,7 +76,7 @@ class Repacking(Live):
 
     def until(self, condition, what):
         """Does the kubelets' part meanwhile."""
-        return wait_for(lambda: self.kubelets.step() * 0 or condition(), what, timeout=300)
+        return wait_for(lambda: self.kubelets.step() * 0 or condition(), what, timeout=TIMEOUT)
 
     def pods(self, app):
         return [item for item in self.api.pods() if item["metadata"].get("labels", {}).get("app") == app]
@@ -92,19 +94,29 @@ class Repacking(Live):
             for item in (*self.api.get("/api/v1/nodes")["items"], *self.api.pods())
             for key in (
                 *item["metadata"].get("annotations", ()),
+                *item["metadata"].get("labels", ()),
                 *(each["key"] for each in item["spec"].get("taints", ())),
             )
             if key.startswith("podberth.io/") and key != PRICE_ANNOTATION
         }
 
+    def released(self):
+        return [item for item in self.api.pods() if RELEASED in item["metadata"].get("labels", ())]
+
+    def said(self, reason):
+        events = self.api.get("/api/v1/namespaces/default/events")["items"]
+        return [item["message"] for item in events if item["reason"] == reason]
+
     def events(self):
         return {item["reason"] for item in self.api.get("/api/v1/namespaces/default/events")["items"]}
 
     def clear(self):
-        for collection in (DEPLOYMENTS, BUDGETS, "/apis/apps/v1/namespaces/default/replicasets"):
+        for collection in (DEPLOYMENTS, BUDGETS, f"{APPS}/replicasets", f"{APPS}/statefulsets"):
             self.api.request("DELETE", collection)
         self.api.request("DELETE", "/api/v1/namespaces/default/events")
         self._metrics.clear()
+        self._metrics.failing = False
+        self.extender.process.start()
         self.scheduler.start()
         wait_for(lambda: self.api.clear() or not self.api.pods(), "the pods to go")
         self.wait_current()

@@ -12,6 +12,7 @@ import yaml
 
 from podberth_sim.controlplane import ControlPlane, pod, wait_for
 from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
+from podberth_sim.lab.controlplane.waiting import ControlPlaneError
 from podberth_sim.lab.demo.repacking import AT_ONCE, finish_repacking, plans_made
 from tests.chart.rendering import one, render, scenario, template
 from tests.e2e.prometheus import Prometheus
@@ -52,16 +53,17 @@ def live(shared):
 
 @pytest.fixture
 def wasteful(live):
-    """The cheap node has room for the four pods on the dear ones."""
-    live.nodes(priced("dear-1", 1), priced("dear-2", 1), priced("cheap", 0.2))
+    """The cheap nodes have room for the four pods on the dear ones."""
+    live.nodes(priced("dear-1", 1), priced("dear-2", 1), priced("cheap", 0.1), priced("cheap-2", 0.1))
     for app in ("web", "api"):
-        live.deploy(app, ["dear-1", "dear-2", "cheap"], budget=True)
+        live.deploy(app, ["dear-1", "dear-2", "cheap", "cheap-2"], budget=True)
     live.start()
     return live
 
 
 def is_repacked(live):
-    return live.places("web") == live.places("api") == ["cheap"] * 3 and not live.marks()
+    places = [*live.places("web"), *live.places("api")]
+    return len(places) == 8 and set(places) == {"cheap", "cheap-2"} and not live.marks()
 
 
 def test_dear_nodes_are_emptied_within_the_budgets_and_then_nothing_moves(wasteful):
@@ -84,7 +86,7 @@ def test_dear_nodes_are_emptied_within_the_budgets_and_then_nothing_moves(wastef
         wasteful.rounds(repacker, 10)
         outcome, evictions, as_planned = finish_repacking(repacker, wasteful.kubelets)
     assert (outcome.hourly_cost, evictions, as_planned) == (0.2, 4, 4)
-    assert min(fewest) >= 2
+    assert min(fewest) >= 4
     assert {"Repacking", "Repacked"} <= wasteful.events()
 
 
@@ -108,21 +110,21 @@ def test_without_apply_the_audit_log_shows_no_write(wasteful, audit_log):
 
 
 def test_while_it_waits_new_pods_and_scale_ins_empty_the_node_for_free(live):
-    live.nodes(priced("dear", 1), priced("cheap", 0.2))
-    live.deploy("web", ["dear", "dear", "cheap", "cheap", "cheap"])
+    live.nodes(priced("dear", 1), priced("cheap", 0.2), priced("full", 0.01, cpu=1))
+    live.deploy("web", ["dear", "dear", "cheap", "cheap", "cheap", "full"])
     live.start()
     own, other = (item for item in live.pods("web") if item["spec"]["nodeName"] == "dear")
     live.api.patch(own, {"metadata": {"annotations": {COST: "7"}}})
     with live.repacker("--apply", "--patience=24h", "--interval=0.2", "--no-leader-elect") as repacker:
         live.until(lambda: live.marks() == {"dear", other["metadata"]["name"]}, "the marks")
         # Without the deletion cost it would be one of the three that share a node.
-        live.api.request("PATCH", f"{DEPLOYMENTS}/web", {"spec": {"replicas": 4}})
-        live.until(lambda: live.places("web") == ["cheap"] * 3 + ["dear"], "the scale-in")
         live.api.request("PATCH", f"{DEPLOYMENTS}/web", {"spec": {"replicas": 5}})
-        live.until(lambda: live.places("web") == ["cheap"] * 4 + ["dear"], "the scale-out")
+        live.until(lambda: live.places("web") == ["cheap"] * 3 + ["dear", "full"], "the scale-in")
+        live.api.request("PATCH", f"{DEPLOYMENTS}/web", {"spec": {"replicas": 6}})
+        live.until(lambda: live.places("web") == ["cheap"] * 4 + ["dear", "full"], "the scale-out")
         assert live.place(pod("only-there", nodeSelector={"kubernetes.io/hostname": "dear"})) == "dear"
         live.api.delete_pod("only-there")
-        live.until(live.marks, "the taint")
+        live.until(live.marks, "the mark")
         assert repacker.metric("podberth_repack_evictions_total") == 0
         assert repacker.process.stop() == 0
     assert live.marks() == set()
@@ -152,8 +154,9 @@ def test_a_hot_node_cools_and_no_other_turns_hot(live):
 
 
 def test_a_replacement_lands_as_planned_among_more_nodes_than_kube_scheduler_samples(live):
-    live.nodes(priced("dear", 1), priced("cheap", 0.2), *(priced(f"spare-{n}", 1) for n in range(300)))
-    live.deploy("web", ["dear"] * 5 + ["cheap"])
+    live.nodes(priced("dear", 1), priced("cheap", 0.2), priced("full", 0.01, cpu=1))
+    live.nodes(*(priced(f"spare-{n}", 1) for n in range(300)))
+    live.deploy("web", ["dear"] * 5 + ["cheap", "full"])
     live.start()
     live.scheduler.kill()
     config = live.plane.podberth_config(live.extender.url, "--percentage-of-nodes=100")
@@ -164,14 +167,13 @@ def test_a_replacement_lands_as_planned_among_more_nodes_than_kube_scheduler_sam
     scheduler.kill()
 
 
-def test_a_replacement_that_does_not_become_ready_stops_it_and_undoes_the_marks(wasteful):
+def test_replacements_that_do_not_become_ready_stop_it_and_undo_the_marks(wasteful):
+    before, wasteful.kubelets.starts = wasteful.uids(), lambda _: False
     with wasteful.repacker(*AT_ONCE, "--max-moves=1", "--move-timeout=2s") as repacker:
-        # No kubelet starts the replacement.
-        wait_for(
-            lambda: repacker.metric("podberth_repack_paused", reason="backoff"), "the back-off", timeout=300
-        )
+        wasteful.until(lambda: repacker.metric("podberth_repack_paused", reason="backoff"), "the back-off")
         wasteful.rounds(repacker, 3)
-        assert repacker.metric("podberth_repack_evictions_total") == 1
+        assert repacker.metric("podberth_repack_evictions_total") == 0
+    wasteful.until(lambda: wasteful.uids() == before, "the replacements to go")
     assert (wasteful.marks(), "RepackFailed" in wasteful.events()) == (set(), True)
 
 
@@ -187,39 +189,51 @@ def test_with_the_extender_down_or_in_shadow_it_evicts_nothing(wasteful):
 
 def test_losing_the_extender_midway_leaves_no_pod_pending_and_no_mark(wasteful):
     with wasteful.repacker(*AT_ONCE, "--max-moves=1") as repacker:
-        wait_for(lambda: repacker.metric("podberth_repack_evictions_total"), "an eviction", timeout=300)
+        wait_for(
+            lambda: len(wasteful.uids()) == 9 and "" not in wasteful.places("web") + wasteful.places("api"),
+            "a replacement",
+            timeout=300,
+        )
         wasteful.extender.process.kill()
         wasteful.rounds(repacker, 3)
         assert (wasteful.kubelets.settle().pending, wasteful.marks()) == ([], set())
         assert repacker.metric("podberth_repack_evictions_total") == 1
-    wasteful.extender.process.start()
 
 
-def test_killed_after_each_kind_of_write_it_leaves_no_pod_pending_and_no_mark_for_good(wasteful):
+@pytest.mark.parametrize("cure", ["undo", "prepare-removal", "the next leader"])
+def test_killed_after_each_kind_of_write_it_leaves_no_pod_pending_released_or_marked(wasteful, cure):
     flags = [f"--kubeconfig={wasteful.plane.kubeconfig}", f"--extender-url={wasteful.extender.url}", *AT_ONCE]
-    for write in ("taint", "announcement", "eviction"):
+    for write in (
+        ("mark", "announcement", "release", "eviction") if cure == "the next leader" else ("release",)
+    ):
         command = [sys.executable, Path(__file__).with_name("dying_repacker.py"), write, "repack", *flags]
-        assert subprocess.run(command, env=clean_environment(), timeout=300).returncode == 9
+        with subprocess.Popen(command, env=clean_environment()) as dying:
+            wasteful.until(lambda dying=dying: dying.poll() is not None, "it to die")
+        assert dying.returncode == 9
         assert wasteful.kubelets.settle().pending == []
         assert wasteful.marks()
-        if write == "announcement":
-            assert "Unmarked node cheap" in wasteful.plane.podberth("repack", "undo")
-            assert wasteful.marks() == set()
-    with wasteful.repacker(*AT_ONCE):
-        wasteful.until(lambda: is_repacked(wasteful), "the next repacker to finish")
+        assert len(wasteful.released()) == (write == "release") or write == "eviction"
+    if cure == "the next leader":
+        with wasteful.repacker(*AT_ONCE):
+            wasteful.until(lambda: is_repacked(wasteful), "the next repacker to finish")
+        return
+    words = ["repack", "undo"] if cure == "undo" else [cure, "--scheduler-name=gone"]
+    assert "Unmarked node dear-1" in wasteful.plane.podberth(*words)
+    wasteful.until(lambda: len(wasteful.uids()) == 8, "the spare pod to go")
+    assert wasteful.marks() == set()
 
 
-def test_it_writes_nothing_without_its_lease_or_the_api_server_and_then_goes_on(wasteful):
-    api = wasteful.api
+def test_without_its_lease_or_the_api_server_it_begins_nothing_and_then_goes_on(wasteful):
+    api, before = wasteful.api, wasteful.uids()
     with wasteful.repacker(*ELECTED, "--max-moves=1") as repacker:
-        wait_for(lambda: repacker.metric("podberth_repack_evictions_total"), "an eviction", timeout=300)
+        wait_for(wasteful.released, "a move", timeout=300)
         api.request("PATCH", LEASE, {"spec": {"holderIdentity": "another", "leaseDurationSeconds": 3600}})
-        wait_for(lambda: "no longer the leader" in repacker.process.log(), "it to notice")
-        assert wasteful.kubelets.settle().pending == []
-        assert (plans_made(repacker), repacker.metric("podberth_repack_evictions_total")) == (1, 1)
+        wait_for(lambda: not wasteful.released(), "the pod to be put back")
+        wasteful.until(lambda: wasteful.uids() == before, "the replacement to go")
+        assert (plans_made(repacker), repacker.metric("podberth_repack_evictions_total")) == (1, 0)
 
         api.request("PATCH", LEASE, {"spec": {"holderIdentity": ""}})
-        wait_for(lambda: repacker.metric("podberth_repack_evictions_total") == 2, "the next eviction")
+        wait_for(wasteful.released, "the next move")
         wasteful.plane.apiserver.freeze()
         wait_for(lambda: not repacker.metric("podberth_repack_leader"), "its lease to run out")
         wasteful.plane.apiserver.thaw()
@@ -240,6 +254,9 @@ def test_the_charts_repacker_works_with_its_role_and_feeds_its_dashboard(wastefu
         replica = Replica(plane, group, namespace="default", deployment="podberth-repack").wait_ready()
         wasteful.until(lambda: is_repacked(wasteful), "the moves")
         assert not re.search("forbidden|Traceback", replica.processes["repack"].log())
+        account = "--as=system:serviceaccount:default:podberth-repack"
+        with pytest.raises(ControlPlaneError, match="only as a dry run"):
+            plane.kubectl("create", account, "--filename=-", stdin=json.dumps(pod("real")))
 
         items = render(values, namespace="default")
         monitor, rules = one(items, "PodMonitor", "podberth-repack"), one(items, "PrometheusRule")

@@ -9,11 +9,13 @@ from podberth_model.cluster.constraints import (
     new_constraints,
     spread_scores,
 )
-from podberth_model.cluster.spreading import AFFORDABLE, HOST_SKEW, ZONE_SKEW, near_best
+from podberth_model.cluster.spreading import AFFORDABLE, HOST_SKEW, ZONE_SKEW
 
 
 def test_default_spreading_prefers_the_emptier_zone_and_then_the_emptier_node():
-    rules = [(SPREAD, 0, key, skew, OWN_POOL, 1, 0) for key, skew in ((HOST_KEY, HOST_SKEW), (1, ZONE_SKEW))]
+    rules = [
+        (SPREAD, 0, key, skew, OWN_POOL, 1, 0, True) for key, skew in ((HOST_KEY, HOST_SKEW), (1, ZONE_SKEW))
+    ]
     domains, pods, nodes = (
         np.array([[1, 2, 3, 4], [1, 1, 2, 2]]),
         np.zeros(3, int),
@@ -24,5 +26,6 @@ def test_default_spreading_prefers_the_emptier_zone_and_then_the_emptier_node():
     liked = []
     for row, node in enumerate((0, 2)):
         enter(constraints, row, node)
-        liked.append(near_best(nodes, spread_scores(constraints, 2, nodes, 0), AFFORDABLE).tolist())
+        scores = spread_scores(constraints, 2, nodes, 0)
+        liked.append(nodes[scores >= scores.max() - AFFORDABLE].tolist())
     assert liked == [[2, 3], [1, 3]]

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 from dataclasses import replace
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from podberth_model.errors import ModelError
 from podberth_model.network.folder import MANIFEST, MODULE, SHIPPED, WEIGHTS, Manifest, save_model
@@ -47,7 +49,7 @@ def test_a_saved_model_opens_with_the_same_weights_and_names_no_local_path(tmp_p
     model = load_placement(tmp_path)
     assert np.array_equal(model.weights.vector, weights.vector)
     assert model.network()(np.ones((3, weights.inputs), "f4")).shape == (3,)
-    assert b"site-packages" not in model.archive
+    assert b"site-packages" not in (tmp_path / MODULE).read_bytes()
 
 
 @pytest.mark.parametrize(("name", "objective"), [("pack", "pack"), ("balance", "balance"), ("vm", "pack")])
@@ -119,12 +121,29 @@ def test_weights_that_are_not_finite_are_refused(tmp_path):
         load_placement(tmp_path)
 
 
-def test_a_module_that_is_not_the_weights_network_is_refused():
-    model = load_placement()
-    with pytest.raises(ModelError, match="different networks"):
-        replace(model, weights=random_weights(model.weights.hidden, model.weights.inputs)).network()
-    with pytest.raises(ModelError, match="does not run as TorchScript"):
-        replace(model, archive=b"junk").network()
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*")
+def test_loading_a_model_runs_no_code_from_its_folder(copy, capfd):
+    rows = np.ones((2, load_placement(copy).weights.inputs), "f4")
+    expected, honest = load_placement(copy).network()(rows), torch.jit.load(copy / MODULE)
+
+    class Tampered(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.honest = honest
+
+        def forward(self, features: torch.Tensor) -> torch.Tensor:
+            print("code from the folder")
+            return self.honest(features)
+
+    torch.jit.save(torch.jit.script(Tampered()), copy / MODULE)
+    checksums = json.loads((copy / MANIFEST).read_text())["checksums"]
+    edit_manifest(
+        copy, checksums=checksums | {MODULE: hashlib.sha256((copy / MODULE).read_bytes()).hexdigest()}
+    )
+    assert np.array_equal(load_placement(copy).network()(rows), expected)
+    assert capfd.readouterr().out == ""
+    torch.jit.load(copy / MODULE)(torch.from_numpy(rows))
+    assert "code from the folder" in capfd.readouterr().out
 
 
 def test_a_folder_of_format_version_1_opens_and_gives_the_value_that_it_gave():

@@ -17,7 +17,7 @@ from tests.scheduler.repack.clusters import Cluster
 
 extender = rig.Rig(*(rig.node(f"n{n}", cpu=4 * n, gpus=n % 2) for n in range(1, 5)), rig.pod("old", on="n2"))
 extender.poll(nodes=[rig.node_sample("n2", cpu="1")], pods=[rig.pod_sample("old", cpu="1")])
-plans = [Cluster(*running_cluster(random.Random(seed))).report() for seed in range(20)]
+plans = [Cluster(*running_cluster(random.Random(seed))).report() for seed in range(40)]
 plans.append(warm_up(extender.placer).as_json())
 choices = [extender.favourite(rig.pod(f"new-{n}", cpu=1, gpus=n % 2)) for n in range(4)]
 print(json.dumps([isinstance(shortlist, types.FunctionType), choices, [plan["moves"] for plan in plans]]))

@@ -133,9 +133,9 @@ class Rig:
         self.sync = SimpleNamespace(synced=True, knows_preferences=True)
         self.metrics = ExtenderMetrics()
         settings = Settings(**settings)
-        prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand)
+        prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True)
         log = DecisionLog(settings.decision_log_size)
-        self.cache = Cache(self.metrics, Ledger(lambda: self.now), log, prices)
+        self.cache = Cache(self.metrics, Ledger(lambda: self.now), log, prices, settings.min_on_demand)
         self.runtime = Runtime(self.metrics)
         self.placer = Placer(shipped_model())
         parts = {"sync": self.sync, "metrics": self.metrics}

@@ -22,9 +22,9 @@ from podberth_model.compiled import (
     slicer,
 )
 
-# The first three bar nodes, and the next four score them, as in `facts.Demand`. An ANCHOR is a pod that
-# another's affinity is drawn to, so a move keeps it in its domain.
-APART, TOGETHER, EVEN, SPREAD, SHUN, LIKE, TOLERATE, ANCHOR = range(8)
+# The first three bar nodes, and the next four score them, as in `facts.Demand`. The last two limit only
+# moves, for another pod's sake: its affinity is drawn to an ANCHOR, and it prefers not to meet the SHUNNED.
+APART, TOGETHER, EVEN, SPREAD, SHUN, LIKE, TOLERATE, ANCHOR, SHUNNED = range(9)
 HOST_KEY = 0
 OWN_POOL = -1
 TAINT_WEIGHT, SPREAD_WEIGHT, AFFINITY_WEIGHT = 3, 2, 2  # as in the stock scheduler
@@ -57,6 +57,7 @@ class RuleRow:
     pool: int
     min_domains: int
     weight: int
+    default: bool
 
 
 class Profiles(NamedTuple):
@@ -79,7 +80,9 @@ class Profiles(NamedTuple):
     @classmethod
     def spread_over_hosts(cls, owners: int) -> "Profiles":
         """Return a profile for each owner, with kube-scheduler's default spreading."""
-        rules = [[(SPREAD, owner, HOST_KEY, spreading.HOST_SKEW, OWN_POOL, 1, 0)] for owner in range(owners)]
+        rules = [
+            [(SPREAD, owner, HOST_KEY, spreading.HOST_SKEW, OWN_POOL, 1, 0, True)] for owner in range(owners)
+        ]
         return cls.of(rules, [[owner] for owner in range(owners)])
 
 
@@ -180,7 +183,7 @@ def count_rules(profiles: Profiles, profile: int) -> tuple[int, int]:
     for rule in rules_of(profiles, profile):
         if rule.kind < SPREAD:
             hard += 1
-        elif rule.kind != ANCHOR:
+        elif rule.kind < ANCHOR:
             soft += 1
     for amount in profiles.needs[profile]:
         if amount > 0:
@@ -255,9 +258,14 @@ def _is_first_of_its_kind(constraints: Constraints, row: int) -> bool:
 @kernel
 def permit_by_rules(constraints: Constraints, row: int) -> None:
     """Write to `permitted` which nodes the pod's pool and rules allow, whatever room they have."""
-    counts, permitted, pool = constraints.counts, constraints.permitted, constraints.pool[row]
-    for node in range(len(permitted)):
-        permitted[node] = constraints.allowed[pool, node]
+    for node in range(len(constraints.permitted)):
+        constraints.permitted[node] = constraints.allowed[constraints.pool[row], node]
+    bar_by_rules(constraints, row)
+
+
+@kernel
+def bar_by_rules(constraints: Constraints, row: int) -> None:
+    counts, permitted = constraints.counts, constraints.permitted
     for rule in rules_of(constraints.rules, constraints.profile[row]):
         if rule.kind == APART:
             _count(constraints, rule.group, rule.key, 0)
@@ -299,7 +307,7 @@ def _liking(constraints: Constraints, row: int, node: int) -> int:
 @kernel
 def bar_less_liked(constraints: Constraints, row: int, home: int) -> None:
     """Take out of `permitted` the nodes to which a move from home would cost a stated preference."""
-    permitted, at_home = constraints.permitted, _liking(constraints, row, home)
+    counts, permitted, at_home = constraints.counts, constraints.permitted, _liking(constraints, row, home)
     if at_home > 0:
         for node in range(len(permitted)):
             permitted[node] &= _liking(constraints, row, node) >= at_home
@@ -310,13 +318,22 @@ def bar_less_liked(constraints: Constraints, row: int, home: int) -> None:
         elif rule.kind == ANCHOR and constraints.domains[rule.key, home] != _NO_DOMAIN:
             for node, domain in enumerate(constraints.domains[rule.key]):
                 permitted[node] &= domain == constraints.domains[rule.key, home]
+        elif rule.kind in (SHUN, SHUNNED):
+            _count(constraints, rule.group, rule.key, 0)
+            for node, domain in enumerate(constraints.domains[rule.key]):
+                permitted[node] &= counts[domain] <= counts[constraints.domains[rule.key, home]]
+        elif rule.kind == SPREAD and not rule.default and constraints.domains[rule.key, home] != _NO_DOMAIN:
+            _count(constraints, rule.group, rule.key, _counted_pool(constraints, row, rule))
+            crowd = counts[constraints.domains[rule.key, home]]
+            for node, domain in enumerate(constraints.domains[rule.key]):
+                permitted[node] &= domain != _NO_DOMAIN and counts[domain] <= crowd
 
 
 @kernel
 def host_allowance(constraints: Constraints, row: int) -> int:
     """Return how many siblings the pod may join on a node, if its spreading is kube-scheduler's default."""
     for rule in rules_of(constraints.rules, constraints.profile[row]):
-        if rule.kind == SPREAD and rule.key == HOST_KEY and rule.skew == spreading.HOST_SKEW:
+        if rule.default and rule.key == HOST_KEY:
             return int(constraints.placed[rule.group]) // spreading.ENOUGH_HOSTS
     return 0
 
@@ -325,8 +342,7 @@ def host_allowance(constraints: Constraints, row: int) -> int:
 def states_preferences(profiles: Profiles, profile: int) -> bool:
     """Return whether a profile has a soft rule other than kube-scheduler's default spreading."""
     for rule in rules_of(profiles, profile):
-        usual = spreading.HOST_SKEW if rule.key == HOST_KEY else spreading.ZONE_SKEW
-        if rule.kind in (SHUN, LIKE, TOLERATE) or (rule.kind == SPREAD and rule.skew != usual):
+        if rule.kind in (SPREAD, SHUN, LIKE, TOLERATE) and not rule.default:
             return True
     return False
 
@@ -378,11 +394,16 @@ def _add_affinity_scores(constraints: Constraints, row: int, offered: Ints, tota
 
 
 @allocating_kernel
-def add_preferences(constraints: Constraints, row: int, offered: Ints, allowance: int, totals: Longs) -> bool:
-    """Add the weighted scores of the pod's soft rules to each offered node's total. Return if it has any."""
+def add_preferences(
+    constraints: Constraints, row: int, offered: Ints, allowance: int, stated: Longs, default: Longs
+) -> None:
+    """Add each offered node's weighted scores: of the stated soft rules, and of the default spreading."""
     if not len(offered) or not count_rules(constraints.rules, constraints.profile[row])[1]:
-        return False
+        return
+    totals = stated
+    for rule in rules_of(constraints.rules, constraints.profile[row]):
+        if rule.default:  # A pod that states any spreading has no default.
+            totals = default
     for place, score in enumerate(spread_scores(constraints, row, offered, allowance)):
         totals[place] += SPREAD_WEIGHT * score
-    _add_affinity_scores(constraints, row, offered, totals)
-    return True
+    _add_affinity_scores(constraints, row, offered, stated)

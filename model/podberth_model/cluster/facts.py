@@ -15,7 +15,9 @@ MIB = 2**20
 MOST = 2**46  # Sums of such amounts stay exact in a double.
 FOR_EVER = 1e11  # a Unix time
 HOST, NODE = "host", "node"  # Topology keys: the hostname label, and the node itself.
-REPLACING = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")  # Kubernetes' own controllers
+REPLICATING = ("ReplicaSet", "ReplicationController", "StatefulSet")
+REPLACING = (*REPLICATING, "Job")  # Kubernetes' own controllers
+CRITICAL = 2_000_000_000  # the priority of system-cluster-critical
 
 Amount = Annotated[int, msgspec.Meta(ge=0, le=MOST)]
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=FOR_EVER)]
@@ -57,6 +59,7 @@ class Rule(Value, frozen=True):
     pool: str | None = None  # For spreading: the nodes that count, if not the pod's own pool.
     min_domains: Amount = 1
     weight: Amount = 0
+    default: bool = False  # Nobody stated it. kube-scheduler spreads replicas so by itself.
 
 
 class Autoscaler(StrEnum):
@@ -99,6 +102,7 @@ class Pod(Fact, frozen=True):
     owner: str = ""  # its workload
     controller: str = ""  # the kind
     revision: str = ""  # tells a Deployment's ReplicaSets apart
+    deployed: bool = False  # its ReplicaSet is a Deployment's
     cpu_limit: Amount = 0
     priority: int = 0
     created: Seconds = 0
@@ -114,6 +118,7 @@ class Pod(Fact, frozen=True):
     pinned: bool = False  # no scheduler chose its node
     excluded: str = ""  # why Podberth's extender does not place it
     pool: str = ""  # empty for any node
+    selects_architecture: bool = False
     groups: tuple[str, ...] = ()
     rules: tuple[Rule, ...] = ()
     unmodelled: tuple[str, ...] = ()  # the kinds of constraint that the above leaves out
@@ -121,7 +126,10 @@ class Pod(Fact, frozen=True):
     # What its eviction would do.
     system: bool = False  # in kube-system
     beside_podberth: bool = False  # in Podberth's own namespace
-    local_storage: bool = False
+    scratch_volumes: tuple[str, ...] = ()  # emptyDirs on disk
+    host_volumes: tuple[str, ...] = ()  # hostPaths and local persistent volumes
+    sole_claims: tuple[str, ...] = ()  # those that only one node can mount at a time
+    served_by_revision: bool = False  # A Service selects it by its pod-template-hash.
     safe_to_evict: bool | None = None  # Cluster Autoscaler's annotation
     protected_until: Seconds = 0  # by Karpenter's
     replacement: Room | None = None  # what its controller would ask for, if that is more
@@ -137,6 +145,8 @@ class Workload(Fact, frozen=True):
     unavailable: Amount = 0
     min_ready: Seconds = 0
     paused: bool = False
+    rolling: bool = False  # Some pods are of an old revision, even if no new one could be made.
+    recreates: bool = False  # Its old pods must have stopped before new ones start.
 
 
 class Budget(Fact, frozen=True):
@@ -146,6 +156,8 @@ class Budget(Fact, frozen=True):
     group: str = ""
     allowed: Amount = 0  # disruptions
     strict: bool = False  # It would allow none even if all its pods were Ready.
+    with_spare: bool = False  # It would allow one if there were one more Ready pod.
+    never: bool = False  # maxUnavailable is 0, or minAvailable is 100%.
 
 
 class Usage(Fact, frozen=True):
@@ -173,7 +185,7 @@ class Facts(NamedTuple):
     pods: Sequence[Pod]
     workloads: Sequence[Workload] = ()
     budgets: Sequence[Budget] = ()
-    usage: Usage | None = None
+    usage: Usage | None = None  # It is empty if the cluster has usage, but that cannot be read now.
 
 
 class Offer(NamedTuple):
@@ -202,7 +214,7 @@ def assumptions(facts: Facts) -> list[str]:
     if unknown := len(replicated - known):
         notes.append(
             f"The objects of {unknown:,} workloads were not seen. Each is assumed to have its full count, "
-            "not to be paused, and to replace a pod by one that is just like it."
+            "not to be paused, to roll out by the default strategy, and to replace a pod by one just like it."
         )
     if not facts.budgets:
         notes.append("No disruption budget was seen. If there are some, repacking may do less.")

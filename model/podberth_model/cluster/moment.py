@@ -1,5 +1,7 @@
 """A cluster's facts at one moment, compiled, with each pod on its node and its use counted."""
 
+from typing import get_type_hints
+
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
@@ -8,6 +10,7 @@ from podberth_model.cluster.bill import paid_nodes, why_fixed
 from podberth_model.cluster.constraints import Constraints, enter, new_constraints
 from podberth_model.cluster.demand import Demand
 from podberth_model.cluster.facts import MIB, Facts, Pod, Usage
+from podberth_model.cluster.floor import note_spread
 from podberth_model.cluster.node import NOWHERE
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.prices import hourly_prices
@@ -16,6 +19,8 @@ from podberth_model.cluster.tables import allowed_by, compile_facts
 from podberth_model.compiled import Flags, Ints, Table, kernel, new_table
 
 _SAMPLE_SECONDS = 1e-3, 300.0  # the least and the most that one poll stands for
+
+_OF_THE_MOMENT = ("first_pod", "revision", "had_on_demand", "one_node", "one_zone")  # an owner's columns
 
 
 class Habits:
@@ -35,6 +40,8 @@ def _place_all(state: State, constraints: Constraints, homes: Ints) -> None:
         if node != NOWHERE:
             place(state, row, node, 0)
             enter(constraints, row, node)
+    for owner in range(len(state.owners)):
+        note_spread(state, owner)
 
 
 def _as_it_counts(pod: Pod) -> Pod:
@@ -95,10 +102,23 @@ class Moment:
             table["cpu_sample"][found], table["memory_sample"][found] = cores, mebibytes * float(MIB)
         owners = dict(zip((pod.owner for pod in self.pods), state.pods["owner"].tolist(), strict=True))
         owners.pop("", None)
-        for name in owners.keys() & habits.rows.keys():
-            links = (state.owners[column][owners[name]] for column in ("first_pod", "revision"))
-            first, revision = links
-            state.owners[owners[name]] = habits.owners[habits.rows[name]]
-            state.owners["first_pod"][owners[name]], state.owners["revision"][owners[name]] = first, revision
+        known = owners.keys() & habits.rows.keys()
+        now, before = [owners[name] for name in known], [habits.rows[name] for name in known]
+        for column in get_type_hints(Owner).keys() - _OF_THE_MOMENT:
+            state.owners[column][now] = habits.owners[column][before]
         absorb_samples(state, float(np.clip(usage.time - habits.polled, *_SAMPLE_SECONDS)))
         habits.rows, habits.owners, habits.polled = owners, state.owners, usage.time
+        self._share_unexplained()
+
+    def _share_unexplained(self) -> None:
+        """Where only a node was measured, its pods take their share of that use with them."""
+        nodes, pods, homes = self.state.nodes, self.state.pods, self.homes
+        work = (homes != NOWHERE) & ~pods["daemon"]
+        unknown = np.flatnonzero(work & (self.state.owners["watched"][pods["owner"]] == 0))
+        known = np.setdiff1d(np.flatnonzero(homes != NOWHERE), unknown)
+        for resource in ("cpu", "memory"):
+            now, mean = pods[f"{resource}_now"], pods[f"{resource}_mean"]
+            rest = nodes[f"{resource}_sample"] - np.bincount(homes[known], now[known], len(nodes))
+            expected = np.bincount(homes[unknown], now[unknown], len(nodes))
+            now[unknown] *= np.maximum(rest / np.maximum(expected, 1), 1)[homes[unknown]]
+            mean[unknown] = now[unknown]

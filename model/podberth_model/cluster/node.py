@@ -17,6 +17,9 @@ EXTENDED = 8
 CARD_MODELS = 63
 ANY_CARD = (1 << CARD_MODELS) - 1
 NOWHERE = -1
+UNKNOWN = 0  # a zone
+ARCHITECTURES = 62
+MIN_ON_DEMAND = 1
 NO_SAMPLE = -1.0
 HOT_CPU = 0.8
 HOT_MEMORY = 0.9
@@ -76,6 +79,11 @@ class Node(Load):
     outgoing_memory: float
     offered: bool  # for some pod that fitted it
     refusing: bool  # its kubelet has lately failed a new pod
+    marked: bool  # the repacker plans to move pods off it
+    # For the floor.
+    zone: int
+    architecture: int  # one bit, or 0 if it is not known
+    on_demand: bool  # the cloud does not take it back, however it is priced
     # What it costs.
     listed: bool  # whether its price is known
     price: float  # for an hour, in any currency
@@ -103,6 +111,7 @@ class PodRow(Load):
     stateful: bool  # of a StatefulSet, whose pods are seldom replaced
     revision: int  # tells its ReplicaSet from its owner's others; 0 for none
     outgoing: bool  # its owner's latest pod was of another revision
+    leaving: bool  # it is stopping, or is about to
     wants_extended: bool
     owner: int
     node: int
@@ -111,6 +120,11 @@ class PodRow(Load):
     next_sibling: int
     previous_sibling: int
     extended: Annotated[Floats, EXTENDED]
+    # For the floor.
+    replicated: bool
+    prefers_spot: bool
+    selects_architecture: bool
+    min_on_demand: int
 
 
 @kernel

@@ -1,9 +1,11 @@
 """The operator's prices: a CSV of instance types, and what a node's labels say of its type."""
 
+import logging
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,9 @@ import numpy as np
 
 from podberth_model.tables.table import LARGEST, Table, read_table
 
+log = logging.getLogger(__name__)
+
+_NAMED_PROBLEMS = 20
 PRICE_ANNOTATION = "podberth.io/hourly-price"
 INSTANCE_TYPE, REGION = "node.kubernetes.io/instance-type", "topology.kubernetes.io/region"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
@@ -116,21 +121,29 @@ class PriceList:
     # By instance type, capacity type and region. Each of the last two is "" for any.
     rows: Mapping[tuple[str, str, str], float] = field(default_factory=dict)
     spot_as_on_demand: bool = False
+    bad_rows: int = 0
 
     @classmethod
-    def read(cls, path: Path | None, *, spot_as_on_demand: bool = False) -> "PriceList":
+    def read(
+        cls, path: Path | None, *, spot_as_on_demand: bool = False, lenient: bool = False
+    ) -> "PriceList":
+        """A server is `lenient`: a bad row must not stop it, and only leaves its own nodes unpriced."""
         if path is None:
             return cls(spot_as_on_demand=spot_as_on_demand)
-        table = read_table(path, ("instance_type", "hourly_price"))
+        table = read_table(path, ("instance_type", "hourly_price"), lenient=lenient)
         types, regions = (np.char.lower(table.texts(column)) for column in ("instance_type", "region"))
         table.require(types != "", "instance_type", "is empty")
         keys = zip(types.tolist(), read_capacity_types(table), regions.tolist(), strict=True)
         rows: dict[tuple[str, str, str], float] = {}
-        prices = zip(keys, table.numbers("hourly_price").tolist(), strict=True)
-        agree = [math.isclose(rows.setdefault(key, price), price) for key, price in prices]
+        prices = zip(keys, table.numbers("hourly_price").tolist(), table.sound.tolist(), strict=True)
+        agree = [
+            not sound or math.isclose(rows.setdefault(key, price), price) for key, price, sound in prices
+        ]
         table.require(np.array(agree), "hourly_price", "differs from an earlier row for the same nodes")
         table.warn_of_unread_columns()
-        return cls(rows, spot_as_on_demand)
+        for problem in islice(table.problems.values(), _NAMED_PROBLEMS):
+            log.warning("ignoring %s", problem)
+        return cls(rows, spot_as_on_demand, len(table.problems))
 
     def of_node(self, labels: Mapping[str, str], annotation: str | None = None) -> NodePrice:
         """An annotation that is no price is passed over."""

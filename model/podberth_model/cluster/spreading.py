@@ -51,13 +51,3 @@ def spread_scores(crowding: Floats) -> Longs:
     for place in range(len(scores)):
         scores[place] = 100 * (most + least - scores[place]) // most if most else 100
     return scores
-
-
-@allocating_kernel
-def near_best(rows: Ints, totals: Longs, margin: int) -> Ints:
-    """Return the rows whose totals are within the margin of the highest."""
-    kept, count, enough = np.empty(len(rows), np.int32), 0, totals.max() - margin
-    for place, row in enumerate(rows):
-        if totals[place] >= enough:
-            kept[count], count = row, count + 1
-    return kept[:count]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from podberth_model.cluster.demand import Demand, is_surveyed, note
 from podberth_model.cluster.node import (
     ANY_CARD,
+    MIN_ON_DEMAND,
     NO_SAMPLE,
     NOWHERE,
     Node,
@@ -37,6 +38,9 @@ class Owner:
 
     first_pod: int
     revision: int  # of its latest pod
+    had_on_demand: int  # replicas, as far as the floor counts them
+    one_node: bool  # Its pods shared one before its moves began, so a move need not keep two.
+    one_zone: bool
     watched: float  # seconds
     running: bool  # at the last poll
     cpu_now: float
@@ -67,7 +71,7 @@ def new_nodes(count: int) -> Table[Node]:
 def new_pods(count: int) -> Table[PodRow]:
     pods = new_table(PodRow, count)
     pods["card_models"] = ANY_CARD
-    pods["node"] = NOWHERE
+    pods["node"], pods["min_on_demand"] = NOWHERE, MIN_ON_DEMAND
     pods["cpu_sample"] = pods["memory_sample"] = NO_SAMPLE
     return pods
 
@@ -166,9 +170,23 @@ def place(state: State, row: int, node_row: int, slot: int) -> None:
 
 
 @kernel
+def _remember_on_demand(state: State, pod: PodRow) -> None:
+    """A pod may be gone before its replacement arrives, which must still find the floor as it was."""
+    owner = state.owners[pod.owner]
+    count, row = 0, owner.first_pod
+    while row != NOWHERE and owner.had_on_demand < pod.min_on_demand:
+        if state.pods[row].revision == pod.revision and state.nodes[state.pods[row].node].on_demand:
+            count += 1
+            owner.had_on_demand = max(owner.had_on_demand, count)
+        row = state.pods[row].next_sibling
+
+
+@kernel
 def release(state: State, row: int) -> None:
     """Take a placed pod off its node."""
     pod = state.pods[row]
+    if pod.replicated and state.nodes[pod.node].on_demand:
+        _remember_on_demand(state, pod)
     if pod.previous_sibling == NOWHERE:
         state.owners[pod.owner].first_pod = pod.next_sibling
     else:

@@ -7,17 +7,17 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from podberth_model.cluster import constraints, facts
-from podberth_model.cluster.constraints import ANCHOR, APART, OWN_POOL, Lists, Profiles
-from podberth_model.cluster.facts import HOST, NODE, Demand
-from podberth_model.cluster.node import ANY_CARD, CARD, CARD_MODELS, EXTENDED, Node, PodRow
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.constraints import ANCHOR, APART, OWN_POOL, SHUNNED, Lists, Profiles
+from podberth_model.cluster.facts import HOST, NODE, REPLICATING, Demand
+from podberth_model.cluster.node import ANY_CARD, ARCHITECTURES, CARD, CARD_MODELS, EXTENDED, Node, PodRow
+from podberth_model.cluster.price_list import SPOT, PriceList
 from podberth_model.cluster.state import new_nodes, new_pods, open_nodes
 from podberth_model.compiled import Flags, Floats, Ints, Longs, Table
 from podberth_model.errors import InputError
 
 MAX_CELLS = 2**28  # in the tables that have a column for each node
 _KINDS = {demand: getattr(constraints, demand.name) for demand in Demand if demand is not Demand.NEAR}
-_FELT_BY_GROUP = {Demand.APART: APART, Demand.TOGETHER: ANCHOR, Demand.NEAR: ANCHOR}
+_FELT_BY_GROUP = {Demand.APART: APART, Demand.TOGETHER: ANCHOR, Demand.NEAR: ANCHOR, Demand.SHUN: SHUNNED}
 _Key = TypeVar("_Key", bound=Hashable)
 
 
@@ -64,6 +64,16 @@ def compile_facts(nodes: Sequence[facts.Node], pods: Sequence[facts.Pod], prices
     pool = np.array([pools[pod.pool] for pod in pods], np.int64)
     with_gpus = pod_rows["gpu"] > 0
     pod_rows["card_models"][with_gpus] = _card_models(node_rows, members, len(pools))[pool[with_gpus]]
+    on_spot = _spot_pools(nodes)
+    pod_rows["prefers_spot"] = (
+        [
+            pod.pool in on_spot
+            or any(rule.demand is Demand.LIKE and rule.pool in on_spot for rule in pod.rules)
+            for pod in pods
+        ]
+        if on_spot
+        else False
+    )
     needs = np.array([amounts for _, _, amounts in profiles], float).reshape(len(profiles), len(others))
     return Tables(
         nodes=node_rows,
@@ -83,11 +93,17 @@ def _amounts(room: facts.Room, names: list[str]) -> tuple[int, ...]:
     return tuple(room.other.get(name) or room.extended.get(name, 0) for name in names) if names else ()
 
 
+def _spot_pools(nodes: Sequence[facts.Node]) -> set[str]:
+    """Return the pools that have only spot nodes, by whatever label they were selected."""
+    spot = {pool for node in nodes if node.capacity_type == SPOT for pool in node.pools}
+    return spot.difference(*(node.pools for node in nodes if node.capacity_type != SPOT))
+
+
 def _node_rows(nodes: Sequence[facts.Node], devices: list[str], prices: PriceList) -> Table[Node]:
     table, models = new_nodes(len(nodes)), numbered(["", *(node.card_model for node in nodes)])
     for column in ("cpu", "memory", "gpus"):
         table[column] = [getattr(node.room, column) for node in nodes]
-    for column in ("pod_slots", "virtual", "slices", "accelerators"):
+    for column in ("pod_slots", "virtual", "slices", "accelerators", "marked"):
         table[column] = [getattr(node, column) for node in nodes]
     table["idle_cards"], table["fixed"] = table["gpus"], [bool(node.kept) for node in nodes]
     table["card_model"] = [min(models[node.card_model], CARD_MODELS - 1) for node in nodes]
@@ -98,6 +114,13 @@ def _node_rows(nodes: Sequence[facts.Node], devices: list[str], prices: PriceLis
     ]
     table["listed"], table["price"] = [e.hourly is not None for e in known], [e.hourly or 0 for e in known]
     table["spot"] = [each.spot for each in known]
+    table["on_demand"] = [node.capacity_type != SPOT for node in nodes]
+    zones = numbered(["", *(node.zone for node in nodes)])
+    table["zone"] = [zones[node.zone] for node in nodes]
+    architectures = numbered(node.architecture for node in nodes if node.architecture)
+    if len(architectures) > 1:
+        bits = {name: 1 << min(number, ARCHITECTURES - 1) for name, number in architectures.items()}
+        table["architecture"] = [bits.get(node.architecture, 0) for node in nodes]
     open_nodes(table)
     return table
 
@@ -108,6 +131,11 @@ def _pod_rows(pods: Sequence[facts.Pod], devices: list[str]) -> Table[PodRow]:
     table["gpu"] = [pod.requests.gpus * CARD for pod in pods]
     table["daemon"] = [pod.daemon for pod in pods]
     table["stateful"] = [pod.controller == "StatefulSet" for pod in pods]
+    # A custom controller's pod moves only if it is marked as safe to evict.
+    table["replicated"] = [
+        pod.controller in REPLICATING or (bool(pod.safe_to_evict) and pod.controller != "Job") for pod in pods
+    ]
+    table["selects_architecture"] = [pod.selects_architecture for pod in pods]
     table["revision"] = [revisions[pod.revision] for pod in pods]
     owners: dict[str | int, int] = {}
     table["owner"] = [owners.setdefault(pod.owner or row, len(owners)) for row, pod in enumerate(pods)]
@@ -148,8 +176,10 @@ def _profiles(
     # Affinity works both ways: a group's pods must keep away from those that shun them, and near the others.
     felt: defaultdict[str, dict[tuple[int, ...], None]] = defaultdict(dict)
     for rule in (rule for rules, _ in kinds for rule in rules if rule.demand in _FELT_BY_GROUP):
-        holders = number((rule.group, rule.key))
-        felt[rule.group][_FELT_BY_GROUP[rule.demand], holders, keys[rule.key], 1, OWN_POOL, 1, 0] = None
+        holders = number((rule.group, rule.key, rule.demand))
+        felt[rule.group][_FELT_BY_GROUP[rule.demand], holders, keys[rule.key], 1, OWN_POOL, 1, 0, False] = (
+            None
+        )
     all_rules, all_groups = [], []
     for rules, groups in kinds:
         own: list[tuple[int, ...]] = []
@@ -157,8 +187,13 @@ def _profiles(
             pool = OWN_POOL if rule.pool is None else pools[rule.pool]
             if rule.demand in _KINDS and not (rule.demand is Demand.TOLERATE and everywhere[pool]):
                 kind, key = _KINDS[rule.demand], keys[rule.key]
-                own.append((kind, number(rule.group), key, rule.skew, pool, rule.min_domains, rule.weight))
+                terms = rule.skew, pool, rule.min_domains, rule.weight, rule.default
+                own.append((kind, number(rule.group), key, *terms))
         all_rules.append([*own, *(rule for group in groups for rule in felt.get(group, ()))])
-        shuns = [(rule.group, rule.key) for rule in rules if rule.demand is Demand.APART]
+        shuns = [
+            (rule.group, rule.key, rule.demand)
+            for rule in rules
+            if rule.demand in (Demand.APART, Demand.SHUN)
+        ]
         all_groups.append([number(group) for group in dict.fromkeys((*groups, *shuns))])
     return Profiles.of(all_rules, all_groups)

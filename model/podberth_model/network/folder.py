@@ -44,7 +44,6 @@ class Model:
     folder: Path
     manifest: Manifest
     weights: Weights
-    archive: bytes
 
     @property
     def name(self) -> str:
@@ -60,21 +59,14 @@ class Model:
         return self.weights.rearranged(self.manifest.features, names)
 
     def network(self, names: Sequence[str] | None = None) -> Callable[[Singles], Singles]:
-        """Load and check the TorchScript module, for rows of these features or else of the model's own."""
-        # Importing torch takes seconds, and the simulator needs only the weights.
-        from podberth_model.network.torchscript import ScriptedNetwork, ValueNetwork
+        """Return the network as TorchScript, for rows of these features or else of the model's own.
 
-        probe = np.random.default_rng(0).random((8, self.weights.inputs), np.float32)
-        try:
-            network = ScriptedNetwork(self.archive)
-            agrees = np.allclose(
-                network(probe), ValueNetwork(self.weights).values(probe), rtol=1e-3, atol=1e-3
-            )
-        except Exception as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise ModelError(f"model {self.name}: {MODULE} does not run as TorchScript: {cause}") from error
-        if not agrees:
-            raise ModelError(f"model {self.name}: {MODULE} and {WEIGHTS} hold different networks")
+        It is built from the weights. The folder's own module is a program, and is never run.
+        """
+        # Importing torch takes seconds, and the simulator needs only the weights.
+        from podberth_model.network.torchscript import ScriptedNetwork
+
+        network = ScriptedNetwork(self.weights)
         if names is None:
             return network
         columns = [names.index(name) for name in self.manifest.features]
@@ -111,7 +103,7 @@ def load_model(name_or_dir: str | Path, *schemas: Schema[Any]) -> Model:
         raise ModelError(f"{folder / WEIGHTS}: {error}") from error
     if not np.isfinite(weights.vector).all():
         raise ModelError(f"{folder / WEIGHTS}: holds NaN or infinite weights")
-    return Model(folder.absolute(), manifest, weights, contents[MODULE])
+    return Model(folder.absolute(), manifest, weights)
 
 
 def save_model(folder: Path, weights: Weights, manifest: Manifest) -> None:

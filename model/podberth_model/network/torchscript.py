@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import nn
@@ -43,12 +44,15 @@ def _without_deprecation_warnings() -> Iterator[None]:
         yield
 
 
+def _traced(weights: Weights) -> Any:
+    return torch.jit.trace(ValueNetwork(weights).eval(), torch.zeros(2, weights.inputs))  # type: ignore[no-untyped-call]
+
+
 def script(weights: Weights) -> bytes:
     """Return the network as a TorchScript archive."""
     archive = io.BytesIO()
     with _without_deprecation_warnings():
-        module = torch.jit.trace(ValueNetwork(weights).eval(), torch.zeros(2, weights.inputs))  # type: ignore[no-untyped-call]
-        torch.jit.save(module, archive)
+        torch.jit.save(_traced(weights), archive)
     return _without_debug_records(archive)
 
 
@@ -63,14 +67,13 @@ def _without_debug_records(archive: io.BytesIO) -> bytes:
 
 
 class ScriptedNetwork:
-    """Runs a TorchScript archive on NumPy rows."""
+    """Runs the network as a TorchScript module, on NumPy rows."""
 
-    def __init__(self, archive: bytes) -> None:
+    def __init__(self, weights: Weights) -> None:
         # The batches are tiny; more threads only add wake-up time.
         torch.set_num_threads(1)
         with _without_deprecation_warnings():
-            module = torch.jit.load(io.BytesIO(archive), map_location="cpu")  # type: ignore[no-untyped-call]
-            self._forward = torch.jit.freeze(module.eval()).forward
+            self._forward = torch.jit.freeze(_traced(weights)).forward
 
     def __call__(self, features: Singles) -> Singles:
         values: Singles = self._forward(torch.from_numpy(features)).numpy()

@@ -11,14 +11,17 @@ from podberth_model.cluster import demand
 from podberth_model.cluster.bill import bill
 from podberth_model.cluster.node import (
     ANY_CARD,
+    ARCHITECTURES,
     CALM,
     CARD,
     CARD_MODELS,
     EXTENDED,
     HOT_CPU,
     HOT_MEMORY,
+    MIN_ON_DEMAND,
     NO_SAMPLE,
     NOWHERE,
+    UNKNOWN,
     PodRow,
 )
 from podberth_model.cluster.price_list import NodePrice
@@ -37,6 +40,7 @@ from podberth_model.cluster.state import (
 )
 from podberth_model.compiled import Floats, Ints, Table, kernel, new_table
 from podberth_model.placement.measures import expected_use
+from podberth_model.placement.narrowing import Totals, narrow, scoring_would_overrule
 from podberth_model.placement.rows import Rows
 
 # Owners with no pod left keep their usage history, so that the next run of a workload starts from it.
@@ -64,6 +68,8 @@ class Pod:
     card_models: frozenset[str] = frozenset()  # empty for any
     stateful: bool = False
     revision: int = 0  # differs between an owner's ReplicaSets
+    replicated: bool = False  # the floor applies to its workload
+    selects_architecture: bool = False
 
 
 _UNPRICED = NodePrice()
@@ -112,11 +118,16 @@ def _write_pod(
     daemon: bool,
     stateful: bool,
     revision: int,
+    replicated: bool,
+    selects_architecture: bool,
+    min_on_demand: int,
 ) -> None:
     pod = pods[row]
     pod.cpu, pod.memory, pod.gpu, pod.card_models = cpu, memory, gpu, models
     pod.owner, pod.daemon, pod.wants_extended = owner, daemon, False
-    pod.stateful, pod.revision = stateful, revision
+    pod.stateful, pod.revision, pod.leaving = stateful, revision, False
+    pod.replicated, pod.selects_architecture = replicated, selects_architecture
+    pod.min_on_demand = min_on_demand
     pod.extended[:] = 0.0
 
 
@@ -227,7 +238,8 @@ class Cluster:
     do not affect the ranking; kube-scheduler still checks that they fit.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, min_on_demand: int = MIN_ON_DEMAND) -> None:
+        self._min_on_demand, self.marked_nodes = min_on_demand, 0
         self.state = State(
             new_nodes(64), new_pods(256), new_owners(64), new_table(demand.Demand, 1), np.zeros(64, np.int32)
         )
@@ -238,7 +250,7 @@ class Cluster:
         self._owners = Rows(reserved=1)
         self._idle_owners: dict[str, None] = {}
         self._extended: dict[str, int] = {}
-        self._card_models = {"": 0}
+        self._card_models, self._zones, self._architectures = {"": 0}, {"": UNKNOWN}, dict[str, int]()
         self._nodes_changed = False
 
     def set_node(
@@ -266,6 +278,20 @@ class Cluster:
         open_nodes(self.state.nodes[row : row + 1])
         self._nodes_changed |= bool(node["offered"] or not self.state.demand["offered_only"][0])
 
+    def set_site(self, name: str, *, zone: str, architecture: str, on_demand: bool, marked: bool) -> None:
+        """Say what the floor and the repacker's marks need to know of a node that is present."""
+        node: Any = self.state.nodes[self._present[name]]
+        number = _number(self._architectures, architecture, ARCHITECTURES) if architecture else None
+        node["zone"] = self._zones.setdefault(zone, len(self._zones))
+        node["architecture"] = 0 if number is None else 1 << number
+        self.marked_nodes += marked - bool(node["marked"])
+        node["on_demand"], node["marked"] = on_demand, marked
+
+    def set_leaving(self, key: str) -> None:
+        """A pod that is stopping holds its room, but the floor cannot count on it."""
+        if (row := self._pods.get(key)) is not None:
+            self.state.pods["leaving"][row] = True
+
     def set_refusing(self, name: str, refusing: bool) -> None:
         """A node whose kubelet fails new pods ranks last."""
         if (row := self._present.get(name)) is not None:
@@ -276,6 +302,7 @@ class Cluster:
         """Forget a node. Its pods count again if it comes back before they are removed."""
         if name in self._present:
             self.set_node(name, allocatable=Resources(), pod_slots=0)
+            self.set_site(name, zone="", architecture="", on_demand=False, marked=False)
             del self._devices[name]
             self._drop_if_unused(self._present.pop(name))
 
@@ -304,7 +331,8 @@ class Cluster:
         self._drop_if_unused(node)
         if self.state.owners["first_pod"][owner] == NOWHERE:
             owner_key = self._owners.key(owner)
-            if owner_key.startswith("\0") or not self.state.owners["watched"][owner]:
+            remembered = self.state.owners["watched"][owner] or self.state.owners["had_on_demand"][owner]
+            if owner_key.startswith("\0") or not remembered:
                 self._drop_owner(owner_key)
             else:
                 self._idle_owners[owner_key] = None
@@ -348,6 +376,16 @@ class Cluster:
     def name(self, row: int) -> str:
         return self._nodes.key(row)
 
+    def narrow(self, pod: Pod, rows: Ints, totals: Totals | None, *, scored: bool) -> Ints:
+        """Return the known rows that the network should judge."""
+        if totals is None and not (pod.replicated or self.marked_nodes or len(self._architectures) > 1):
+            return rows
+        kept, totals = np.empty_like(rows), totals or Totals.none(len(rows))
+        return kept[: narrow(self.state, self.asking(pod), rows, *totals, scored, kept)]
+
+    def scoring_would_overrule(self, pod: Pod, rows: Ints, totals: Totals | None) -> bool:
+        return totals is not None and scoring_would_overrule(self.state, self.asking(pod), rows, *totals)
+
     def outlook(self, pod: Pod, rows: Ints) -> Floats:
         """Return a line of `Outlook` for each known row."""
         out = np.empty((len(rows), len(Outlook._fields)))
@@ -379,9 +417,8 @@ class Cluster:
             known = {_number(self._card_models, name, CARD_MODELS) or 0 for name in sorted(pod.card_models)}
             models = sum(1 << model for model in known)
         cpu, memory, gpu = _amount(requests.cpu), _amount(requests.memory), int(_amount(requests.gpus)) * CARD
-        _write_pod(
-            self.state.pods, row, cpu, memory, gpu, models, owner, pod.daemon, pod.stateful, pod.revision
-        )
+        kind_of_pod = pod.daemon, pod.stateful, pod.revision, pod.replicated, pod.selects_architecture
+        _write_pod(self.state.pods, row, cpu, memory, gpu, models, owner, *kind_of_pod, self._min_on_demand)
         for resource, amount in requests.extended.items():
             kind = self._extended_kind(resource) if amount > 0 else None
             if kind is not None:

@@ -13,6 +13,7 @@ from podberth_model.network.schema import ShortlistVersion
 from podberth_model.placement.cluster import Cluster, Pod, Resources
 from podberth_model.placement.decide import decide, rank_of, score_of
 from podberth_model.placement.features import PLACEMENT
+from podberth_model.placement.narrowing import Totals
 from podberth_model.placement.shortlist import DEFAULT_SIZE, Workspace, new_workspace
 
 NO_MODEL, MODEL_RAISED, NOT_FINITE = "no_model", "model_raised", "not_finite"
@@ -85,6 +86,8 @@ class Placer:
         # TorchScript optimises a graph during its first few calls.
         for _ in range(4):
             self.rank(cluster, pod, cluster.rows(["a", "b"]))
+        cluster.narrow(pod, cluster.rows(["a"]), Totals.none(1), scored=True)
+        cluster.scoring_would_overrule(pod, cluster.rows(["a"]), Totals.none(1))
         cluster.outlook(pod, cluster.rows(["a"]))
         cluster.summary()
         cluster.remove_pod("pod")

@@ -7,12 +7,14 @@ import numpy as np
 
 from podberth_model.cluster.constraints import (
     Constraints,
+    bar_by_rules,
     bar_less_liked,
     bar_without_room,
     permit_by_rules,
     shift,
 )
 from podberth_model.cluster.demand import summarise
+from podberth_model.cluster.floor import PARTS, asks, floor_of, keeps
 from podberth_model.cluster.node import NOWHERE, settle
 from podberth_model.cluster.state import State
 from podberth_model.cluster.what_if import WhatIf, fork, new_what_if
@@ -37,8 +39,9 @@ class NodePlan:
     purpose: int
     wasted: float  # what it has cost since it was first worth emptying
     # The plan.
+    awaited: bool  # it will be worth emptying once its passing pods have gone
     saving: float  # for an hour
-    moves: int
+    moves: float  # counted by their price
     due: bool
     kept_by: int  # a pod that may not move or found no place, or NOWHERE
     # Scratch.
@@ -50,7 +53,10 @@ class NodePlan:
 class PodPlan:
     # From the caller.
     movable: bool
-    ready: bool  # it may be evicted now
+    passing: bool  # it may not move, but will end by itself
+    new_first: bool  # its replacement starts while it still runs
+    ready: bool  # it may move now
+    at_once: float  # of its workload's pods, as its own roll-out has it
     # The plan.
     cause: int  # the node for whose sake it moves
     first_target: int  # where it went before later moves sent it on
@@ -63,6 +69,7 @@ class PodPlan:
 class Progress:
     attempt: int  # tells one search's `tried` marks from another's
     anywhere: bool  # empty nodes take pods
+    awaiting: bool  # passing pods count as movable, and what is found is only noted
     moves: int
     chosen: int
 
@@ -94,7 +101,8 @@ def begin(draft: Draft, state: State) -> None:
     forked, any_fixed = draft.what_if.state, False
     for index in range(len(state.nodes)):
         own, node = draft.nodes[index], forked.nodes[index]
-        own.kept_by, own.opened, own.due, own.saving, own.moves = NOWHERE, False, False, 0.0, 0
+        own.kept_by, own.opened, own.due, own.saving, own.moves = NOWHERE, False, False, 0.0, 0.0
+        own.awaited = False
         if node.fixed:
             node.listed, node.price, any_fixed = True, 0.0, True
             settle(node)
@@ -107,8 +115,8 @@ def begin(draft: Draft, state: State) -> None:
 
 @kernel
 def permit_move(draft: Draft, row: int, with_room: bool) -> None:
-    """Write to the constraints' `permitted` where the pod's replacement may run, and lose no preference."""
-    constraints, home = draft.what_if.constraints, draft.pods[row].home
+    """Write to the constraints' `permitted` where the pod's replacement may run, and nothing is given up."""
+    state, constraints, home = draft.what_if.state, draft.what_if.constraints, draft.pods[row].home
     before = constraints.where[row]
     shift(constraints, row, NOWHERE)
     permit_by_rules(constraints, row)
@@ -116,4 +124,12 @@ def permit_move(draft: Draft, row: int, with_room: bool) -> None:
         bar_without_room(constraints, row)
     if home != NOWHERE:
         bar_less_liked(constraints, row, home)
+        floor = floor_of(state, row)
+        for part in range(PARTS):
+            if asks(floor, part):
+                for index in range(len(state.nodes)):
+                    constraints.permitted[index] &= keeps(floor, part, state.nodes[index], index)
+    if draft.pods[row].new_first and home != NOWHERE:  # kube-scheduler will count the old pod too.
+        shift(constraints, row, home)
+        bar_by_rules(constraints, row)
     shift(constraints, row, before)

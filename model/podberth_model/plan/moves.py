@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from podberth_model.cluster.constraints import shift, take_room
+from podberth_model.cluster.constraints import count_rules, shift, take_room
+from podberth_model.cluster.floor import floor_of
 from podberth_model.cluster.node import NOWHERE, add_load, add_requests, is_accelerated
 from podberth_model.cluster.what_if import checkpoint, revert
 from podberth_model.compiled import jitable, kernel
@@ -11,6 +12,7 @@ from podberth_model.plan.search import takes
 
 HOUR = 3600.0
 PATIENCE = HOUR
+NEW_FIRST_SHARE = 0.25  # of a move's price, if the workload is never short of a pod
 _LONGEST_HOT, _LONGEST_PENDING = 1800.0, 300.0
 _FORGETTING = HOUR  # the half-life of what a node has wasted, while it is not worth emptying
 
@@ -66,7 +68,7 @@ def finish(draft: Draft) -> float:
         pod.target = draft.what_if.state.pods[row].node
         if pod.home not in (NOWHERE, pod.target) and pod.tried != progress.attempt:
             draft.moves[progress.moves], pod.tried = row, progress.attempt
-            draft.nodes[pod.cause].moves += 1
+            draft.nodes[pod.cause].moves += NEW_FIRST_SHARE if pod.new_first else 1.0
             progress.moves += 1
     revert(draft.what_if, 0)
     return cost
@@ -109,7 +111,23 @@ def _within(draft: Draft, row: int, limits: Limits) -> bool:
             on_node += 1
         if pods[other].owner == pods[row].owner:
             of_workload += 1
-    return on_node < limits.for_node and of_workload < limits.for_workload
+    if of_workload and floor_of(draft.what_if.state, row).siblings == 0:
+        return False  # Only the pods that stay can vouch for the floor.
+    return on_node < limits.for_node and of_workload < min(limits.for_workload, draft.pods[row].at_once)
+
+
+@kernel
+def _permits(draft: Draft, row: int, target: int) -> bool:
+    """Whether the move holds wherever the other chosen pods are: at their targets, or still at home."""
+    constraints, chosen = draft.what_if.constraints, draft.chosen[: draft.progress[0].chosen]
+    permit_move(draft, row, True)
+    if constraints.permitted[target] and count_rules(constraints.rules, constraints.profile[row])[0]:
+        for other in chosen:
+            shift(constraints, other, draft.pods[other].home)
+        permit_move(draft, row, False)
+        for other in chosen:
+            shift(constraints, other, draft.pods[other].target)
+    return bool(constraints.permitted[target])
 
 
 @kernel
@@ -123,13 +141,13 @@ def _choose(draft: Draft, limits: Limits, by_first_target: bool) -> None:
             break
         if not (own.ready and draft.nodes[own.cause].due and _within(draft, row, limits)):
             continue
-        permit_move(draft, row, True)
-        if constraints.permitted[target] and takes(draft.what_if.state.nodes[target], pod):
+        metered = draft.what_if.state.demand[0].metered
+        if _permits(draft, row, target) and takes(draft.what_if.state.nodes[target], pod, metered):
             add_requests(draft.what_if.state.nodes[target], pod, 0, 1)
             add_load(draft.what_if.state.nodes[target], pod, 0, 1)
             shift(constraints, row, target)
             take_room(constraints, row, own.home, 1)
-            own.target = target
+            own.target, pod.leaving = target, True
             draft.chosen[progress.chosen] = row
             progress.chosen += 1
             if by_first_target:
@@ -147,4 +165,5 @@ def choose_moves(draft: Draft, limits: Limits) -> int:
     for row in draft.chosen[: progress.chosen]:
         take_room(draft.what_if.constraints, row, draft.pods[row].home, -1)
         shift(draft.what_if.constraints, row, draft.pods[row].home)
+        draft.what_if.state.pods[row].leaving = False
     return progress.chosen

@@ -17,6 +17,7 @@ class Move(NamedTuple):
     target: str
     purpose: Purpose
     cause: str  # the node for whose sake it moves
+    new_first: bool = False  # its replacement starts while it still runs
 
     @property
     def why(self) -> str:
@@ -32,12 +33,25 @@ class Staying(NamedTuple):
     kept_by: str
 
 
+class Held(NamedTuple):
+    """A pod that may not move."""
+
+    pod: str
+    workload: str
+    node: str
+    hourly_cost: float  # its share of the node's price, among the pods that keep the node
+    rule: str
+    reason: str
+    remedy: str
+
+
 class Plan(NamedTuple):
     cost_before: float
     cost_after: float
     moves: tuple[Move, ...]
     emptied_nodes: tuple[str, ...]
     staying_nodes: tuple[Staying, ...]
+    staying_pods: tuple[Held, ...]
     assumptions: tuple[str, ...]
     started_nodes: tuple[Node, ...] = ()  # The search uses only nodes that exist.
 
@@ -53,10 +67,12 @@ class Plan(NamedTuple):
                     "to": move.target,
                     "purpose": move.purpose.name.lower(),
                     "reason": move.why,
+                    "new_pod_first": move.new_first,
                 }
                 for move in self.moves
             ],
             "emptied_nodes": list(self.emptied_nodes),
             "staying_nodes": [each._asdict() for each in self.staying_nodes],
+            "staying_pods": [each._asdict() for each in self.staying_pods],
             "assumptions": list(self.assumptions),
         }

@@ -40,7 +40,25 @@ def plan(draft: Draft, state: State, pending: Ints, work: Workspace, network: Ne
                 _empty_from(draft, place, work, network)
         if checkpoint(draft.what_if)[0] == logged:
             break
+    _await(draft, work, network)
     return finish(draft)
+
+
+@jitable
+def _await(draft: Draft, work: Workspace, network: Network) -> None:
+    """Note the nodes that only passing pods keep. If new pods avoid them, they empty with no move."""
+    kept = checkpoint(draft.what_if)[0]
+    _set_awaiting(draft, True)
+    for place in range(len(draft.order)):
+        if search.may_empty(draft, int(draft.order[place])):
+            _empty_from(draft, place, work, network)
+    _set_awaiting(draft, False)
+    revert(draft.what_if, kept)
+
+
+@kernel
+def _set_awaiting(draft: Draft, awaiting: bool) -> None:
+    draft.progress[0].awaiting = awaiting
 
 
 @jitable
@@ -127,13 +145,15 @@ def _empty(draft: Draft, node: int, work: Workspace, network: Network) -> bool:
 def _settle(draft: Draft, kept: int, cost: float, source: int) -> bool:
     """Accept the moves if they save money. Otherwise undo them, and reopen the nodes that they emptied."""
     saves: bool = draft.what_if.tally[0].cost < cost - LEAST_SAVING * draft.what_if.prices[source]
-    if saves:
-        accept(draft, kept, cost, source, Purpose.EMPTY.value)
-    else:
+    if not saves:
         revert(draft.what_if, kept)
+    elif not draft.progress[0].awaiting:
+        accept(draft, kept, cost, source, Purpose.EMPTY.value)
     for index in range(len(draft.nodes)):
         node = draft.nodes[index]
-        node.opened, draft.what_if.closed[index] = False, node.purpose != Purpose.NONE
+        if saves and draft.progress[0].awaiting and node.purpose == Purpose.NONE:
+            node.awaited = draft.what_if.closed[index]
+        node.opened, draft.what_if.closed[index] = False, node.purpose != Purpose.NONE or node.awaited
     return saves
 
 

@@ -2,19 +2,20 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from podberth_model.cluster.bill import bill, paid_nodes
 from podberth_model.cluster.facts import assumptions
+from podberth_model.cluster.floor import is_spare
 from podberth_model.cluster.moment import Moment
 from podberth_model.cluster.node import HOT, NOWHERE
-from podberth_model.cluster.rules import Hold, Judge, Mover, Scope
+from podberth_model.cluster.rules import Hold, Judge, Mover, Scope, Spread
 from podberth_model.placement.placer import Placer
 from podberth_model.plan.draft import Purpose, begin, new_draft
 from podberth_model.plan.moves import Limits, choose_moves, wait
-from podberth_model.plan.plan import Move, Plan, Staying
+from podberth_model.plan.plan import Held, Move, Plan, Staying
 from podberth_model.plan.planner import plan
 
 MOST_PENDING = 100  # that a plan makes room for, the oldest first
@@ -42,14 +43,43 @@ class Planning:
         self._pending = np.array(pending[:MOST_PENDING], np.int32)
         self.draft = draft = new_draft(moment.state, moment.constraints, moment.prices)
         draft.pods["movable"][movable] = True
-        draft.nodes["may_receive"] = [not (node.virtual or node.leaving) for node in moment.nodes]
-        draft.nodes["may_give"] = [
-            not (node.virtual or node.leaving or node.protected) for node in moment.nodes
+        draft.pods["passing"][list(self.holds)] = [
+            self.judge.is_passing(moment.pods[row], hold) for row, hold in self.holds.items()
         ]
+        cases = [self.judge.case(moment.pods[row]) for row in movable]
+        for column in ("new_first", "ready", "at_once"):
+            draft.pods[column][movable] = [getattr(case, column) for case in cases]
+        moment.state.pods["min_on_demand"] = scope.min_on_demand
+        self._owners = dict(
+            zip((pod.owner for pod in moment.pods), moment.state.pods["owner"].tolist(), strict=True)
+        )
+        for name, spread in scope.began_as.items():
+            if name in self._owners and spread.pods == self.judge.count(name):
+                moment.state.owners["one_node"][self._owners[name]] = spread.one_node
+                moment.state.owners["one_zone"][self._owners[name]] = spread.one_zone
+        self._closed = closed = [self._why_closed(row) for row in range(len(moment.nodes))]
+        draft.nodes["may_receive"] = [not reason for reason in closed]
+        draft.nodes["may_give"] = draft.nodes["may_receive"] & [not node.protected for node in moment.nodes]
         draft.nodes["purpose"] = [Purpose.EMPTY if node.marked else Purpose.NONE for node in moment.nodes]
         # The extender has long since seen these nodes offered, which is what the features compare with.
         pools = np.unique(moment.constraints.pool[movable + pending])
         moment.state.nodes["offered"] = moment.constraints.allowed[pools].any(axis=0)
+
+    def _why_closed(self, row: int) -> str:
+        """Return why no pod may move from the node or to it, if none may."""
+        node, state = self.moment.nodes[row], self.moment.state.nodes[row : row + 1]
+        if node.virtual:
+            return "it is virtual"
+        # In a cluster that has usage, requests say too little of what the pods there need.
+        unmeasured = self.moment.facts.usage and state["work_pods"][0] and state["cpu_sample"][0] < 0
+        return node.leaving or ("its usage cannot be read" if unmeasured else "")
+
+    def spread_of(self, workload: str) -> Spread:
+        """Return how it was spread before its moves began, which sets its floor."""
+        owners, row = self.moment.state.owners, self._owners[workload]
+        return Spread(
+            self.judge.count(workload), bool(owners["one_node"][row]), bool(owners["one_zone"][row])
+        )
 
     def hot_nodes(self) -> list[str]:
         return [
@@ -81,6 +111,7 @@ class Planning:
             moves=tuple(self._moves(draft.moves[: draft.progress["moves"][0]].tolist())),
             emptied_nodes=tuple(moment.nodes[row].name for row in np.flatnonzero(paid & ~paid_then)),
             staying_nodes=tuple(sorted(staying, key=lambda each: -each.hourly_cost)),
+            staying_pods=tuple(self._held()),
             assumptions=tuple(assumptions(moment.facts)),
         )
 
@@ -88,6 +119,23 @@ class Planning:
         """Return the nodes that pods should leave."""
         found = self.draft.nodes["purpose"]
         return {name: Purpose(found[row]) for name, row in self.moment.rows.items() if found[row]}
+
+    def marks(self) -> set[str]:
+        """Return the nodes that new pods should avoid."""
+        awaited = np.flatnonzero(self.draft.nodes["awaited"])
+        return {*self.purposes(), *(self.moment.nodes[row].name for row in awaited)}
+
+    def first_to_go(self, nodes: Collection[str]) -> set[str]:
+        """Return the UIDs of the pods there that a scale-in may take first, and still keep the floor."""
+        state, chosen = self.moment.state, set()
+        for row in self.draft.moves[: self.draft.progress["moves"][0]].tolist():
+            pod = self.moment.pods[row]
+            # No other controller reads a deletion cost.
+            if pod.node in nodes and pod.controller == "ReplicaSet" and is_spare(state, row):
+                state.pods["leaving"][row] = True
+                chosen.add(pod.uid)
+        state.pods["leaving"] = False
+        return chosen
 
     def wait(self, wasted: Mapping[str, float], seconds: float, patience: float) -> dict[str, float]:
         """Add these seconds to what each node has wasted, and return the new totals."""
@@ -100,13 +148,10 @@ class Planning:
 
     def choose(self, limits: Limits) -> list[Move]:
         """Return the due moves that can be made at once. A workload or budget that is recovering waits."""
-        draft = self.draft
-        for row in draft.moves[: draft.progress["moves"][0]].tolist():
-            case = self.judge.case(self.moment.pods[row])
-            draft.pods["ready"][row] = not (case.spent or case.siblings.starting)
-        spent, kept = Counter[str](), []
+        draft, spent, kept = self.draft, Counter[str](), []
         for move in self._moves(draft.chosen[: choose_moves(draft, limits)].tolist()):
-            budgets = self.judge.case(move.pod).budgets  # Several workloads may share one.
+            # Several workloads may share a budget. A new pod that starts first makes up for the old one.
+            budgets = [] if move.new_first else self.judge.case(move.pod).budgets
             if all(spent[each.name] < each.allowed for each in budgets):
                 spent.update(each.name for each in budgets)
                 kept.append(move)
@@ -131,16 +176,25 @@ class Planning:
 
     def _moves(self, rows: list[int]) -> list[Move]:
         nodes, purposes = self.moment.nodes, self.draft.nodes["purpose"]
-        targets, causes = (self.draft.pods[column][rows].tolist() for column in ("target", "cause"))
+        columns = (self.draft.pods[column][rows].tolist() for column in ("target", "cause", "new_first"))
         return [
-            Move(self.moment.pods[row], nodes[target].name, Purpose(purposes[cause]), nodes[cause].name)
-            for row, target, cause in zip(rows, targets, causes, strict=True)
+            Move(
+                self.moment.pods[row], nodes[target].name, Purpose(purposes[cause]), nodes[cause].name, first
+            )
+            for row, target, cause, first in zip(rows, *columns, strict=True)
         ]
+
+    def _held(self) -> Iterator[Held]:
+        moment, holders = self.moment, Counter(self.moment.homes[list(self.holds)].tolist())
+        for row, hold in self.holds.items():
+            pod, home = moment.pods[row], moment.homes[row]
+            share = 0.0 if pod.node in moment.fixed else float(moment.prices[home]) / holders[home]
+            yield Held(pod.name, pod.owner, pod.node, round(share, 6), *hold)
 
     def _keeper(self, row: int, pods: list[int]) -> str:
         """Return what keeps a node, given the pods that are on it after the moves."""
         node, described = self.moment.nodes[row], self.moment.pods
-        if reason := "it is virtual" if node.virtual else node.leaving or self.moment.fixed.get(node.name):
+        if reason := self._closed[row] or self.moment.fixed.get(node.name):
             return reason
         if held := [pod for pod in pods if pod in self.holds]:
             others = f"; {len(held) - 1} more may not move" if len(held) > 1 else ""

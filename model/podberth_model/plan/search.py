@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from podberth_model.cluster.bill import is_paid
-from podberth_model.cluster.constraints import SPREAD_WEIGHT, add_preferences, host_allowance, shift
+from podberth_model.cluster.constraints import add_preferences, host_allowance, shift
 from podberth_model.cluster.node import (
     CALM,
     CARD,
@@ -20,13 +20,14 @@ from podberth_model.cluster.node import (
 )
 from podberth_model.cluster.ordering import insert_falling
 from podberth_model.cluster.prices import hardware_price, pod_size
-from podberth_model.cluster.spreading import AFFORDABLE, near_best
 from podberth_model.cluster.what_if import has_log_room
 from podberth_model.compiled import allocating_kernel, inlined, kernel
 from podberth_model.placement.measures import expected_use, work_of
+from podberth_model.placement.narrowing import narrow
 from podberth_model.plan.draft import Draft, Purpose, permit_move
 
 MOST_OFFERED = 100  # nodes for each pod, so that a plan's time grows only in step with the cluster
+LEAD = 2.0  # A node of the last plan still goes first, unless another's room is this much dearer.
 # A move leaves its target this far under the limits of heat, so that the next swing does not undo it.
 CPU_MARGIN, MEMORY_MARGIN = 0.05, 0.03
 
@@ -40,7 +41,8 @@ def sort_nodes(draft: Draft) -> None:
         price = 0.0 if node.fixed else draft.what_if.prices[index]
         own.room_price = price / max(hardware_price(node, False), 1e-9)
         key = own.room_price / (work_of(node, 0.0, 0.0, 0).mean + 0.02) ** 0.25
-        insert_falling(draft.order, keys, index, index, 1000 * key if own.purpose == Purpose.EMPTY else key)
+        leads = own.purpose == Purpose.EMPTY or (own.purpose == Purpose.NONE and node.marked)
+        insert_falling(draft.order, keys, index, index, LEAD * key if leads else key)
         own.purpose = Purpose.NONE
 
 
@@ -60,13 +62,16 @@ def _heat(node: Node) -> tuple[float, float]:
 
 
 @kernel
-def takes(node: Node, pod: PodRow) -> bool:
-    """Whether the pod fits, and the node stays cool. With no usage, a missing request must fit too."""
+def takes(node: Node, pod: PodRow, metered: bool) -> bool:
+    """Whether the pod fits, and the node stays cool. With no sample, a missing request must fit too."""
     if first_slot(node, pod) == NOWHERE:
         return False
-    if node.cpu_sample >= 0:
+    if node.cpu_sample >= 0 or metered:
         cpu, memory = _heat(node)
-        return cpu + max(pod.cpu_now, pod.cpu_mean) <= 0 and memory + pod.memory_now <= 0
+        if cpu + max(pod.cpu_now, pod.cpu_mean) > 0 or memory + pod.memory_now > 0:
+            return False
+    if node.cpu_sample >= 0:
+        return True
     cpu, memory = assumed_requests(pod)
     room = node.cpu - node.daemon_cpu - node.work_cpu, node.memory - node.daemon_memory - node.work_memory
     return cpu <= room[0] and memory <= room[1]
@@ -80,10 +85,7 @@ def _ties_accelerators(source: Node, target: Node) -> bool:
 
 @allocating_kernel
 def offer(draft: Draft, row: int) -> int:
-    """List in `draft.offered` the nodes that take the pod and that its preferences like best among them.
-
-    So its preferences hold as they will once the emptied nodes are gone.
-    """
+    """List in `draft.offered` the nodes that take the pod and that its preferences like best among them."""
     state, constraints, count = draft.what_if.state, draft.what_if.constraints, 0
     pod, home = state.pods[row], draft.pods[row].home
     if not has_log_room(draft.what_if):
@@ -98,17 +100,18 @@ def offer(draft: Draft, row: int) -> int:
         ):
             node = state.nodes[index]
             # kube-scheduler places a Pending pod by its requests alone.
-            fits = first_slot(node, pod) != NOWHERE if pod.node == NOWHERE else takes(node, pod)
+            fits = (
+                first_slot(node, pod) != NOWHERE
+                if pod.node == NOWHERE
+                else takes(node, pod, state.demand[0].metered)
+            )
             if fits and not (home != NOWHERE and _ties_accelerators(state.nodes[home], node)):
                 draft.offered[count], count = index, count + 1
-    liked, totals = draft.offered[:count], np.zeros(count, np.int64)
+    offered, stated, default = draft.offered[:count], np.zeros(count, np.int64), np.zeros(count, np.int64)
     shift(constraints, row, NOWHERE)
-    if add_preferences(constraints, row, liked, host_allowance(constraints, row), totals):
-        liked = near_best(liked, totals, SPREAD_WEIGHT * AFFORDABLE)
+    add_preferences(constraints, row, offered, host_allowance(constraints, row), stated, default)
     shift(constraints, row, pod.node)
-    for place, index in enumerate(liked):
-        draft.offered[place] = index
-    return len(liked)
+    return narrow(state, row, offered, stated, default, False, draft.offered)
 
 
 @kernel
@@ -118,8 +121,12 @@ def may_empty(draft: Draft, index: int) -> bool:
     saves = draft.what_if.prices[index] > 0 and not draft.what_if.state.nodes[index].fixed
     if row == NOWHERE or draft.what_if.closed[index] or not own.may_give or not saves:
         return False
-    while row != NOWHERE and draft.pods[row].movable:
+    awaiting, passing = draft.progress[0].awaiting, False
+    while row != NOWHERE and (draft.pods[row].movable or (awaiting and draft.pods[row].passing)):
+        passing |= draft.pods[row].passing
         row = draft.what_if.next_pod[row]
+    if awaiting:  # A node with no passing pod has been tried already.
+        return row == NOWHERE and passing
     own.kept_by = row
     return bool(row == NOWHERE)
 
@@ -174,7 +181,7 @@ def open_cheaper(draft: Draft, source: int, search: int) -> int:
             own.room_price < draft.nodes[source].room_price or what_if.prices[index] < what_if.prices[source]
         )
         usable = constraints.permitted[index] and not _ties_accelerators(nodes[source], node)
-        if cheaper and usable and takes(node, what_if.state.pods[row]):
+        if cheaper and usable and takes(node, what_if.state.pods[row], what_if.state.demand[0].metered):
             best = index if best == NOWHERE or own.room_price < draft.nodes[best].room_price else best
     if best == NOWHERE:
         return NOWHERE

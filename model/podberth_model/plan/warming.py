@@ -28,9 +28,11 @@ def warm_up(placer: Placer) -> Plan:
         )
         for n, on in enumerate(("hot", "hot", "cool", "light", "split-1", "split-2", ""))
     ]
-    usage = Usage(0, ["hot"], [3600], [0], [0, 1], [1800, 1800], [0, 0])
+    by_node = [3600 if name == "hot" else 100 for name in _GPUS]
+    usage = Usage(0, [*_GPUS], by_node, [0] * 6, [0, 1, 2, 3], [1800, 1800, 100, 100], [0] * 4)
     planning = Planning(Moment(Facts(0, nodes, pods, usage=usage), PriceList()), Scope(single_replicas=True))
     plan = planning.plan(placer)
     planning.wait({}, 0.0, 0.0)
+    planning.first_to_go(_GPUS)
     planning.choose(Limits())
     return plan

@@ -22,7 +22,7 @@ from podberth_model.queue.room import (
     next_node,
     start,
 )
-from podberth_model.queue.state import CHEAPER, NOBODY, Queue
+from podberth_model.queue.state import CHEAPER, GPU, NOBODY, Queue
 
 MOST_CHOICES = 16
 # Who is shortlisted: four of the jobs that fit, and two of those that do not.
@@ -137,8 +137,8 @@ def offer(queue: Queue, choices: Choices) -> int:
         elif job != NOBODY and status.holder == NOBODY:
             choices.job[count], choices.card[count] = job, HOLD
             count += 1
-    # With nothing running, nothing would end the wait.
-    if status.shares and not forced:
+    # With nothing running, nothing would end the wait. Nor does a wait gain anything but GPUs.
+    if status.shares and not forced and queue.demand[queue.jobs[picks[_LEAST_WORK]].shape, GPU] > 0:
         choices.job[count], choices.card[count] = NOBODY, WAIT
         count += 1
     features.describe(queue, choices.job, choices.card, count, backlog, choices.features)

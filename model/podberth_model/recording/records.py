@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from podberth_model.cluster.facts import (
     FOR_EVER,
+    HOST,
     REPLACING,
     Amount,
     Budget,
@@ -11,11 +12,13 @@ from podberth_model.cluster.facts import (
     Fact,
     Node,
     Pod,
+    Rule,
     Seconds,
     Usage,
     Value,
     Workload,
 )
+from podberth_model.cluster.spreading import HOST_SKEW, ZONE_SKEW
 
 FORMAT = "podberth-recording"
 VERSION = 3
@@ -87,6 +90,10 @@ class _OldNode(Node, frozen=True, tag="node"):
         return replace(self, kept=kept, zone=next(iter(self.domains.values()), ""))
 
 
+def _has_default_skew(rule: Rule) -> bool:
+    return rule.demand is Demand.SPREAD and rule.skew == (HOST_SKEW if rule.key == HOST else ZONE_SKEW)
+
+
 class _OldPod(Pod, frozen=True, tag="pod"):
     blocker: str = ""  # the first thing that stopped either autoscaler from evicting it
 
@@ -106,7 +113,8 @@ class _OldPod(Pod, frozen=True, tag="pod"):
             controller=controller,
             safe_to_evict=safe,
             protected_until=FOR_EVER if self.blocker == "do-not-disrupt" else 0,
-            local_storage=self.blocker == "local-storage",
+            host_volumes=("that the recording does not name",) if self.blocker == "local-storage" else (),
+            rules=tuple(replace(rule, default=_has_default_skew(rule)) for rule in self.rules),
             system=self.blocker == "kube-system",
             unmodelled=tuple(kind for kind in self.unmodelled if kind != "preferred affinity" or not shuns),
         )

@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,10 +37,14 @@ def _plain(name: str) -> str:
 
 
 class Table:
-    """The rows under the first header that has all the columns of one of `forms`."""
+    """The rows under the first header that has all the columns of one of `forms`.
 
-    def __init__(self, text: Text, *forms: Sequence[str]) -> None:
-        self.name = text.name
+    A bad row is an error. With `lenient`, it is noted in `problems` instead, and is not among the `sound`.
+    """
+
+    def __init__(self, text: Text, *forms: Sequence[str], lenient: bool = False) -> None:
+        self.name, self._lenient = text.name, lenient
+        self.problems: dict[int, str] = {}  # by line
         separator, header_line, header = self._find_header(text, forms)
         names = [_plain(name) for name in header]
         self._columns = {name: place for place, name in enumerate(names) if name}
@@ -54,6 +57,7 @@ class Table:
         for line, row in self._parse(text, separator):
             if line > first and _swallows_rows(row, separator, width):
                 self._fail(first, "opens a quote that runs over the rows after it")
+                row = []
             first = line + 1
             if line <= header_line or row == header or _is_filler(row):
                 continue
@@ -61,7 +65,7 @@ class Table:
                 self._fail(line, f"has {len(row)} fields, and the header has {width}")
             self._rows.append(row if len(row) >= width else row + [""] * (width - len(row)))
             self._lines.append(line)
-        if not self._rows:
+        if not (self._rows or lenient):
             raise InputError(f"{self.name}: has a header and no rows")
         if len(self._rows) > 2 and _plain(self._rows[-1][0]) in _SUMS:
             self._fail(self._lines[-1], "is a row of totals; delete it")
@@ -69,12 +73,16 @@ class Table:
     def __len__(self) -> int:
         return len(self._rows)
 
+    @property
+    def sound(self) -> NDArray[np.bool_]:
+        return np.array([line not in self.problems for line in self._lines], np.bool_)
+
     def has(self, *columns: str) -> bool:
         return all(_plain(column) in self._columns for column in columns)
 
     def texts(self, column: str) -> NDArray[np.str_]:
         """Return a column as text; all empty if the table lacks it."""
-        return np.array([cell.strip() for cell in self._cells(column)])
+        return np.array([cell.strip() for cell in self._cells(column)], np.str_)
 
     def numbers(self, column: str, *, default: float | None = None, positive: bool = False) -> Floats:
         """Return a column of numbers that are not negative. With a default, it may be empty or absent."""
@@ -109,10 +117,10 @@ class Table:
             log.warning("%s: these columns are ignored: %s", self.name, ", ".join(names[:20]))
 
     def require(self, sound: NDArray[np.bool_], column: str, problem: str) -> None:
-        """Raise an error about the first row that is not sound."""
-        if not sound.all():
-            row = int(np.argmin(sound))
-            self._fail(self._lines[row], f"{self._cells(column)[row].strip()[:40]!r} {problem}", column)
+        """Fail each row that is not sound."""
+        cells = [] if sound.all() else self._cells(column)
+        for row in np.flatnonzero(np.logical_not(sound)).tolist():
+            self._fail(self._lines[row], f"{cells[row].strip()[:40]!r} {problem}", column)
 
     @functools.cached_property
     def _has_decimal_commas(self) -> bool:
@@ -121,7 +129,7 @@ class Table:
 
     def _refuse_dotted(self, column: str) -> None:
         dotted = [bool(re.fullmatch(r"\s*[1-9]\d{0,2}\.\d{3}\s*", cell)) for cell in self._cells(column)]
-        self.require(~np.array(dotted), column, _AMBIGUOUS)
+        self.require(~np.array(dotted, np.bool_), column, _AMBIGUOUS)
 
     def _spelt_numbers(self, column: str, cells: list[str]) -> Floats:
         """Read decimal commas and thousands separators, where the column shows which is which."""
@@ -146,8 +154,11 @@ class Table:
         place = self._columns.get(_plain(column))
         return [""] * len(self) if place is None else [row[place] for row in self._rows]
 
-    def _fail(self, line: int, problem: str, column: str = "") -> NoReturn:
-        raise InputError(f"{self.name}, line {line}{f', column {column}' if column else ''}: {problem}")
+    def _fail(self, line: int, problem: str, column: str = "") -> None:
+        message = f"{self.name}, line {line}{f', column {column}' if column else ''}: {problem}"
+        if not self._lenient:
+            raise InputError(message)
+        self.problems.setdefault(line, message)
 
     def _parse(self, text: Text, separator: str) -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(
@@ -191,12 +202,12 @@ def _is_filler(row: list[str]) -> bool:
     return not row or not (row[0].strip() or "".join(row).strip())
 
 
-def read_tables(path: Path, *forms: Sequence[str]) -> Iterator[Table]:
+def read_tables(path: Path, *forms: Sequence[str], lenient: bool = False) -> Iterator[Table]:
     """Yield the tables of the wanted kind. A folder or archive may hold other files too."""
     found, refusal = False, None
     for text in read_texts(path):
         try:
-            table = Table(text, *forms)
+            table = Table(text, *forms, lenient=lenient)
         except NoHeaderError as error:
             refusal = refusal or error
         else:
@@ -206,9 +217,9 @@ def read_tables(path: Path, *forms: Sequence[str]) -> Iterator[Table]:
         raise refusal
 
 
-def read_table(path: Path, *forms: Sequence[str]) -> Table:
+def read_table(path: Path, *forms: Sequence[str], lenient: bool = False) -> Table:
     """Return the one table of the wanted kind."""
-    first, *others = islice(read_tables(path, *forms), 2)
+    first, *others = islice(read_tables(path, *forms, lenient=lenient), 2)
     if others:
         raise InputError(f"{path}: holds several such tables ({first.name}, {others[0].name}); name one")
     return first

@@ -17,6 +17,7 @@ Nothing here locks by itself. Every caller holds `Cache.lock`.
 from collections import OrderedDict
 from dataclasses import replace
 
+from podberth_model.cluster.node import MIN_ON_DEMAND
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.placement import cluster
 from podberth_model.placement.placer import Ranking
@@ -47,8 +48,9 @@ class Cache(MeasuredView):
         ledger: Ledger,
         decisions: DecisionLog,
         prices: PriceList | None = None,
+        min_on_demand: int = MIN_ON_DEMAND,
     ) -> None:
-        super().__init__(prices)
+        super().__init__(prices, min_on_demand)
         self.refusals = Refusals(self.lock, self.cluster)
         self.ledger, self.decisions, self.names = ledger, decisions, NameTable()
         self.steering = Steering()

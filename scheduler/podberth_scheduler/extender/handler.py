@@ -166,13 +166,13 @@ class Extender:
             # The plan has weighed the pod's preferences already.
             decision.shape, decision.outcome, decision.choice = cache.shape(pod), Outcome.PLANNED, target
             return None
-        allowance: int | None = 0
+        allowance: int | None = 0  # None: the pod has no default spreading.
+        stated = False
         if filtering and not alone:
             if not (self._sync.knows_preferences and self._settings.decide_in_filter):
                 return None  # A node dropped here would be lost to every preference.
-            # Scoring would part replicas that may share a node, so those are decided here all the same.
-            allowance = cache.preferences.host_allowance(pod)
-            if not allowance and cache.preferences.stated(pod):
+            allowance, stated = cache.preferences.host_allowance(pod), cache.preferences.stated(pod)
+            if stated and allowance is None:
                 return None
         shape = decision.shape = cache.shape(pod)
         cache.note_arrival(decision.uid, shape)
@@ -185,10 +185,12 @@ class Extender:
         rows = cache.names.rows(call.hashes)
         if not len(rows):
             return Fallback.UNKNOWN_NODES
-        if filtering and not allowance and cache.preferences.taint_at_stake(pod, rows):
+        stated = stated or (filtering and cache.preferences.taint_at_stake(pod, rows))
+        totals = None if allowance is None else cache.preferences.totals(pod, rows, allowance)
+        # A stated preference is left to scoring, unless the default spreading would have its way there.
+        if stated and not allowance and not cache.cluster.scoring_would_overrule(shape, rows, totals):
             return None
-        if allowance is not None:  # With None, the checks above have found no preference to weigh.
-            rows = cache.preferences.best_liked(pod, rows, allowance)
+        rows = cache.cluster.narrow(shape, rows, totals, scored=not filtering)
 
         prepared = time.perf_counter()
         ranking = decision.placer.rank_sorted(cache.cluster, shape, rows)

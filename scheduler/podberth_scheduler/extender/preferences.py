@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.cluster import spreading
-from podberth_scheduler.extender.scheduler_config import PREFERENCE_WEIGHTS
+from podberth_model.placement.narrowing import Totals
+from podberth_scheduler.extender.scheduler_config import STOCK_WEIGHTS
 from podberth_scheduler.kube.eligibility import HARD, SOFT, NodeInfo, untolerated
 from podberth_scheduler.kube.objects import HOSTNAME, Pod, SpreadConstraint, WeightedNodeTerm
 from podberth_scheduler.kube.selectors import Selector, node_matches, required_node_terms
@@ -23,7 +24,6 @@ from podberth_scheduler.state.spreading import PREFERRED, Spreading, spreading_o
 Scores = NDArray[np.int64]
 
 _MOST = 2**31 - 1  # The API's integers have 32 bits.
-_AFFORDABLE = spreading.AFFORDABLE * PREFERENCE_WEIGHTS["PodTopologySpread"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,13 +50,15 @@ class Preferences:
         defaults = [] if pod.spec.topology_spread_constraints else spreading_of(pod, self.services)
         return len(self._siblings(pod, defaults[0][1])) // spreading.ENOUGH_HOSTS if defaults else None
 
-    def best_liked(self, pod: Pod, rows: Rows, allowance: int = 0) -> Rows:
-        """The rows whose weighted total is the highest, or so near it that a favourite there still wins."""
-        scores = self.scores(pod, rows, allowance)
-        if not scores:
-            return rows
-        first, *others = (PREFERENCE_WEIGHTS[plugin] * score for plugin, score in scores.items())
-        return spreading.near_best(rows, sum(others, first), _AFFORDABLE)
+    def totals(self, pod: Pod, rows: Rows, allowance: int = 0) -> Totals | None:
+        """Each row's scores at the stock weights, or None if no plugin has anything to say."""
+        if not (scores := self.scores(pod, rows, allowance)):
+            return None
+        totals = Totals.none(len(rows))
+        for plugin, score in scores.items():
+            unstated = plugin == "PodTopologySpread" and not pod.spec.topology_spread_constraints
+            (totals.default if unstated else totals.stated)[:] += STOCK_WEIGHTS[plugin] * score
+        return totals
 
     def scores(self, pod: Pod, rows: Rows, allowance: int = 0) -> dict[str, Scores]:
         """Each plugin's score from 0 to 100 for each row. Plugins with nothing to say are left out."""

@@ -18,13 +18,9 @@ from podberth_scheduler.runtime.tls import TlsFiles
 
 EXTENDER_WEIGHT = 2
 HTTP_TIMEOUT = "250ms"
-# Five times the defaults, so that what the user prefers outweighs what Podberth prefers.
-PREFERENCE_WEIGHTS = {
-    "TaintToleration": 15,
-    "NodeAffinity": 10,
-    "PodTopologySpread": 10,
-    "InterPodAffinity": 10,
-}
+STOCK_WEIGHTS = {"TaintToleration": 3, "NodeAffinity": 2, "PodTopologySpread": 2, "InterPodAffinity": 2}
+# So that what the user prefers outweighs what Podberth prefers.
+PREFERENCE_WEIGHTS = {plugin: 5 * weight for plugin, weight in STOCK_WEIGHTS.items()}
 
 
 def _rate(meaning: str) -> Any:

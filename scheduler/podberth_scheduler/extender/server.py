@@ -30,13 +30,13 @@ log = logging.getLogger(__name__)
 
 def serve(settings: Settings) -> None:
     certificates = Certificates(settings.tls) if settings.tls.cert else None
-    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand)
+    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True)
     api = ApiServer(settings.kubeconfig)
     source = DEFAULT_MODEL if settings.model is None else settings.model
     load_model(source, PLACEMENT)  # Most bad folders are refused here, before the slow part.
     runtime = Runtime(metrics := ExtenderMetrics())
     models = Models(source, metrics)
-    cache = Cache(metrics, Ledger(), DecisionLog(settings.decision_log_size), prices)
+    cache = Cache(metrics, Ledger(), DecisionLog(settings.decision_log_size), prices, settings.min_on_demand)
     sync = CacheSync(runtime, api, cache, settings)
 
     def start(listeners: Listeners) -> None:

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from podberth_model.cluster.node import MIN_ON_DEMAND
 from podberth_model.errors import InputError
-from podberth_model.plan.options import Prices, SpotAsOnDemand
+from podberth_model.plan.options import MinOnDemand, Prices, SpotAsOnDemand
 from podberth_scheduler.kube.selectors import parse_selector
 from podberth_scheduler.runtime.settings import (
     USAGE_INTERVAL,
@@ -57,6 +58,7 @@ class Settings:
     model: ModelFlag = None
     prices: Prices = None
     spot_as_on_demand: SpotAsOnDemand = False
+    min_on_demand: MinOnDemand = MIN_ON_DEMAND
     mode: ModeFlag = Mode.ACTIVE
     decide_in_filter: Annotated[bool, Option(help="Skip scoring for pods with no soft preference.")] = True
     usage_interval: Annotated[float, _seconds("between polls of metrics.k8s.io")] = USAGE_INTERVAL

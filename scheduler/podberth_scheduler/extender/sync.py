@@ -66,6 +66,7 @@ class CacheSync:
             ("hourly_cost", "The price of the nodes in use, for an hour.", summary.hourly_cost),
             ("nodes_with_estimated_price", "Nodes with no price given.", summary.estimated_prices),
             ("nodes_with_bad_price", "Nodes whose price annotation is ignored.", len(cache.badly_priced)),
+            ("bad_price_rows", "Rows of the price file that are ignored.", cache.prices.bad_rows),
             ("refusing_nodes", "Nodes whose kubelet lately failed a new pod.", refusing),
             ("hot_nodes", "Nodes above 80% CPU or 90% memory use.", summary.hot_nodes),
             ("stranded_gpus", "Idle GPUs on nodes where no recent GPU pod fits.", summary.stranded_gpus),

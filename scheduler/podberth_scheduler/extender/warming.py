@@ -11,4 +11,4 @@ def warm_up() -> None:
     table.put("node", 0)
     rows = table.rows(hash_names(["node"]))
     spreading.add_crowding(crowding, rows, rows, rows, True, 1, 0)
-    spreading.near_best(rows, spreading.spread_scores(crowding), 0)
+    spreading.spread_scores(crowding)

@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ import msgspec
 import urllib3
 from kubernetes import client, config
 from kubernetes.stream import ws_client
+from urllib3.util import create_urllib3_context
 
 from podberth_model.errors import InputError
 from podberth_scheduler.kube.objects import DECODE_ERRORS, Json, Object, Struct
@@ -130,7 +132,10 @@ class ApiServer:
     def _connect(self) -> None:
         settings = _load_settings(self._kubeconfig, self._context)
         settings.connection_pool_maxsize = 24  # One for each watch and poller.
-        self._settings, self._pool = settings, client.rest.RESTClientObject(settings).pool_manager
+        pool = client.rest.RESTClientObject(settings).pool_manager
+        if settings.host.startswith("https:"):
+            pool.connection_pool_kw["ssl_context"] = _tls_context(pool.connection_pool_kw)
+        self._settings, self._pool = settings, pool
 
     def get(self, path: str, query: Query) -> bytes:
         with self._open(path, query, silence=_READ_SECONDS) as response:
@@ -235,6 +240,26 @@ class ApiServer:
             said = ""
         retry_after = int(wait) if wait.isdecimal() else 0
         return ApiError(message, status=response.status, retry_after=retry_after, said=said)
+
+
+def _tls_context(options: dict[str, Any]) -> ssl.SSLContext:
+    """Take the files out of a pool's options, and verify with them as kubectl does.
+
+    From Python 3.13, the default check refuses the authorities of older EKS and GKE clusters.
+    """
+    context = create_urllib3_context(cert_reqs=options["cert_reqs"])
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    authority, certificate, key = (options.pop(name, None) for name in ("ca_certs", "cert_file", "key_file"))
+    try:
+        if authority:
+            context.load_verify_locations(authority)
+        else:
+            context.load_default_certs()
+        if certificate:
+            context.load_cert_chain(certificate, key)
+    except OSError as error:
+        raise InputError(f"cannot load the cluster's certificates: {error}") from error
+    return context
 
 
 def _kubeconfig_source(kubeconfig: Path | None) -> str:

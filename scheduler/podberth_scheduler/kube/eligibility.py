@@ -18,7 +18,8 @@ class NodeInfo(NamedTuple):
     taints: tuple[Taint, ...]  # A cordon counts as one.
     allocatable: Amounts
     hourly_price: str | None = None  # Its annotation.
-    expects: str | None = None  # The repacker's annotation.
+    expects: str | None = None  # The repacker's annotations.
+    marked: bool = False
 
     @classmethod
     def of(cls, node: Node) -> Self:
@@ -28,7 +29,8 @@ class NodeInfo(NamedTuple):
         )
         room = amounts(node.status.allocatable)
         notes = node.annotations
-        return cls(meta.uid, meta.name, meta.labels or {}, taints, room, notes.hourly_price, notes.expects)
+        marks = notes.expects, notes.repacking is not None
+        return cls(meta.uid, meta.name, meta.labels or {}, taints, room, notes.hourly_price, *marks)
 
 
 class Eligibility(NamedTuple):

@@ -21,6 +21,8 @@ HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 DURATION, QUEUE_RECORD = "podberth.io/duration", "podberth.io/queue-record"
 DISPATCH_RECORD, MEMBER_SELECTOR = "podberth.io/dispatch", "podberth.io/member-selector"
 EXPECTS, COST_MARK = "podberth.io/expects", "podberth.io/deletion-cost"
+REPACKING, ADOPTED_MARK = "podberth.io/repacking", "podberth.io/adopted"
+ARCHITECTURE, TEMPLATE_HASH = "kubernetes.io/arch", "pod-template-hash"
 PASSED_ON = "podberth.io/hub-suspend"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _AUTOSCALER = "cluster-autoscaler.kubernetes.io"
@@ -38,6 +40,7 @@ class Owner(Struct, frozen=True):
     name: str = ""
     uid: str = ""
     controller: bool | None = None
+    api_version: str = ""
 
 
 class Annotations(Struct, frozen=True):
@@ -49,6 +52,8 @@ class Annotations(Struct, frozen=True):
     passed_on: str | None = field(default=None, name=PASSED_ON)
     member_selector: str | None = field(default=None, name=MEMBER_SELECTOR)
     expects: str | None = field(default=None, name=EXPECTS)
+    repacking: str | None = field(default=None, name=REPACKING)
+    adopted: str | None = field(default=None, name=ADOPTED_MARK)
     deletion_cost: str | None = field(default=None, name=DELETION_COST)
     cost_mark: str | None = field(default=None, name=COST_MARK)
     do_not_disrupt: str | None = field(default=None, name="karpenter.sh/do-not-disrupt")
@@ -72,6 +77,7 @@ class Metadata(Struct, frozen=True):
     owner_references: tuple[Owner, ...] | None = None
     creation_timestamp: Time | None = None
     deletion_timestamp: str | None = None
+    generation: int = 0
 
 
 class Object(Struct, frozen=True):
@@ -349,12 +355,15 @@ class Service(Object, frozen=True):
 
 class BudgetSpec(Struct, frozen=True):
     selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class BudgetStatus(Struct, frozen=True):
     disruptions_allowed: int = 0
     expected_pods: int | None = None
     desired_healthy: int = 0
+    current_healthy: int = 0
 
 
 class Budget(Object, frozen=True):
@@ -368,8 +377,14 @@ class VolumeAffinity(Struct, frozen=True):
     required: NodeTerms | None = None
 
 
+class CsiSource(Struct, frozen=True):
+    driver: str = ""
+
+
 class PersistentVolumeSpec(Disk, frozen=True):
-    csi: Struct | None = None
+    csi: CsiSource | None = None
+    local: Struct | None = None
+    host_path: Struct | None = None
     access_modes: tuple[str, ...] | None = None
     claim_ref: Metadata | None = None
     node_affinity: VolumeAffinity | None = None
@@ -378,6 +393,25 @@ class PersistentVolumeSpec(Disk, frozen=True):
 class PersistentVolume(Object, frozen=True):
     spec: PersistentVolumeSpec = PersistentVolumeSpec()
     status: PodStatus = PodStatus()  # for its phase
+
+
+class AttachLimit(Struct, frozen=True):
+    count: int | None = None
+
+
+class CsiDriver(Struct, frozen=True):
+    name: str = ""
+    allocatable: AttachLimit | None = None
+
+
+class CsiNodeSpec(Struct, frozen=True):
+    drivers: tuple[CsiDriver, ...] | None = None
+
+
+class CsiNode(Object, frozen=True):
+    """The storage drivers of the node with the same name."""
+
+    spec: CsiNodeSpec = CsiNodeSpec()
 
 
 class ConfigMap(Object, frozen=True):

@@ -7,10 +7,12 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from podberth_scheduler.kube.objects import Struct
+from msgspec.structs import replace
+
+from podberth_scheduler.kube.objects import TEMPLATE_HASH, Pod, Struct
 
 MOVES_PATH = "/moves"
-TAINT = "podberth.io/repacking"
+RELEASED = "podberth.io/released"  # A label, which holds the pod's pod-template-hash meanwhile.
 _ENTRY = re.compile(r"([-\w]{1,64}):([-\w]{1,64}):([0-9]{1,12})")
 
 
@@ -27,6 +29,22 @@ def read_moves(annotation: str | None) -> list[PlannedMove]:
 
 def write_moves(moves: Iterable[PlannedMove]) -> str | None:
     return ",".join(":".join(map(str, move)) for move in sorted(moves)) or None
+
+
+def is_released(pod: Pod) -> bool:
+    return RELEASED in (pod.metadata.labels or ())
+
+
+def before_release(pod: Pod) -> Pod:
+    """A pod that waits for its replacement is still one of its workload's."""
+    if not is_released(pod) or pod.controller:
+        return pod
+    labels = dict(pod.metadata.labels or {})
+    labels[TEMPLATE_HASH] = labels.pop(RELEASED)
+    owners = tuple(
+        replace(each, controller=each.kind == "ReplicaSet") for each in pod.metadata.owner_references or ()
+    )
+    return replace(pod, metadata=replace(pod.metadata, labels=labels, owner_references=owners))
 
 
 class ExtenderStatus(Struct, frozen=True):

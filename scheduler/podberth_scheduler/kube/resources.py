@@ -8,6 +8,7 @@ from podberth_scheduler.kube.jobs import BATCH, Job
 from podberth_scheduler.kube.objects import (
     Budget,
     ConfigMap,
+    CsiNode,
     Node,
     Object,
     PersistentVolume,
@@ -59,6 +60,7 @@ JOBS = Resource("jobs", Job, BATCH)
 PRIORITY_CLASSES = Resource("priorityclasses", PriorityClass, "/apis/scheduling.k8s.io/v1")
 BUDGETS = Resource("poddisruptionbudgets", Budget, "/apis/policy/v1")
 VOLUMES = Resource("persistentvolumes", PersistentVolume, may_be_absent=True)
+CSI_NODES = Resource("csinodes", CsiNode, "/apis/storage.k8s.io/v1", may_be_absent=True)
 WORKLOADS = {
     kind: Resource(f"{kind.lower()}s", Workload, APPS, may_be_absent=True)
     for kind in ("Deployment", "ReplicaSet", "StatefulSet")

@@ -15,7 +15,16 @@ _SUFFIXES = (".json", ".yaml", ".yml", ".gz")
 _KINDS = {
     **{
         f"{kind}s": kind
-        for kind in ("node", "pod", "service", "namespace", "deployment", "replicaset", "statefulset")
+        for kind in (
+            "node",
+            "csinode",
+            "pod",
+            "service",
+            "namespace",
+            "deployment",
+            "replicaset",
+            "statefulset",
+        )
     },
     **dict.fromkeys(("persistentvolumes", "pvs"), "persistentvolume"),
     **dict.fromkeys(("poddisruptionbudgets", "pod-disruption-budgets"), "poddisruptionbudget"),

@@ -48,7 +48,7 @@ class Journal(Inventory):
         # A new one, so that unused pools and groups are forgotten.
         self._describer = describer = Describer(self, self._reading)
         cluster = describer.cluster(now)
-        self._announced = len(describer.pools), len(describer.groups), len(describer.keys)
+        self._announced = len(describer.pools), len(describer.groups), describer.node_terms
         self._new, self.following, self._surveyed = [], True, True
         others: list[_Stated] = [*cluster.nodes, *cluster.budgets, *cluster.workloads]
         self._said = {(type(each), each.name): replace(each, time=0) for each in others}
@@ -113,9 +113,9 @@ class Journal(Inventory):
             self._say(self._describer.node(node, 0))
 
     def _announce(self) -> None:
-        """Record the members of the pools and groups that are new, and the nodes' domains for a new key."""
+        """Record the members of the pools and groups that are new, and the nodes for a new key or driver."""
         describer, (pools, groups, keys), now = self._describer, self._announced, self.now()
-        self._announced = len(describer.pools), len(describer.groups), len(describer.keys)
+        self._announced = len(describer.pools), len(describer.groups), describer.node_terms
         for pool, name in islice(reversed(describer.pools.items()), len(describer.pools) - pools):
             nodes = (node for node in map(NodeInfo.of, self.nodes.items.values()) if pool.admits(node))
             self._new.append(records.Pool(now, name, tuple(self._names(node.name) for node in nodes)))
@@ -124,5 +124,5 @@ class Journal(Inventory):
                 group.term, self.namespaces, terminating=group.with_terminating
             )
             self._new.append(records.Group(now, name, tuple(sorted(members.tolist()))))
-        if len(describer.keys) > keys:
+        if describer.node_terms > keys:
             self._say_nodes()

@@ -14,7 +14,7 @@ from podberth_model.errors import InputError
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, VERSION, Header
 from podberth_model.recording.writer import Writer
-from podberth_scheduler.kube.objects import Budget, Node, Object, Pod
+from podberth_scheduler.kube.objects import Budget, CsiNode, Node, Object, Pod
 from podberth_scheduler.kube.quantities import QuantityError
 from podberth_scheduler.kube.resources import STATUS_NAME
 from podberth_scheduler.recorder.documents import HOW
@@ -22,7 +22,12 @@ from podberth_scheduler.recorder.dumps import snapshot_objects
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.state.describer import Reading
 
-_GROUPS = ("policy", "apps", "resource.k8s.io")  # Others have a Node and a Service of their own.
+_GROUPS = (
+    "policy",
+    "apps",
+    "resource.k8s.io",
+    "storage.k8s.io",
+)  # Others have a Node and a Service of their own.
 _PROGRESS_SECONDS = 10.0
 # The API server would refuse any other word. In an edited file, one would quietly change the result.
 _KEYWORDS = {
@@ -117,5 +122,5 @@ def _convert(item: dict[str, Any], struct: type[Object]) -> Object:
     if isinstance(made, Node) and "allocatable" not in (item.get("status") or ()):
         raise msgspec.ValidationError("it has no status.allocatable")
     # At one moment names are unique, and an edited file may lack UIDs or repeat them.
-    namespace = "" if isinstance(made, Node) else metadata.namespace or "default"
+    namespace = "" if isinstance(made, Node | CsiNode) else metadata.namespace or "default"
     return replace(made, metadata=replace(metadata, namespace=namespace, uid=f"{namespace}/{metadata.name}"))

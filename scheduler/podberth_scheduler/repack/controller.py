@@ -1,13 +1,13 @@
 """One round of the repacker: find what may move, plan, validate against the present state, and execute.
 
-A round starts from the cluster alone, so a new leader needs nothing from the last one. Its first round takes
-over or removes whatever marks it finds.
+A round starts from the cluster alone, so a new leader needs nothing from the last one. It puts back any
+released pod, and takes over or removes whatever marks it finds.
 """
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 from podberth_model.cluster.moment import Habits, Moment
@@ -18,32 +18,31 @@ from podberth_model.plan.draft import Purpose
 from podberth_model.plan.moves import Limits, urgent_waits
 from podberth_model.plan.plan import Move, Plan
 from podberth_model.plan.planning import Planning
-from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError
 from podberth_scheduler.kube.objects import Pod
-from podberth_scheduler.kube.planned import ExtenderStatus
+from podberth_scheduler.kube.planned import ExtenderStatus, before_release
 from podberth_scheduler.kube.selectors import parse_selector
-from podberth_scheduler.repack import marks
 from podberth_scheduler.repack.backoff import Backoff
-from podberth_scheduler.repack.evictions import Eviction, Result, UnderWay, annotations_of
+from podberth_scheduler.repack.beginnings import Beginnings
 from podberth_scheduler.repack.extender import ExtenderClient, Unavailable
 from podberth_scheduler.repack.heat import Heat
+from podberth_scheduler.repack.marks import Marker
 from podberth_scheduler.repack.metrics import PURPOSES, Pause, RepackMetrics
+from podberth_scheduler.repack.mover import Mover
 from podberth_scheduler.repack.settings import Settings
+from podberth_scheduler.repack.under_way import Result, UnderWay
 from podberth_scheduler.repack.view import RepackView
 from podberth_scheduler.repack.window import read_windows
 from podberth_scheduler.runtime.controller import ControllerRuntime
 from podberth_scheduler.state.describer import Reading
+from podberth_scheduler.state.shapes import workload_of
 from podberth_scheduler.state.usage import UsagePoller
 
 log = logging.getLogger(__name__)
 
 STEP_SECONDS = 0.25
-ACKNOWLEDGE_SECONDS = 10.0
 RETRY_SECONDS = 2.0  # after a round whose due moves had to wait
 UNANSWERED_SECONDS = 60.0  # A pod that the scheduler has not tried by this age shows that it is down.
-POD_MARKS_A_ROUND = 500
 _LOGGED_MOVES = 50
-_ALL_SEEN = 100  # In a larger cluster kube-scheduler by default offers only some of the nodes.
 
 
 class Controller:
@@ -56,7 +55,7 @@ class Controller:
         prices: PriceList,
         settings: Settings,
     ) -> None:
-        self._runtime, self._view, self._usage, self._placer = runtime, view, usage, placer
+        self._view, self._usage, self._placer = view, usage, placer
         self._settings, self._windows = settings, read_windows(settings.window)
         at_once = settings.max_moves, settings.max_moves_per_node, settings.max_moves_per_workload
         self._limits = Limits(settings.patience_seconds, *at_once)
@@ -65,33 +64,52 @@ class Controller:
             RepackMetrics(runtime.metrics),
             ExtenderClient(runtime.writer, settings),
         )
-        self._backoff, self._heat, self._under_way = Backoff(), Heat(), UnderWay()
+        self._backoff, self._heat, self._marker = Backoff(), Heat(), Marker(runtime, view)
+        self._mover = Mover(
+            runtime,
+            view,
+            self._extender,
+            self._marker,
+            self._metrics,
+            timeout=settings.timeout_seconds,
+            ended=self._ended,
+        )
         self._prices, self._habits, self._status = prices, Habits(), ExtenderStatus(active=False)
+        self._beginnings = Beginnings()
         self._wasted: dict[str, float] = {}
-        self._tainted: Collection[str] = ()
         self._planned = self._next_round = 0.0
         self._said: dict[str, object] = {}
 
     def elected(self) -> None:
-        self._under_way, self._planned, self._next_round = UnderWay(), time.time(), 0.0
+        self._mover.under_way, self._planned, self._next_round = UnderWay(), time.time(), 0.0
+
+    def deposed(self) -> None:
+        self._mover.abandon()
 
     def step(self) -> None:
-        if self._under_way.evictions:
-            self._follow()
+        if self._settings.apply:
+            self._mover.put_back_strays()
+        if self._mover.under_way.moves:
+            self._next_round = 0.0
+            self._mover.follow()
+            if time.time() < self._backoff.stopped_until and self._marker.marked:
+                self._unmark()
         elif time.time() >= self._next_round and self._usage.polled.is_set():
             self._next_round = time.time() + self._settings.interval
             self._round()
 
     def _scope(self) -> Scope:
-        now, scope = (
-            time.time(),
-            self._settings.scope({self._settings.scheduler_name, *self._status.schedulers}),
-        )
-        return replace(scope, held=self._backoff.held(now), just_moved=self._backoff.just_moved(now))
+        now, backoff = time.time(), self._backoff
+        scope = self._settings.scope({self._settings.scheduler_name, *self._status.schedulers})
+        doubled = (workload_of(before_release(pod)) for pod in self._view.released.snapshot().values())
+        resting = {*backoff.resting(now), *doubled}
+        scope = replace(scope, held=backoff.held(now), resting=resting, just_moved=backoff.just_moved(now))
+        return replace(scope, began_as=self._beginnings.spreads(now))
 
     def _planning(self) -> Planning:
         namespaces = parse_selector(self._status.namespace_selector)
-        facts = self._view.facts(Reading(fixed_nodes=self._settings.fixed, namespaces=namespaces))
+        reading = Reading(fixed_nodes=self._settings.fixed, namespaces=namespaces)
+        facts = self._view.facts(reading, usage_lost=self._usage.lost)
         return Planning(
             Moment(facts, self._prices, self._habits), self._scope(), pending_for=self._pending_for
         )
@@ -113,18 +131,22 @@ class Controller:
             self._unmark()
             return
         purposes, due = planning.purposes(), set[str]() if pauses else planning.due()
-        self._tainted = purposes
-        self._mark_nodes()
-        # Pods that are about to be evicted need no steering.
+        self._marker.marked = planning.marks()
+        self._marker.mark_nodes({})
+        # Pods that are about to be moved need no steering.
         waiting = {name for name, purpose in purposes.items() if purpose is Purpose.EMPTY} - due
-        leaving = (move.pod for move in plan.moves if move.pod.node in waiting)
-        # No other controller reads the cost.
-        self._mark_pods({pod.uid for pod in leaving if pod.controller == "ReplicaSet"})
+        self._marker.mark_pods(planning.first_to_go(waiting))
         if due:
-            self._next_round = min(
-                self._next_round, time.time() + max(RETRY_SECONDS, 4 * (time.time() - now))
-            )
-            self._execute(planning.choose(self._limits))
+            retry = time.time() + max(RETRY_SECONDS, 4 * (time.time() - now))
+            self._next_round = min(self._next_round, retry)
+            if chosen := planning.choose(self._limits):  # Planning takes time, so look at the cluster again.
+                self._begin(chosen)
+
+    def _begin(self, chosen: list[Move]) -> None:
+        moves = (planning := self._planning()).validate(chosen, self._limits)
+        self._mover.begin(moves, self._scope().schedulers)
+        for each in self._mover.under_way.moves:
+            self._beginnings.note(planning, each.move.pod.owner, each.deadline)
 
     def _pauses(self, now: float) -> dict[Pause, str]:
         pauses = {}
@@ -135,114 +157,23 @@ class Controller:
             pauses[Pause.EXTENDER] = str(error)
         if not self._settings.apply:
             pauses[Pause.DRY_RUN] = "this is a dry run (see --apply)"
+        if self._usage.lost:
+            pauses[Pause.USAGE] = "the cluster's usage cannot be read"
         if now < self._backoff.stopped_until:
             pauses[Pause.BACKOFF] = "a replacement did not become Ready"
         if not any(window.holds(now) for window in self._windows):
             pauses[Pause.WINDOW] = "the time is outside --window"
         return pauses
 
-    def _execute(self, moves: list[Move]) -> None:
-        """Check the moves against a fresh view, tell the extender, and evict only when it has heard."""
-        pods, deadline = self._view.pod_objects.snapshot(), time.time() + self._settings.timeout_seconds
-        self._under_way = UnderWay(known=pods)
-        valid = self._planning().validate(moves, self._limits) if moves else []
-        evictions = [Eviction(move, pods[move.pod.uid], deadline) for move in valid if move.pod.uid in pods]
-        try:
-            self._mark_nodes(evictions)
-            if evictions and self._acknowledged(evictions):
-                for eviction in evictions:
-                    if self._runtime.leading:
-                        self._evict(eviction)
-        finally:
-            self._mark_nodes(self._under_way.evictions)
-
-    def _acknowledged(self, evictions: list[Eviction]) -> bool:
-        wanted, until = {each.planned.evicted for each in evictions}, time.time() + ACKNOWLEDGE_SECONDS
-        try:
-            while not wanted <= set(self._extender.status().moves):
-                if self._runtime.stop.wait(0.05) or time.time() > until:
-                    raise Unavailable("the extender has not seen the planned moves")
-        except Unavailable as error:
-            log.warning("evicting nothing: %s", error)
-            return False
-        return True
-
-    def _evict(self, eviction: Eviction) -> None:
-        move = eviction.move
-        self._under_way.evictions.append(eviction)  # A call with no clear answer may have taken effect.
-        try:
-            eviction.send(self._runtime.writer)
-        except ApiError as error:
-            if not 400 <= error.status < 500:
-                raise
-            self._under_way.evictions.remove(eviction)
-            if error.status not in (NOT_FOUND, CONFLICT):  # Those mean that the pod has gone by itself.
-                self._note(eviction, Result.REFUSED, f"Could not evict {move.pod.name}: {error.cause}")
-            return
-        message = f"Moving {move.pod.name} from {move.pod.node} to {move.target}, {move.why}"
-        log.info("%s", message)
-        self._metrics.evictions.labels(PURPOSES[move.purpose]).inc()
-        self._runtime.events.say(eviction.pod.metadata, "Repacked", message, kind="Pod")
-
-    def _follow(self) -> None:
-        for eviction, result, node in self._under_way.ended(self._view.pod_objects.snapshot(), time.time()):
-            move = eviction.move
+    def _ended(self, move: Move, result: Result, evicted: bool) -> None:
+        if evicted:
             self._heat.relieve(move.pod.node, time.time())
-            message = f"The replacement of {move.pod.name} "
-            if result is Result.NOT_READY:
-                message += (
-                    f"was not Ready within {self._settings.move_timeout}, so repacking stops for a while"
-                )
-            elif result is Result.ELSEWHERE:
-                message += f"runs on {node}, and not on {move.target} as planned"
-                if len(self._view.nodes.items) > _ALL_SEEN:
-                    message += ". Check that kube-scheduler's percentageOfNodesToScore is 100"
-            self._note(eviction, result, message)
-        if time.time() < self._backoff.stopped_until and self._tainted:
-            self._unmark()
-        self._next_round = 0.0
-
-    def _note(self, eviction: Eviction, result: Result, complaint: str) -> None:
-        self._metrics.moves.labels(result).inc()
-        self._backoff.note(eviction.move.pod.owner, result, time.time())
-        if result is not Result.AS_PLANNED:
-            log.warning("%s", complaint)
-            self._runtime.events.say(
-                eviction.pod.metadata, "RepackFailed", complaint, kind="Pod", warning=True
-            )
+        self._backoff.note(move.pod, result, time.time(), evicted=evicted)
 
     def _unmark(self) -> None:
-        self._tainted = ()
-        self._mark_nodes(self._under_way.evictions)
-        self._mark_pods(())
-
-    def _mark_nodes(self, evictions: Collection[Eviction] = ()) -> None:
-        runtime, nodes, expects = self._runtime, self._view.node_objects, annotations_of(evictions)
-        for node in marks.nodes_to_mark(nodes.snapshot().values(), self._tainted, expects):
-            name, tainted = node.metadata.name, node.metadata.name in self._tainted
-            if not runtime.leading:
-                return
-            if stored := marks.mark_node(runtime.writer, name, tainted=tainted, expects=expects.get(name)):
-                nodes.wrote(node, stored)
-            if tainted and not marks.is_tainted(node):
-                runtime.events.say(
-                    node.metadata, "Repacking", "Podberth plans to move pods off it", kind="Node"
-                )
-
-    def _mark_pods(self, cheapened: Collection[str]) -> None:
-        pods = self._view.pod_objects
-        for pod in marks.pods_to_mark(pods.snapshot().values(), cheapened)[:POD_MARKS_A_ROUND]:
-            if not self._runtime.leading:
-                return
-            try:
-                if stored := marks.mark_pod(
-                    self._runtime.writer, pod, cheapened=pod.metadata.uid in cheapened
-                ):
-                    pods.wrote(pod, stored)
-            except ApiError as error:  # A policy that guards one pod must not stop the round.
-                if not error.is_refusal:
-                    raise
-                log.warning("cannot mark %s/%s: %s", pod.metadata.namespace, pod.metadata.name, error.cause)
+        self._marker.marked = ()
+        self._marker.mark_nodes(self._mover.under_way.annotations())
+        self._marker.mark_pods(())
 
     def _report(self, plan: Plan, blocked: int, pauses: dict[Pause, str]) -> None:
         moves = plan.moves

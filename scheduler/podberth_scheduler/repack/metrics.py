@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from podberth_model.plan.draft import Purpose
-from podberth_scheduler.repack.evictions import Result
+from podberth_scheduler.repack.under_way import Result
 from podberth_scheduler.runtime.metrics import Metrics
 
 PURPOSES = {purpose: purpose.name.lower() for purpose in Purpose if purpose}
@@ -12,6 +12,7 @@ PURPOSES = {purpose: purpose.name.lower() for purpose in Purpose if purpose}
 class Pause(StrEnum):
     DRY_RUN = "dry_run"
     EXTENDER = "extender"
+    USAGE = "usage"
     BACKOFF = "backoff"
     WINDOW = "window"
 
@@ -24,7 +25,7 @@ class RepackMetrics:
         )
         self.planned = gauge("planned_moves", "Moves in the last plan.", purpose=PURPOSES.values())
         self.blocked = gauge("blocked_pods", "Pods that may not move.")
-        self.paused = gauge("paused", "1 while nothing may be evicted, by reason.", reason=Pause)
+        self.paused = gauge("paused", "1 while nothing may be moved, by reason.", reason=Pause)
         self.plans = metrics.histogram("plan_duration_seconds", "Time to plan.", (0.01, 0.1, 1, 3, 10, 30))
         self.evictions = counter("evictions", "Pods evicted.", purpose=PURPOSES.values())
         self.moves = counter("moves", "Moves that have ended, by how.", result=Result)

@@ -1,7 +1,18 @@
 """What `podberth repack plan` shows."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 from podberth_model.commands import print_columns
 from podberth_model.plan.plan import Plan
+
+
+def _by_workload(plan: Plan) -> Iterator[list[str]]:
+    costs: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
+    for each in plan.staying_pods:
+        costs[each.workload or each.pod, each.reason, each.remedy].append(each.hourly_cost)
+    for (name, reason, remedy), shares in sorted(costs.items(), key=lambda pair: -sum(pair[1])):
+        yield [name, str(len(shares)), f"{sum(shares):.4g}", f"Each {reason}", remedy]
 
 
 def print_report(plan: Plan) -> None:
@@ -20,5 +31,10 @@ def print_report(plan: Plan) -> None:
         print()
         rows = ([n.node, f"{n.hourly_cost:.4g}", str(n.pods), n.kept_by] for n in plan.staying_nodes)
         print_columns(("NODE THAT STAYS", "AN HOUR", "PODS", "WHAT KEEPS IT"), rows)
+    if plan.staying_pods:
+        print()
+        print_columns(
+            ("PODS THAT STAY", "HOW MANY", "AN HOUR", "WHY", "WHAT WOULD FREE THEM"), _by_workload(plan)
+        )
     if plan.assumptions:
         print("", *plan.assumptions, sep="\n")

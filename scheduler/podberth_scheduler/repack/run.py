@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def _open(settings: PlanSettings) -> tuple[RepackView, PriceList, Model]:
-    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand)
+    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True)
     return RepackView(), prices, load_model(settings.model or DEFAULT_MODEL, PLACEMENT)
 
 
@@ -52,7 +52,7 @@ def run_repacker(settings: Settings) -> None:
         try:
             log.info("removed the marks of %d nodes and pods", len(list(remove_marks(runtime.api))))
         except ApiError as error:
-            log.warning("marks may be left, which `podberth repack undo` removes: %s", error)
+            log.warning("marks or released pods may be left, so run `podberth repack undo`: %s", error)
 
     runtime.spawn("usage start-up", poll_usage)
     runtime.run(
@@ -60,6 +60,7 @@ def run_repacker(settings: Settings) -> None:
         interval=STEP_SECONDS,
         warm_up=lambda: warm_up(placer),
         elected=controller.elected,
+        deposed=controller.deposed,
         ending=ending if settings.apply else lambda: None,
     )
 
@@ -68,9 +69,10 @@ def plan_once(settings: PlanSettings) -> Plan:
     (view, prices, model), api = _open(settings), ApiServer(settings.kubeconfig)
     reading = Reading(fixed_nodes=settings.fixed)
     fill_once(api, view.stores, "the cluster")
-    UsagePoller(api, view, Runtime(Metrics("podberth_repack")).counters, max_age=USAGE_MAX_AGE).poll()
+    usage = UsagePoller(api, view, Runtime(Metrics("podberth_repack")).counters, max_age=USAGE_MAX_AGE)
+    usage.poll()
     # To name the default scheduler is to ask what its pods' adoption would bring.
     scope = settings.scope(
         ADOPTED if settings.scheduler_name == DEFAULT_SCHEDULER else [settings.scheduler_name]
     )
-    return Planning(Moment(view.facts(reading), prices), scope).plan(Placer(model))
+    return Planning(Moment(view.facts(reading, usage_lost=usage.lost), prices), scope).plan(Placer(model))

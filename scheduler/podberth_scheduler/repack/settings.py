@@ -51,11 +51,15 @@ class Settings(PlanSettings, ControllerSettings):
     patience: Annotated[
         str, duration_option("The price of a move, as the time of a typical node. 0s acts at once.")
     ] = "1h"
-    window: Annotated[str, Option(help="Evict only at these times, in UTC: 'Mon-Fri 22:00-06:00'.")] = ""
+    window: Annotated[str, Option(help="Begin moves only at these times, in UTC: 'Mon-Fri 22:00-06:00'.")] = (
+        ""
+    )
     max_moves: Annotated[int, _at_once("in the cluster")] = 20
     max_moves_per_node: Annotated[int, _at_once("from one node")] = 5
     max_moves_per_workload: Annotated[int, _at_once("of one workload")] = 1
-    move_timeout: Annotated[str, duration_option("Stop if a replacement is not Ready by then.")] = "5m"
+    move_timeout: Annotated[str, duration_option("Give a move up if its new pod is not Ready by then.")] = (
+        "5m"
+    )
     extender_url: Annotated[
         str | None,
         Option(help="The extender. Default: that of the scheduler's leader, or else http://127.0.0.1:8888."),

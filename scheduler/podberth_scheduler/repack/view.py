@@ -3,10 +3,13 @@
 import threading
 from dataclasses import replace
 
-from podberth_model.cluster.facts import Facts
-from podberth_scheduler.kube.objects import Node, Pod
+from podberth_model.cluster.facts import Facts, Usage
+from podberth_scheduler.kube.objects import Node, Object, Pod
+from podberth_scheduler.kube.planned import is_released
 from podberth_scheduler.kube.resources import BUDGETS
 from podberth_scheduler.kube.store import Objects
+from podberth_scheduler.kube.workloads import Workload
+from podberth_scheduler.repack.under_way import Owners
 from podberth_scheduler.state.describer import Describer, Reading
 from podberth_scheduler.state.inventory import Inventory
 
@@ -16,12 +19,23 @@ class RepackView(Inventory):
         super().__init__()
         unused = threading.Event()  # Plans come at intervals, and not after each change.
         self.pod_objects, self.node_objects = Objects[Pod](unused), Objects[Node](unused)
+        self.released = Objects[Pod](unused, is_released)
         # A recording can do without the budgets, but an eviction cannot.
         self.stores[BUDGETS] = self.stores.pop(replace(BUDGETS, may_be_absent=True))
 
-    def facts(self, reading: Reading) -> Facts:
+    def facts(self, reading: Reading, *, usage_lost: bool = False) -> Facts:
         with self.lock:
-            return Describer(self, reading).cluster(self.clock())
+            facts = Describer(self, reading).cluster(self.clock())
+        return facts._replace(usage=Usage(facts.time, [], [], [], [], [], [])) if usage_lost else facts
+
+    def owners_of(self, pod: Pod) -> Owners:
+        controller = self._owner_of(pod)
+        return Owners(controller, controller and self._owner_of(controller))
+
+    def _owner_of(self, item: Object) -> Workload | None:
+        if (owner := item.controller) is None or owner.kind not in self.workloads:
+            return None
+        return self.workloads[owner.kind].items.get((item.metadata.namespace, owner.name))
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
         if old and not (new and new.metadata.uid == old.metadata.uid):
@@ -33,7 +47,9 @@ class RepackView(Inventory):
         super().put_pod(pod)
         if pod.metadata.uid in self.pods:
             self.pod_objects.store.put(pod)
+            self.released.store.put(pod)
 
     def drop_pod(self, uid: str) -> None:
         super().drop_pod(uid)
         self.pod_objects.store.drop(uid)
+        self.released.store.drop(uid)

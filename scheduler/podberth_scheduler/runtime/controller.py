@@ -58,12 +58,14 @@ class ControllerRuntime(Runtime):
         interval: float = 1.0,
         warm_up: Callable[[], object] = lambda: None,
         elected: Callable[[], None] = lambda: None,
+        deposed: Callable[[], None] = lambda: None,
         ending: Callable[[], None] = lambda: None,
     ) -> None:
         """Call `step` after each change and every `interval` seconds, while it is ready.
 
         `warm_up` compiles what the steps need. `elected` is called before the first step of each term as
-        leader, and `ending` when a leader is asked to stop, before it gives up the Lease.
+        leader, `deposed` when it has lost the Lease, and `ending` when a leader is asked to stop, before it
+        gives up the Lease.
         """
         settings = self._settings
         with ExitStack() as afterwards, self.running() as listeners:
@@ -75,9 +77,11 @@ class ControllerRuntime(Runtime):
             if elector := self._elector:
                 afterwards.callback(elector.release)
                 afterwards.callback(self.repeat("lease", elector.step, every=elector.interval).join)
-            self._loop(step, interval, elected)
+            self._loop(step, interval, elected, deposed)
             if self._elector is None or self._elector.leading:
                 ending()
+            else:
+                deposed()
 
     def end(self) -> None:
         super().end()
@@ -90,13 +94,20 @@ class ControllerRuntime(Runtime):
     def _alive(self) -> bool:
         return time.monotonic() - self._beat < STUCK_SECONDS
 
-    def _loop(self, step: Callable[[], None], interval: float, elected: Callable[[], None]) -> None:
+    def _loop(
+        self,
+        step: Callable[[], None],
+        interval: float,
+        elected: Callable[[], None],
+        deposed: Callable[[], None],
+    ) -> None:
         in_term = False
         while not self.stop.wait(_GATHER_SECONDS):
             self._beat = time.monotonic()
             if in_term and not self.leading:
                 log.warning("no longer the leader")
                 in_term = False
+                deposed()
             if not (self.leading and self.ready):
                 continue
             self.changed.clear()

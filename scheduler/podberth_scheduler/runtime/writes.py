@@ -1,12 +1,14 @@
 """Calls on single objects. Changes carry preconditions, so a stale cache cannot overwrite anything."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from podberth_scheduler.kube.api import NOT_FOUND, ApiError, ApiServer, Query
+from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError, ApiServer, Query
 from podberth_scheduler.kube.objects import Json
+
+_ATTEMPTS = 5
 
 
 def timestamp(*, micro: bool = False) -> str:
@@ -32,8 +34,8 @@ class Writer:
                 return None
             raise
 
-    def create(self, collection: str, item: Mapping[str, Any]) -> Json:
-        return self._call("POST", collection, item)
+    def create(self, collection: str, item: Mapping[str, Any], *, query: Query | None = None) -> Json:
+        return self._call("POST", collection, item, query=query)
 
     def replace(self, path: str, item: Mapping[str, Any]) -> Json:
         """The item's own resourceVersion is the precondition."""
@@ -45,13 +47,26 @@ class Writer:
             changes = {**changes, "metadata": {**changes.get("metadata", {}), "resourceVersion": version}}
         return self._call("PATCH", path, changes)
 
+    def update(self, path: str, changes: Callable[[Json], Json | None]) -> Json | None:
+        """Patch the object as it is now, so that nobody's change is lost. None if nothing was written."""
+        for attempt in range(_ATTEMPTS):
+            if (stored := self.read(path)) is None or (wanted := changes(stored)) is None:
+                break
+            try:
+                return self.patch(path, wanted, version=stored["metadata"]["resourceVersion"])
+            except ApiError as error:
+                if error.status not in (CONFLICT, NOT_FOUND) or attempt == _ATTEMPTS - 1:
+                    raise
+        return None
+
     def patch_status(self, path: str, status: Mapping[str, Any], *, version: str | None) -> Json:
         return self.patch(f"{path}/status", {"status": status}, version=version)
 
-    def delete(self, path: str, *, uid: str) -> None:
+    def delete(self, path: str, *, uid: str, version: str | None = None) -> None:
         """Deletes that very object and its dependents. One that is already gone is no error."""
+        preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
         try:
-            self._call("DELETE", path, {"preconditions": {"uid": uid}, "propagationPolicy": "Background"})
+            self._call("DELETE", path, {"preconditions": preconditions, "propagationPolicy": "Background"})
         except ApiError as error:
             if error.status != NOT_FOUND:
                 raise

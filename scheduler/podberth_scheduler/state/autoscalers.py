@@ -9,7 +9,7 @@ import msgspec
 import yaml
 
 from podberth_model.cluster.facts import FOR_EVER, Autoscaler
-from podberth_scheduler.kube.objects import ConfigMap, Node, Pod, Struct
+from podberth_scheduler.kube.objects import ConfigMap, Node, Pod, Struct, Volume
 from podberth_scheduler.kube.selectors import Selector, matches
 
 KARPENTER_POOL = "karpenter.sh/nodepool"
@@ -44,9 +44,10 @@ def protected_until(pod: Pod, started: float | None) -> float:
     return min((started or 0) + seconds, FOR_EVER) if seconds else 0
 
 
-def has_local_storage(pod: Pod) -> bool:
+def local_volumes(pod: Pod) -> list[Volume]:
+    """Return the hostPaths and the emptyDirs on disk, but for those whose loss the pod accepts."""
     safe = (pod.annotations.safe_volumes or "").split(",")
-    return any(volume.is_local and volume.name not in safe for volume in pod.spec.volumes or ())
+    return [volume for volume in pod.spec.volumes or () if volume.is_local and volume.name not in safe]
 
 
 class _Health(Struct, frozen=True):

@@ -1,17 +1,17 @@
 """Turns Kubernetes objects into facts. The repacker and the recorder share it, and so see one cluster."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from podberth_model.cluster import facts
-from podberth_model.cluster.facts import HOST, MIB, MOST, NODE, REPLACING, Demand, Facts
+from podberth_model.cluster.facts import CRITICAL, HOST, MIB, MOST, NODE, REPLACING, Demand, Facts
 from podberth_model.cluster.price_list import INSTANCE_TYPE, REGION, PriceList, capacity_type_of
 from podberth_model.cluster.rules import GENERAL_SCHEDULERS, PODBERTH
 from podberth_scheduler.kube.eligibility import HARD, NodeInfo
-from podberth_scheduler.kube.objects import HOSTNAME, ZONE, Budget, Node, Pod
-from podberth_scheduler.kube.planned import TAINT
+from podberth_scheduler.kube.objects import ARCHITECTURE, HOSTNAME, TEMPLATE_HASH, ZONE, Budget, Node, Pod
 from podberth_scheduler.kube.requests import Amounts, amounts, devices, pod_requests, whole
 from podberth_scheduler.kube.selectors import (
     Selector,
@@ -27,7 +27,7 @@ from podberth_scheduler.state.names import Names
 from podberth_scheduler.state.pod_index import PodFacts, Term
 from podberth_scheduler.state.samples import Samples
 from podberth_scheduler.state.shapes import card_of, node_price, pod_shape, pod_slots, resources_of
-from podberth_scheduler.state.volumes import both, zones_in
+from podberth_scheduler.state.volumes import Mounts, attach_limit, both, zones_in
 from podberth_scheduler.state.workloads import is_outdated, replacement_requests, workload_facts
 
 
@@ -49,8 +49,14 @@ class Describer:
         self.pools: dict[rules.Pool, str] = {}
         self.groups: dict[rules.Group, str] = {}
         self.keys: set[str] = set()  # The topology keys that rules have named.
+        self.drivers: set[str] = set()  # Those of the pods' volumes.
         self._selectors: SelectorIndex[rules.Group] = SelectorIndex()
         self.survey()
+
+    @property
+    def node_terms(self) -> int:
+        """When this count grows, the nodes must be described again."""
+        return len(self.keys) + len(self.drivers)
 
     def survey(self) -> None:
         """Work out again which autoscalers there are."""
@@ -88,7 +94,10 @@ class Describer:
         )
         expected, desired = budget.status.expected_pods, budget.status.desired_healthy
         strict = not allowed and expected is not None and expected <= desired
-        return facts.Budget(now, self._names(f"{meta.namespace}/{meta.name}"), group, allowed, strict)
+        never = budget.spec.max_unavailable in (0, "0%") or budget.spec.min_available == "100%"
+        with_spare = bool(expected) and budget.status.current_healthy >= desired and not never
+        name = self._names(f"{meta.namespace}/{meta.name}")
+        return facts.Budget(now, name, group, allowed, strict, with_spare, never)
 
     def workload(self, kind: str, item: Workload, now: float) -> facts.Workload | None:
         found = workload_facts(kind, item, now)
@@ -113,11 +122,14 @@ class Describer:
         if labels.get(HOSTNAME) != info.name:
             domains[HOST] = names(labels.get(HOSTNAME, ""))
         by_claims = self._inventory.devices.on(info.name).present
+        csi_node = self._inventory.csi_nodes.items.get(("", info.name))
         leaving = next(filter(None, map(autoscalers.LEAVING.get, taints)), "")
         return facts.Node(
             now,
             name=names(info.name),
-            room=self._room(info.allocatable),
+            room=self._room(
+                info.allocatable, {each: attach_limit(csi_node, each) for each in sorted(self.drivers)}
+            ),
             pod_slots=min(pod_slots(info), MOST),
             card_model=names(card_of(info).model),
             domains=domains,
@@ -126,7 +138,7 @@ class Describer:
             capacity_type=capacity_type_of(labels),
             region=names(labels.get(REGION, "")),
             zone=names(labels.get(ZONE, "")),
-            architecture=names(labels.get("kubernetes.io/arch", "")),
+            architecture=names(labels.get(ARCHITECTURE, "")),
             node_pool=names(next(filter(None, map(labels.get, autoscalers.NODE_POOL_LABELS)), "")),
             price=price.hourly,
             virtual=price.virtual,
@@ -142,7 +154,7 @@ class Describer:
             kept=managed.kept,
             protected=managed.protected,
             leaving="it is being deleted" if node.metadata.deletion_timestamp else leaving,
-            marked=TAINT in taints,
+            marked=info.marked,
         )
 
     def _own(self, pod: HeldPod, common: facts.Pod, now: float) -> facts.Pod:
@@ -170,24 +182,27 @@ class Describer:
         controller = None
         if owner and kind in inventory.workloads:
             controller = inventory.workloads[kind].items.get((namespace, owner.name))
-        mountable, left_out = inventory.volumes.of(pod)
+        mounts, local = inventory.volumes.of(pod), autoscalers.local_volumes(pod)
+        mountable, left_out = None if mounts.unseen else mounts.terms, mounts.left_out
         if inventory.devices.serves(requests):
             left_out.append("resource claims")
         terms = both(required_node_terms(spec), mountable or ())
         pool = rules.Pool(terms, HARD, spec.tolerations or (), devices(requests), cordons=True)
         ports = [(names.digest(held), names.digest(barred)) for held, barred in rules.host_ports(pod)]
         stated = [self._rule(rule) for rule in rules.pod_rules(pod, inventory.services)]
+        serving = inventory.services.selector_for(namespace, pod.metadata.labels or {})
         limits = [amounts(c.resources.limits) for c in spec.containers or () if c.resources]
         return facts.Pod(
             0,
             number=0,
             uid="",
-            requests=self._room(requests),
+            requests=self._room(requests, self._attached(mounts)),
             owner=names(shape.owner),
             controller=kind if kind in REPLACING else names(kind),
             revision=names.digest(shape.revision) if shape.revision else "",
+            deployed=_is_deployed(pod, controller),
             cpu_limit=min(sum(limit.get("cpu", 0) for limit in limits), MOST),
-            priority=min(max(spec.priority or 0, -(2**31)), 2**31),
+            priority=_priority(pod),
             terminating=pod.metadata.deletion_timestamp is not None,
             daemon=daemon,
             scheduler=spec.scheduler_name
@@ -196,18 +211,31 @@ class Describer:
             pinned=daemon or bool(controller and controller.spec.template.spec.node_name),
             excluded=self._excluded(pod),
             pool="" if daemon else self._pool(pool),
+            selects_architecture=shape.selects_architecture,
             groups=tuple(dict.fromkeys(group for pair in ports for group in pair)),
             rules=(*stated, *(facts.Rule(Demand.APART, barred, NODE) for _, barred in ports)),
             unmodelled=() if daemon else tuple(dict.fromkeys((*left_out, *rules.unmodelled(pod)))),
             volume_zones=None if mountable is None else tuple(map(names, sorted(zones_in(mountable)))),
             system=namespace == "kube-system",
             beside_podberth=namespace == PODBERTH,
-            local_storage=autoscalers.has_local_storage(pod),
+            scratch_volumes=tuple(names(each.name) for each in local if each.empty_dir),
+            host_volumes=tuple(map(names, (*(each.name for each in local if each.host_path), *mounts.local))),
+            sole_claims=tuple(map(names, dict.fromkeys(mounts.sole))),
+            served_by_revision=any(each.key == TEMPLATE_HASH for each in serving),
             safe_to_evict=autoscalers.SAFE_TO_EVICT.get(notes.safe_to_evict or ""),
             protected_until=autoscalers.protected_until(pod, None),
             replacement=self._replacement(template, controller) if controller else None,
             outdated=controller is not None and is_outdated(pod, controller),
         )
+
+    def _attached(self, mounts: Mounts) -> Counter[str]:
+        attached = mounts.attached
+        if mounts.unseen:
+            nodes = self._inventory.csi_nodes.items.values()
+            drivers = {each.name for node in nodes for each in node.spec.drivers or () if each.allocatable}
+            attached += Counter(dict.fromkeys(sorted(drivers), mounts.unseen))
+        self.drivers.update(attached)
+        return attached
 
     def _replacement(self, template: Template, controller: Workload) -> facts.Room | None:
         # VPA's webhook sizes the new pod as it did this one.
@@ -215,7 +243,9 @@ class Describer:
             return None
         asked, holds = replacement_requests(template.pod, controller), pod_requests(template.pod)
         return (
-            self._room(asked) if any(amount > holds.get(name, 0) for name, amount in asked.items()) else None
+            self._room(asked, {})
+            if any(amount > holds.get(name, 0) for name, amount in asked.items())
+            else None
         )
 
     def _excluded(self, pod: Pod) -> str:
@@ -237,13 +267,15 @@ class Describer:
             if covered and (group.with_terminating or not pod.terminating):
                 yield self.groups[group]
 
-    def _room(self, held: Amounts) -> facts.Room:
+    def _room(self, held: Amounts, volumes: Mapping[str, int]) -> facts.Room:
+        """`volumes` are attached ones, by driver."""
         seen = resources_of(held)
         other = {
             name: whole(n)
             for name, n in held.items()
             if n and name not in ("cpu", "memory", "pods", *seen.extended)
         }
+        other |= {f"volumes of {driver}": count for driver, count in volumes.items()}
         named = (
             {self._names(name): int(min(n, MOST)) for name, n in each.items()}
             for each in (seen.extended, other)
@@ -270,7 +302,32 @@ class Describer:
             self._group(rule.group) if rule.group else "",
             None if rule.pool is None else self._pool(rule.pool),
         )
-        return facts.Rule(rule.demand, group, key, rule.skew, pool, rule.min_domains, rule.weight)
+        return facts.Rule(
+            rule.demand, group, key, rule.skew, pool, rule.min_domains, rule.weight, rule.default
+        )
+
+
+def _is_deployed(pod: Pod, controller: Workload | None) -> bool:
+    """Without the ReplicaSet's object, the label that Deployments give is taken as the sign."""
+    if not (
+        pod.controller
+        and pod.controller.kind == "ReplicaSet"
+        and TEMPLATE_HASH in (pod.metadata.labels or ())
+    ):
+        return False
+    return controller is None or (
+        controller.controller is not None and controller.controller.kind == "Deployment"
+    )
+
+
+def _priority(pod: Pod) -> int:
+    """A manifest that has not been through the API server has only the class's name."""
+    if pod.spec.priority is None and pod.spec.priority_class_name in (
+        "system-cluster-critical",
+        "system-node-critical",
+    ):
+        return CRITICAL
+    return min(max(pod.spec.priority or 0, -(2**31)), 2**31)
 
 
 def _use(samples: Samples) -> tuple[list[int], list[int]]:

@@ -19,7 +19,18 @@ from msgspec.structs import replace
 from podberth_model.compiled import Flags
 from podberth_scheduler.kube import resources
 from podberth_scheduler.kube.eligibility import NodeInfo
-from podberth_scheduler.kube.objects import Budget, ConfigMap, Metadata, Node, Pod, PodStatus, Sample, Struct
+from podberth_scheduler.kube.objects import (
+    Budget,
+    ConfigMap,
+    CsiNode,
+    Metadata,
+    Node,
+    Pod,
+    PodStatus,
+    Sample,
+    Struct,
+)
+from podberth_scheduler.kube.planned import before_release
 from podberth_scheduler.kube.requests import Amounts, pod_requests
 from podberth_scheduler.kube.resources import Resource
 from podberth_scheduler.kube.store import Named, Store
@@ -66,6 +77,7 @@ class Inventory:
         self.pods: dict[str, HeldPod] = {}  # By UID. Those that are finished or gated are left out.
         self.nodes = Named[Node](lock, self.node_changed, check=NodeInfo.of)
         self.budgets = Named[Budget](lock, self.budget_changed)
+        self.csi_nodes = Named[CsiNode](lock, self._csi_node_changed)
         self.workloads = {
             kind: Named[Workload](
                 lock, self._workload_listener(kind), check=lambda w: pod_requests(w.spec.template)
@@ -86,6 +98,7 @@ class Inventory:
             resources.NAMESPACES: Store(lock, namespaces.by_uid, namespaces.put, namespaces.drop),
             resources.SERVICES: Store(lock, services.by_uid, services.put, services.drop),
             resources.VOLUMES: Store(lock, volumes.claims, volumes.put, volumes.drop),
+            resources.CSI_NODES: self.csi_nodes.store,
             changed(resources.BUDGETS, may_be_absent=True): self.budgets.store,
             **{resources.WORKLOADS[kind]: each.store for kind, each in self.workloads.items()},
             resources.AUTOSCALER_STATUS: Store(lock, self.node_groups, self._put_status, self._drop_status),
@@ -109,7 +122,7 @@ class Inventory:
         if pod.finished or spec.scheduling_gates:
             self.drop_pod(meta.uid)
             return
-        template, old = self._template(pod), self.pods.get(meta.uid)
+        template, old = self._template(before_release(pod)), self.pods.get(meta.uid)
         new_here = self.following and bool(spec.node_name) and self.clock() - pod.created < _JUST_CREATED
         new = HeldPod(
             number=old.number if old else next(self._numbers),
@@ -165,6 +178,10 @@ class Inventory:
 
     def _workload_listener(self, kind: str) -> Callable[[Workload | None, Workload | None], None]:
         return lambda old, new: self.workload_changed(kind, old, new)
+
+    def _csi_node_changed(self, old: CsiNode | None, new: CsiNode | None) -> None:
+        if item := new or old:
+            self.devices_changed(item.metadata.name)
 
     def _put_status(self, status: ConfigMap) -> None:
         if status.metadata.name == resources.STATUS_NAME:

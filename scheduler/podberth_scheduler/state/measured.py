@@ -5,11 +5,12 @@ from collections import Counter
 
 import numpy as np
 
-from podberth_model.cluster.price_list import PRICE_ANNOTATION, PriceList, read_price
+from podberth_model.cluster.node import MIN_ON_DEMAND
+from podberth_model.cluster.price_list import PRICE_ANNOTATION, SPOT, PriceList, capacity_type_of, read_price
 from podberth_model.compiled import Flags
 from podberth_model.placement.cluster import Cluster
 from podberth_scheduler.kube.eligibility import NodeInfo
-from podberth_scheduler.kube.objects import Sample
+from podberth_scheduler.kube.objects import ARCHITECTURE, ZONE, Sample
 from podberth_scheduler.state.samples import Samples
 from podberth_scheduler.state.shapes import Card, card_of, node_price, pod_slots, resources_of
 from podberth_scheduler.state.view import BoundPod, ClusterView
@@ -18,9 +19,9 @@ log = logging.getLogger(__name__)
 
 
 class MeasuredView(ClusterView):
-    def __init__(self, prices: PriceList | None = None) -> None:
+    def __init__(self, prices: PriceList | None = None, min_on_demand: int = MIN_ON_DEMAND) -> None:
         super().__init__()
-        self.cluster, self._prices = Cluster(), prices or PriceList()
+        self.cluster, self.prices = Cluster(min_on_demand), prices or PriceList()
         self.badly_priced: set[str] = set()  # Nodes whose annotation is no price.
         self.sampled = np.zeros(1)  # By node row: when its usage was measured, if it was.
         self.bound_by_name: dict[tuple[str, str], BoundPod] = {}  # Usage samples carry no UID.
@@ -56,9 +57,14 @@ class MeasuredView(ClusterView):
                 log.warning(
                     "node %s: ignoring %s: %.40r is no price", name, PRICE_ANNOTATION, new.hourly_price
                 )
-        price = node_price(new, self._prices)
+        price = node_price(new, self.prices)
         room, model = resources_of(new.allocatable), card_of(new).model
         self.cluster.set_node(name, allocatable=room, pod_slots=pod_slots(new), card_model=model, price=price)
+        zone, architecture = (new.labels.get(key, "") for key in (ZONE, ARCHITECTURE))
+        on_demand = capacity_type_of(new.labels) != SPOT
+        self.cluster.set_site(
+            name, zone=zone, architecture=architecture, on_demand=on_demand, marked=new.marked
+        )
 
     def claims_changed(self, node: str, new: BoundPod | None) -> None:
         if new is None:
@@ -76,3 +82,5 @@ class MeasuredView(ClusterView):
         # A pod that is added again loses its sample.
         if old is None or (old.shape, old.facts.node) != (new.shape, new.facts.node):
             self.cluster.add_pod(uid, new.shape, new.facts.node)
+        if new.facts.terminating:
+            self.cluster.set_leaving(uid)

@@ -14,7 +14,6 @@ from podberth_scheduler.kube.objects import (
     SpreadConstraint,
     Toleration,
 )
-from podberth_scheduler.kube.planned import TAINT
 from podberth_scheduler.kube.selectors import NOTHING, node_matches, required_node_terms
 from podberth_scheduler.state.autoscalers import LEAVING
 from podberth_scheduler.state.namespaces import Services
@@ -23,7 +22,7 @@ from podberth_scheduler.state.spreading import PREFERRED, spreading_of
 from podberth_scheduler.state.volumes import Terms, both
 
 # These say where a node is going, and not what its owner wants of it.
-_PASSING = tuple(Toleration(key, operator="Exists") for key in (TAINT, *LEAVING))
+_PASSING = tuple(Toleration(key, operator="Exists") for key in LEAVING)
 
 
 class Pool(NamedTuple):
@@ -64,6 +63,7 @@ class PodRule(NamedTuple):
     pool: Pool | None = None
     min_domains: int = 1
     weight: int = 0
+    default: bool = False
 
 
 def _bounded(number: int | None) -> int:
@@ -101,7 +101,8 @@ def pod_rules(pod: Pod, services: Services) -> Iterator[PodRule]:
         skew, least = _bounded(constraint.max_skew), _bounded(constraint.min_domains)
         # Here an empty selector counts no pods.
         group = Group(Term(0, "", selector or NOTHING, (namespace,), None), with_terminating=False)
-        yield PodRule(demand, group, constraint.topology_key, skew, _counted_nodes(pod, constraint), least)
+        pool, default = _counted_nodes(pod, constraint), not pod.spec.topology_spread_constraints
+        yield PodRule(demand, group, constraint.topology_key, skew, pool, least, default=default)
     for term in affinity_terms(pod, placed=False):
         if term.weight:
             yield PodRule(Demand.SHUN if term.weight < 0 else Demand.NEAR, Group.of(term), term.topology_key)

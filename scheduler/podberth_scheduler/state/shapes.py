@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from podberth_model.cluster.facts import REPLICATING
 from podberth_model.cluster.node import Node
 from podberth_model.cluster.price_list import NodePrice, PriceList, accelerators_of
 from podberth_model.cluster.prices import hourly_prices
 from podberth_model.compiled import Floats, new_table
 from podberth_model.placement import cluster
 from podberth_scheduler.kube.eligibility import NodeInfo
-from podberth_scheduler.kube.objects import Pod
+from podberth_scheduler.kube.objects import ARCHITECTURE, TEMPLATE_HASH, Labels, Pod
+from podberth_scheduler.kube.planned import before_release
 from podberth_scheduler.kube.requests import GPU_ENDINGS, Amounts, devices, whole
 from podberth_scheduler.kube.selectors import matches, required_node_terms
 
@@ -68,12 +70,31 @@ def pod_slots(node: NodeInfo) -> int:
 
 def pod_shape(pod: Pod, requests: Amounts, cards: frozenset[Card] = frozenset()) -> cluster.Pod:
     """`cards` are the kinds of GPU node that the cluster has."""
-    owner = pod.controller
+    owner = (pod := before_release(pod)).controller
     daemon = owner is not None and owner.kind in ("DaemonSet", "Node")  # A Node owns its static pods.
     stateful = owner is not None and owner.kind == "StatefulSet"
     revision = zlib.crc32(owner.name.encode()) + 1 if owner and owner.kind == "ReplicaSet" else 0
     card_models = _card_models(pod, _gpu_resources(requests), cards)
-    return _shared_shape(tuple(requests.items()), workload_of(pod), daemon, card_models, stateful, revision)
+    replicated = owner is not None and owner.kind in REPLICATING
+    return _shared_shape(
+        tuple(requests.items()),
+        workload_of(pod),
+        daemon,
+        card_models,
+        stateful,
+        revision,
+        replicated,
+        selects_architecture(pod),
+    )
+
+
+def selects_architecture(pod: Pod) -> bool:
+    """Whether it names the architectures that it runs on, in each of its terms."""
+    terms = required_node_terms(pod.spec) if pod.spec.node_selector or pod.spec.affinity else ()
+    return bool(terms) and all(
+        any(each.key == ARCHITECTURE and each.operator == "In" for each in term.match_expressions or ())
+        for term in terms
+    )
 
 
 @lru_cache(maxsize=16_384)
@@ -84,9 +105,13 @@ def _shared_shape(
     card_models: frozenset[str],
     stateful: bool,
     revision: int,
+    replicated: bool,
+    selects: bool,
 ) -> cluster.Pod:
     """Replicas share one object."""
-    return cluster.Pod(resources_of(dict(requests)), owner, daemon, card_models, stateful, revision)
+    return cluster.Pod(
+        resources_of(dict(requests)), owner, daemon, card_models, stateful, revision, replicated, selects
+    )
 
 
 def _gpu_resources(held: Amounts) -> tuple[str, ...]:
@@ -109,9 +134,15 @@ def workload_of(pod: Pod) -> str:
     name = owner.name
     if owner.kind == "Job":
         name = _CRON_SUFFIX.sub("", name)
-    elif owner.kind == "ReplicaSet" and (revision := (pod.metadata.labels or {}).get("pod-template-hash")):
-        name = name.removesuffix(f"-{revision}")
+    elif owner.kind == "ReplicaSet":
+        name = without_revision(name, pod.metadata.labels or {})
     return f"{pod.metadata.namespace}/{owner.kind}/{name}"
+
+
+def without_revision(name: str, labels: Labels) -> str:
+    """A Deployment and an Argo Rollout name each ReplicaSet for the hash of its template."""
+    revision = labels.get(TEMPLATE_HASH) or labels.get(f"rollouts-{TEMPLATE_HASH}")
+    return name.removesuffix(f"-{revision}") if revision else name
 
 
 _ANY_CARD: frozenset[str] = frozenset()

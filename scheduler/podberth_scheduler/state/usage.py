@@ -28,13 +28,14 @@ class UsagePoller:
         self.polled = threading.Event()
         self.measured_nodes: frozenset[str] = frozenset()
         self.available = False  # Whether the last poll of the nodes succeeded.
+        self.lost = False  # Whether the cluster has usage, but no node's sample is fresh.
         self.age = 0.0  # Of the oldest node sample in use, when it was polled.
         self._api, self._view, self._max_age = api, view, max_age
         self._counters = {resource: counters.of(f"{resource}.metrics") for resource in ("nodes", "pods")}
         # After a failed poll these serve until they are too old.
         self._samples = dict.fromkeys(("nodes", "pods"), NO_SAMPLES)
         self._failing: set[str] = set()
-        self._recorded = time.monotonic()
+        self._recorded, self._expected = time.monotonic(), False
 
     def poll(self) -> None:
         try:
@@ -50,6 +51,8 @@ class UsagePoller:
         started, self._recorded = self._recorded, time.monotonic()
         known = nodes.only(self._view.record_usage(nodes, pods, self._recorded - started))
         self.measured_nodes = frozenset(known.keys)
+        self._expected |= bool(self._samples["nodes"].keys)
+        self.lost = self._expected and not nodes.keys
         self.available, self.age = "nodes" not in self._failing, now - known.values[:, 0].min(initial=now)
 
     def _refresh(self, resource: str) -> None:
@@ -59,6 +62,7 @@ class UsagePoller:
             samples = Samples.of(read) if resource == "nodes" else Samples.of(read, self._view.uid_of)
         except ApiError as error:
             counters.errors.inc()
+            self._expected |= error.status >= 500  # The API is registered, and its server is down.
             if resource not in self._failing:
                 hint = " (is metrics-server installed?)" if error.status in (NOT_FOUND, 503) else ""
                 log.warning("no usage for %s, so working from their requests: %s%s", resource, error, hint)

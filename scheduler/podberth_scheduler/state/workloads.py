@@ -10,6 +10,7 @@ from podberth_model.cluster import facts
 from podberth_scheduler.kube.objects import Container, Pod, Requirements
 from podberth_scheduler.kube.requests import Amounts, pod_requests
 from podberth_scheduler.kube.workloads import RollingUpdate, Workload
+from podberth_scheduler.state.shapes import without_revision
 
 _COUNT = re.compile(r"([0-9]{1,9})(%?)")
 
@@ -25,7 +26,14 @@ def workload_facts(kind: str, item: Workload, now: float) -> facts.Workload | No
     """A Deployment's pods name their owner as a ReplicaSet's do. Its own ReplicaSets add nothing."""
     if item.controller and item.controller.kind == "Deployment":
         return None
-    spec, replicas = item.spec, min(max(item.spec.replicas, 0), 2**31)
+    spec, status, replicas = item.spec, item.status, min(max(item.spec.replicas, 0), 2**31)
+    name = (
+        without_revision(item.metadata.name, item.metadata.labels or {})
+        if kind == "ReplicaSet"
+        else item.metadata.name
+    )
+    if name != item.metadata.name and not replicas:  # An old revision says nothing of the workload.
+        return None
     surge, unavailable = 0, 1
     if kind == "Deployment" and spec.strategy.type == "Recreate":
         unavailable = replicas
@@ -33,10 +41,18 @@ def workload_facts(kind: str, item: Workload, now: float) -> facts.Workload | No
         limits = spec.strategy.rolling_update or RollingUpdate()
         surge = _pods(limits.max_surge, replicas, math.ceil)
         unavailable = _pods(limits.max_unavailable, replicas, math.floor) or (0 if surge else 1)
-    name = f"{item.metadata.namespace}/{'ReplicaSet' if kind == 'Deployment' else kind}/{item.metadata.name}"
-    min_ready = min(max(spec.min_ready_seconds, 0), 2**31)
     return facts.Workload(
-        now, name, replicas, min(surge, 2**31), min(unavailable, 2**31), min_ready, spec.paused
+        now,
+        name=f"{item.metadata.namespace}/{'ReplicaSet' if kind == 'Deployment' else kind}/{name}",
+        replicas=replicas,
+        surge=min(surge, 2**31),
+        unavailable=min(unavailable, 2**31),
+        min_ready=min(max(spec.min_ready_seconds, 0), 2**31),
+        paused=spec.paused,
+        recreates=spec.strategy.type == "Recreate",
+        rolling=kind == "Deployment"
+        and status.observed_generation > 0
+        and status.updated_replicas < status.replicas,
     )
 
 

@@ -67,7 +67,8 @@ def _pinned(forecast: Forecast) -> Iterator[tuple[Kind, str, str, float]]:
     for node, held in holders.items():
         for owner, hold in held:
             kind = Kind.BUDGET if hold.rule == "budget" else Kind.PINNED
-            yield kind, owner, f"A pod {hold.reason}", spare[node] / len(held)
+            remedy = f". To free it, {hold.remedy}" if hold.remedy else ""
+            yield kind, owner, f"A pod {hold.reason}{remedy}", spare[node] / len(held)
     pools = node_pools(present)
     for name, reason in present.moment.fixed.items():
         row = present.moment.rows[name]

@@ -5,8 +5,7 @@ from collections import defaultdict
 import numpy as np
 from msgspec.structs import replace
 
-from podberth_model.cluster.facts import HOST, Demand, Pod, Rule
-from podberth_model.cluster.spreading import HOST_SKEW, ZONE_SKEW
+from podberth_model.cluster.facts import Pod
 from podberth_model.cluster.tables import compile_facts
 from podberth_model.compiled import Flags, Floats, Longs
 from podberth_sim.assess.present import Present
@@ -41,11 +40,7 @@ def _services(present: Present, rows: Longs) -> list[list[int]]:
 
 def _of_revision(pod: Pod, revision: str) -> Pod:
     """Its ReplicaSet's group comes first, and is what default spreading counts."""
-
-    def is_default(rule: Rule) -> bool:
-        return rule.demand is Demand.SPREAD and rule.skew == (HOST_SKEW if rule.key == HOST else ZONE_SKEW)
-
-    rules = tuple(replace(rule, group=revision) if is_default(rule) else rule for rule in pod.rules)
+    rules = tuple(replace(rule, group=revision) if rule.default else rule for rule in pod.rules)
     return replace(pod, groups=(revision, *pod.groups), rules=rules)
 
 
@@ -81,6 +76,8 @@ def roll_out_episode(present: Present, rolling: Flags, rng: np.random.Generator)
     )
     tables.nodes["fixed"] = present.moment.state.nodes["fixed"]
     kind_of = np.concatenate([np.arange(len(others)), len(others) + revision])
+    tables.pods["min_on_demand"] = present.scope.min_on_demand
+    tables.nodes["marked"] = False  # The forecast is of placement alone.
     pods, lives = tables.pods[kind_of], new_lifecycles(tables, kind_of)
     # The pods of one workload roll together, though they may be several services.
     pods["revision"][later] = np.where(revision < len(alike), 1, 2 + (revision - len(alike)) % 2)

@@ -162,8 +162,9 @@ def run_baseline(world: World, kind: int, parameter: float, fgd: Fgd) -> None:
     while next_pod(world):
         row = world.clock[0].pod
         allowance = host_allowance(world.constraints, row) if kind == SQUARE_ROOT else 0
-        pod, (found, liked) = state.pods[row], kube.offer(world, allowance)
-        offered = world.offers.liked[:liked] if kind == SQUARE_ROOT else world.offers.nodes[:found]
+        pod, offered = state.pods[row], world.offers.nodes[: kube.offer(world, allowance)]
+        if kind == SQUARE_ROOT:
+            offered = world.offers.liked[: kube.best_liked(world.offers, len(offered))]
         best, slot = NOWHERE, NOWHERE
         if len(offered):
             estimate(pod, state.owners[pod.owner], state.demand[0])

@@ -50,8 +50,8 @@ class Scaler(IntEnum):
     KARPENTER = 3
     KARPENTER_BALANCED = 4
     DESCHEDULER = 5
-    REPACK = 6  # Podberth's, which may move whatever the others may
-    REPACK_REPLICAS = 7  # the same, but it leaves Jobs and single replicas alone
+    REPACK = 6  # Podberth's, which may also move Jobs, as the others do
+    REPACK_REPLICAS = 7  # Podberth's, with the controller's defaults
 
 
 KARPENTERS = Scaler.KARPENTER, Scaler.KARPENTER_BALANCED
@@ -135,6 +135,7 @@ class Episode:
     node_pools: Ints | None = None  # by node: equal for like nodes. Each then has its own row of `pools`.
     scaler: Scaler | None = None
     patience: float = PATIENCE  # the repacker's
+    beside: Scaler = Scaler.EMPTY  # what adds and removes nodes, if the scaler is a repacker
     changes: Table[NodeChange] = field(default_factory=lambda: new_table(NodeChange, 0))
     pools: Lists = field(default_factory=lambda: Lists.of([[0]]))  # those that a changed node is in
     domains: Ints | None = None  # topology key, node. Without them, the host is the only key.
@@ -144,17 +145,35 @@ class Episode:
     shuffled: bool = False  # kube-scheduler goes round the nodes in an order that the seed decides
     mix: Table[PodRow] | None = None  # the list that the pods were drawn from, which `fgd` is told
 
+    @property
+    def autoscaler(self) -> Scaler | None:
+        return self.beside if self.scaler in REPACKERS else self.scaler
+
     def evictable(self, mover: Mover, scope: Scope, *, replicas: int = 2) -> Flags:
         """Return, by pod, whether the rules let it be evicted while its owner has this many."""
         judge = Judge(Facts(0, (), [*self.services] * replicas), scope)
         by_owner = np.array([judge.hold(pod, mover) is None for pod in self.services], np.bool_)
         return by_owner.take(self.pods["owner"])
 
+    def starts_first(self) -> Flags:
+        """Return, by pod, whether the repacker starts its replacement while it still runs."""
+        judge = Judge(Facts(0, (), self.services), Scope())
+        return np.array([judge.case(pod).new_first for pod in self.services], np.bool_).take(
+            self.pods["owner"]
+        )
+
+    def passing(self, scope: Scope) -> Flags:
+        """Return, by pod, whether the repacker leaves it to end by itself."""
+        judge = Judge(Facts(0, (), [*self.services] * 2), scope)
+        holds = ((pod, judge.hold(pod, Mover.REPACKER)) for pod in self.services)
+        by_owner = [hold is not None and judge.is_passing(pod, hold) for pod, hold in holds]
+        return np.array(by_owner, np.bool_).take(self.pods["owner"])
+
     @cached_property
     def drainable(self) -> Flags:
         """By pod: whether the scaler may evict it. The descheduler is taken to be as Cluster Autoscaler."""
         return self.evictable(
-            Mover.KARPENTER if self.scaler in KARPENTERS else Mover.CLUSTER_AUTOSCALER, Scope()
+            Mover.KARPENTER if self.autoscaler in KARPENTERS else Mover.CLUSTER_AUTOSCALER, Scope()
         )
 
     def with_spreading(self) -> "Episode":

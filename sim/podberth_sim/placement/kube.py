@@ -1,16 +1,14 @@
 """What kube-scheduler does around any policy: its node sample, and its integer resource scores."""
 
 from podberth_model.cluster.constraints import (
-    SPREAD_WEIGHT,
     TAINT_WEIGHT,
-    Constraints,
     add_preferences,
     permit,
 )
 from podberth_model.cluster.node import CARD, NOWHERE, Node, PodRow, assumed_requests, first_slot
-from podberth_model.cluster.spreading import AFFORDABLE, near_best
-from podberth_model.compiled import Table, allocating_kernel, subkernel
-from podberth_sim.placement.world import NodeTotals, Offers, Total, World
+from podberth_model.compiled import subkernel
+from podberth_model.placement.narrowing import MARGIN
+from podberth_sim.placement.world import Offers, Total, World
 
 # Podberth's scheduler configuration multiplies the preference plugins' weights by five.
 # kube-scheduler multiplies an extender's weight by ten.
@@ -19,8 +17,8 @@ EXTENDER_WEIGHT = 20
 
 
 @subkernel
-def offer(world: World, allowance: int) -> tuple[int, int]:
-    """Fill `world.offers` for the pod. Return how many nodes take it, and how many of those are liked."""
+def offer(world: World, allowance: int) -> int:
+    """List in `world.offers` the nodes that take the pod, with their scores. Return how many."""
     clock, pod, found = world.clock[0], world.state.pods[world.clock[0].pod], 0
     permit(world.constraints, clock.pod)
     present = round(clock.rate[Total.PRESENT])
@@ -32,23 +30,28 @@ def offer(world: World, allowance: int) -> tuple[int, int]:
             world.offers.nodes[found], found = node, found + 1
             if found == wanted:
                 break
-    return found, _like(world.constraints, world.nodes, clock.pod, world.offers, found, allowance)
+    offers = world.offers
+    for place, node in enumerate(offers.nodes[:found]):
+        offers.stated[place] = -100 * TAINT_WEIGHT if world.nodes[node].discouraged else 0
+        offers.default[place] = 0
+    add_preferences(
+        world.constraints, clock.pod, offers.nodes[:found], allowance, offers.stated, offers.default
+    )
+    for place in range(found):
+        offers.preference[place] = offers.stated[place] + offers.default[place]
+    return found
 
 
-@allocating_kernel
-def _like(
-    constraints: Constraints, nodes: Table[NodeTotals], row: int, offers: Offers, found: int, allowance: int
-) -> int:
-    liked, totals = offers.nodes[:found], offers.preference[:found]
-    at_stake = False
-    for place, node in enumerate(liked):
-        totals[place] = -100 * TAINT_WEIGHT if nodes[node].discouraged else 0
-        at_stake |= nodes[node].discouraged
-    if add_preferences(constraints, row, liked, allowance, totals) or at_stake:
-        liked = near_best(liked, totals, SPREAD_WEIGHT * AFFORDABLE)
-    for place, node in enumerate(liked):
-        offers.liked[place] = node
-    return len(liked)
+@subkernel
+def best_liked(offers: Offers, found: int) -> int:
+    """List in `offers.liked` the nodes where an extender's favourite would win, and return how many."""
+    best, count = -(2**62), 0
+    for total in offers.preference[:found]:
+        best = max(best, total)
+    for place in range(found):
+        if offers.preference[place] >= best - MARGIN:
+            offers.liked[count], count = offers.nodes[place], count + 1
+    return count
 
 
 @subkernel

@@ -9,6 +9,7 @@ from podberth_model.cluster.state import State
 from podberth_model.compiled import Floats, Ints, Singles, kernel, subkernel
 from podberth_model.network.forward import Layers, forward
 from podberth_model.placement.decide import Decision, Network, decide, rank_of, score_of
+from podberth_model.placement.narrowing import narrow, scoring_would_overrule
 from podberth_model.placement.shortlist import Workspace
 from podberth_sim.placement import kube
 from podberth_sim.placement.engine import bind, next_pod
@@ -50,21 +51,24 @@ def run_network(
     while next_pod(world):
         row, offered, liked = clock.pod, world.order, world.order
         hard, soft = count_rules(constraints.rules, constraints.profile[row])
-        soft += clock.discouraged
+        soft += clock.discouraged + clock.marked + state.pods[row].replicated
         allowance = 0 if scores == ALWAYS else host_allowance(constraints, row)
         stated = clock.discouraged > 0 or states_preferences(constraints.rules, constraints.profile[row])
-        by_scores = scores == ALWAYS or (scores == IF_STATED and stated and allowance == 0)
+        scored = scores == ALWAYS or (stated and allowance == 0)
         # The shortlist checks what fits, so an unconstrained pod needs no list of its own.
-        if hard or soft or by_scores or constraints.pool[row] or clock.percentage != EVERY_NODE:
-            found, best_liked = kube.offer(world, allowance)
-            offered, liked = world.offers.nodes[:found], world.offers.liked[:best_liked]
+        if hard or soft or scored or constraints.pool[row] or clock.percentage != EVERY_NODE:
+            offers, found = world.offers, kube.offer(world, allowance)
+            offered, by_user, by_default = offers.nodes[:found], offers.stated[:found], offers.default[:found]
+            if scored and scores != ALWAYS:
+                scored = not scoring_would_overrule(state, row, offered, by_user, by_default)
+            liked = offers.liked[: narrow(state, row, offered, by_user, by_default, scored, offers.liked)]
         decision = decide(state, row, liked, work, network)
         node, slot, best, gains = NOWHERE, NOWHERE, decision.winner, work.gains[: decision.candidates]
         if len(gains):
             if row >= until:
                 return decision
             node, slot = work.nodes[best], work.slots[best]
-            if by_scores:
+            if scored and scores != NEVER:
                 node, slot = _highest_total(world, work, decision, offered)
             if len(outputs.paid):
                 outputs.paid[node] += price(state, row, work.nodes, gains, best, outputs.pricing)

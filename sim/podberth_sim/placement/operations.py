@@ -2,8 +2,9 @@
 
 import math
 
-from podberth_model.cluster.constraints import enter, groups_of, leave, members_of
-from podberth_model.cluster.node import EXTENDED, NOWHERE, count_gpus, settle
+from podberth_model.cluster.constraints import enter, groups_of, leave, members_of, take_room
+from podberth_model.cluster.floor import is_spare
+from podberth_model.cluster.node import EXTENDED, NOWHERE, add_requests, count_gpus, settle
 from podberth_model.cluster.state import count_siblings, place, release
 from podberth_model.compiled import subkernel
 from podberth_sim.placement.episode import NodeChange
@@ -17,6 +18,9 @@ def set_phase(clock: Clock, status: PodStatus, size: float, phase: int) -> None:
     change = int(phase == WAITING) - int(status.phase == WAITING)
     clock.rate[Total.WAITING_PODS] += change
     clock.rate[Total.WAITING_SIZE] += change * size
+    if status.evicted and phase != WAITING:
+        clock.rate[Total.EVICTED_PODS] -= 1
+        status.evicted = False
     status.phase = phase
     clock.changes += 1
 
@@ -52,9 +56,28 @@ def enqueue(world: World, row: int) -> None:
 
 
 @subkernel
-def count_eviction(world: World) -> None:
-    if world.clock[0].scored > 0:
-        world.clock[0].displaced += 1
+def count_eviction(world: World, row: int, new_first: bool) -> None:
+    """Count a pod that has just been evicted. Unless its replacement started first, its workload is short."""
+    clock = world.clock[0]
+    if world.pods[row].phase == WAITING:
+        clock.rate[Total.EVICTED_PODS] += 1
+        world.pods[row].evicted = True
+    if clock.scored > 0:
+        clock.displaced += 1
+        if not new_first:
+            clock.stopped += 1
+
+
+@subkernel
+def reserve(world: World, row: int, node_row: int, sign: int) -> None:
+    """Take room (sign 1) for the starting replacement of a pod that still runs, or give it back (-1)."""
+    clock, node = world.clock[0], world.state.nodes[node_row]
+    count_node(clock, node, world.nodes[node_row], -1)
+    add_requests(node, world.state.pods[row], 0, sign)
+    settle(node)
+    count_node(clock, node, world.nodes[node_row], 1)
+    take_room(world.constraints, row, node_row, sign)
+    clock.changes += 1
 
 
 @subkernel
@@ -115,7 +138,7 @@ def replica_to_delete(world: World, row: int) -> int:
     for member in members_of(constraints, group):
         age = math.floor(math.log2(max(clock.time - world.lifecycles[member].arrival, 1e-3)))
         rank = 1000 * state.siblings[constraints.where[member]] - age + member * 0.618034 % 1
-        if clock.steers_scale_in and world.nodes[constraints.where[member]].discouraged:
+        if state.nodes[constraints.where[member]].marked and is_spare(state, member):
             rank += 1e6
         if rank > highest:
             best, highest = member, rank

@@ -1,13 +1,14 @@
 """Turns an ordinary cluster and its timeline into an episode that starts as the stock scheduler left it."""
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
 from podberth_model.cluster.node import Node
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.state import open_nodes
-from podberth_model.cluster.tables import compile_facts
+from podberth_model.cluster.tables import compile_facts, numbered
 from podberth_model.compiled import Flags, Floats, Ints, Singles, Table, new_table
 from podberth_sim.placement.baselines import KUBE_DEFAULT
 from podberth_sim.placement.episode import (
@@ -41,6 +42,15 @@ def _nodes(cluster: Cluster, started: Table[Node], present: Flags) -> tuple[Tabl
     return nodes, changes
 
 
+def _kinds(cluster: Cluster, timeline: Timeline) -> list[tuple[int, int, tuple[int, ...]]]:
+    """Return each pod's revision, service and pools."""
+    created = [count() for _ in cluster.services]
+    return [
+        (revision, app, cluster.services[app].pools_of(next(created[app]), cluster.pools))
+        for app, revision in zip(timeline.service, timeline.revision, strict=True)
+    ]
+
+
 def priced_episode(
     cluster: Cluster,
     timeline: Timeline,
@@ -62,16 +72,14 @@ def priced_episode(
     pool_of = np.repeat(np.arange(len(pools), dtype=np.int32), sizes)
     present = np.concatenate([np.arange(size) < pool.count for size, pool in zip(sizes, pools, strict=True)])
     order = np.argsort(timeline.arrival, kind="stable")
-    service_of, revision = np.array(timeline.service)[order], np.array(timeline.revision)[order]
-    revisions, firsts, kind_of = np.unique(revision, return_index=True, return_inverse=True)
-    selections = dict.fromkeys(service.pools for service in services)
+    service_of, kinds = np.array(timeline.service)[order], _kinds(cluster, timeline)
+    numbers = numbered(sorted(set(kinds)))
+    kind_of = np.array([numbers[kind] for kind in kinds])[order]
+    selections = dict.fromkeys((*(service.pools for service in services), *(rows for *_, rows in numbers)))
     within = [tuple(str(rows) for rows in selections if row in rows) for row in range(len(pools))]
     tables = compile_facts(
         [pools[pool].node(str(row), within[pool]) for row, pool in enumerate(pool_of.tolist())],
-        [
-            services[app].pod(str(app), f"/{own}")
-            for app, own in zip(service_of[firsts], revisions, strict=True)
-        ],
+        [services[app].pod(str(app), f"/{own}", rows) for own, app, rows in numbers],
         PriceList(),
     )
     nodes, changes = _nodes(cluster, tables.nodes, present)

@@ -58,6 +58,7 @@ class Total(IntEnum):
     PAID_GPU_PRICE = 22
     WORK_PODS = 23
     OVERLOAD = 24  # pods, each weighted by how far its node is past the limit
+    EVICTED_PODS = 25  # those of the waiting pods that had been running
 
 
 def percent(totals: Floats, part: Total, whole: Total) -> Floats:
@@ -96,7 +97,8 @@ class Clock:
     usage_until: float  # when the policy stops seeing it
     decides: bool  # False plays the recorded placements
     pauses: bool  # at each check
-    steers_scale_in: bool  # pods on discouraged nodes have a lower deletion cost
+    marked: int  # nodes, by the repacker
+    stopped: int  # evicted pods whose replacements had not started first, in the time that counts
 
 
 class NodeTotals:
@@ -123,6 +125,7 @@ class NodeTotals:
 
 class PodStatus:
     phase: int
+    evicted: bool  # and waits for a node again
     series: int
     poll: int  # the last with a sample of it, counted from 1
     cpu: float  # that sample
@@ -134,7 +137,9 @@ class Offers(NamedTuple):
 
     nodes: Ints
     preference: Longs  # each one's total from the preference plugins, at their stock weights
-    liked: Ints  # those that they like so well that the extender's favourite wins there
+    stated: Longs  # the parts of that total
+    default: Longs
+    liked: Ints  # those that the policy chooses among
 
 
 class World(NamedTuple):
@@ -211,9 +216,7 @@ def new_world(episode: Episode, *, seed: int = 0, percentage: int = EVERY_NODE) 
         timeline=np.zeros((np.count_nonzero(episode.events["kind"] == Kind.CHECK), len(Total))),
         queue=np.zeros(len(pods), np.int32),
         order=order.astype(np.int32),
-        offers=Offers(
-            np.empty(len(nodes), np.int32), np.empty(len(nodes), np.int64), np.empty(len(nodes), np.int32)
-        ),
+        offers=Offers(*(np.empty(len(nodes), kind) for kind in (np.int32, *[np.int64] * 3, np.int32))),
         workloads=np.full(len(owners), -1, np.int32),
         blank_owner=new_owners(1),
         events=episode.events,

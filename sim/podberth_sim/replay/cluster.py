@@ -11,7 +11,6 @@ from podberth_model.cluster.facts import FOR_EVER, HOST, Demand, Offer, Pod, off
 from podberth_model.cluster.node import NOWHERE, UNSET_CPU, UNSET_MEMORY
 from podberth_model.cluster.price_list import SPOT, PriceList
 from podberth_model.cluster.rules import Judge, Mover, Scope
-from podberth_model.cluster.spreading import ZONE_SKEW
 from podberth_model.cluster.tables import numbered
 from podberth_model.compiled import Floats, Ints
 from podberth_model.errors import InputError
@@ -101,13 +100,12 @@ def mean_use(history: History) -> Floats:
 
 def _service(pod: Pod, offers: list[Offer], judge: Judge) -> Service:
     on_hosts = {rule.demand for rule in pod.rules if rule.key == HOST}
-    zoned = {(rule.demand, rule.skew) for rule in pod.rules if rule.key != HOST}
+    zoned = {rule.demand for rule in pod.rules if rule.key != HOST and not rule.default}
     # Version 1 hashes an owner's kind too, but only the pods of Deployments and the like are spread.
     spread = (
         any(rule.demand in (Demand.SPREAD, Demand.EVEN) for rule in pod.rules) and pod.controller != "Job"
     )
     controller = Controller.DEPLOYMENT if spread or pod.controller == "ReplicaSet" else Controller.JOB
-    own_spreading = any(demand is Demand.SPREAD and skew != ZONE_SKEW for demand, skew in zoned)
     hold = judge.hold(pod, Mover.KARPENTER)
     return Service(
         controller=Controller.STATEFUL_SET if pod.controller == "StatefulSet" else controller,
@@ -116,7 +114,7 @@ def _service(pod: Pod, offers: list[Offer], judge: Judge) -> Service:
         memory=pod.requests.memory,
         gpus=pod.requests.gpus,
         pools=tuple(row for row, (node, _) in enumerate(offers) if not pod.pool or pod.pool in node.pools),
-        over_zones=Rule.of(own_spreading, required=any(demand is Demand.EVEN for demand, _ in zoned)),
+        over_zones=Rule.of(Demand.SPREAD in zoned, required=Demand.EVEN in zoned),
         apart=Rule.of(Demand.SHUN in on_hosts, required=Demand.APART in on_hosts),
         # The week has other times than the recording, and knows nothing of its budgets and nodes.
         movable=bool(pod.owner) and (hold is None or hold.rule == "do-not-disrupt"),

@@ -60,7 +60,7 @@ def recording_of(
             controller="ReplicaSet",
             cpu_limit=int(requests.cpu * usage.limit_ratio),
             groups=(owner,) if spread else (),
-            rules=(Rule(Demand.SPREAD, owner, HOST, HOST_SKEW),) if spread else (),
+            rules=(Rule(Demand.SPREAD, owner, HOST, HOST_SKEW, default=True),) if spread else (),
         )
         yield records.Bound(time, row, names[chosen[row]])
 

@@ -48,6 +48,7 @@ def history_of(seen: Collector, prices: PriceList, schedulers: Collection[str]) 
     changes["time"], changes["node"] = zip(*((each.time, each.node) for each in seen.changes), strict=True)
     # An import knows no labels of the nodes that have gone, so they would all look unmanaged.
     known["fixed"] = np.isin(names, list(fixed)) | (known["fixed"] & (not header.imported))
+    known["marked"] = False  # A replay runs no repacker.
     lifecycles = new_lifecycles(tables, np.arange(len(pods)))
     for column in ("arrival", "bound", "end", "node"):
         lifecycles[column] = [getattr(pod, column) for pod in seen.pods]

@@ -1,5 +1,6 @@
 """An ordinary cluster: priced node pools, and the Deployments, StatefulSets and Jobs that run on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, StrEnum
 
@@ -80,18 +81,32 @@ class Service:
     apart: Rule = Rule.NONE  # anti-affinity to its own pods, by host
     budget: int = 0  # maxUnavailable; 0 for no budget
     movable: bool = True  # or else it is marked for both autoscalers
-    like: facts.Pod | None = None  # a recorded pod, for what its eviction would do
+    zonal_volumes: bool = False  # Each of a StatefulSet's pods has one, and they take the zones in turn.
+    like: facts.Pod | None = None  # a pod that says what an eviction would do, if not the usual
 
-    def pod(self, name: str, revision: str) -> facts.Pod:
+    @property
+    def template(self) -> facts.Pod:
+        deployed = self.controller is Controller.DEPLOYMENT
+        kind = "ReplicaSet" if deployed else str(self.controller)
+        return self.like or facts.Pod(0, 0, "", Room(), controller=kind, deployed=deployed)
+
+    def pools_of(self, number: int, pools: Sequence[Pool]) -> tuple[int, ...]:
+        """Return those that its pod of this number may use. Pods are numbered as they are created."""
+        if not self.zonal_volumes:
+            return self.pools
+        zones = sorted({pools[row].zone for row in self.pools})
+        zone = zones[number % self.replicas % len(zones)]
+        return tuple(row for row in self.pools if pools[row].zone == zone)
+
+    def pod(self, name: str, revision: str, pools: tuple[int, ...] | None = None) -> facts.Pod:
         """Return one of its pods. It is in the group of its revision, and then in that of the service."""
-        kind = "ReplicaSet" if self.controller is Controller.DEPLOYMENT else str(self.controller)
-        pod = self.like or facts.Pod(0, 0, "", Room(), controller=kind)
+        pod = self.template
         return replace(
             pod if self.movable else replace(pod, protected_until=FOR_EVER, safe_to_evict=False),
             requests=Room(round(self.cpu), round(self.memory), self.gpus),
             owner=name,
             revision=revision,
-            pool=str(self.pools),
+            pool=str(pools or self.pools),
             groups=(revision, name),
             rules=() if self.controller is Controller.JOB else self._rules(name, revision),
         )
@@ -99,7 +114,7 @@ class Service:
     def _rules(self, name: str, revision: str) -> tuple[facts.Rule, ...]:
         if self.over_zones is Rule.NONE:
             rules = [
-                facts.Rule(Demand.SPREAD, revision, key, skew)
+                facts.Rule(Demand.SPREAD, revision, key, skew, default=True)
                 for key, skew in ((HOST, HOST_SKEW), (ZONE, ZONE_SKEW))
             ]
         else:

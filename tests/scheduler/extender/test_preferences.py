@@ -36,7 +36,8 @@ def terminating(item):
 
 
 def liked(rig, item):
-    rows = rig.cache.preferences.best_liked(decoded(item), rig.cache.cluster.rows(list("abc")))
+    cache, asked, rows = rig.cache, decoded(item), rig.cache.cluster.rows(list("abc"))
+    rows = cache.cluster.narrow(cache.shape(asked), rows, cache.preferences.totals(asked, rows), scored=True)
     return "".join(map(rig.cache.cluster.name, rows))
 
 

@@ -63,3 +63,20 @@ def test_a_refusing_node_ranks_last_only_for_a_while():
     rig.cache.expire()
     failed("refused", "OutOfcpu")  # A relist shows it again.
     assert rig.favourite(pod("second")) == "full"
+
+
+@pytest.mark.parametrize(
+    "row", ["b,N/A", "b,", "b,-1", "b,inf", ",3", "b,1,later", "b,1,spot,more,cells", "a,9", "Total,3"]
+)
+def test_a_bad_row_of_the_price_file_affects_only_its_own_nodes_and_is_counted(tmp_path, caplog, row):
+    (path := tmp_path / "prices.csv").write_text(
+        f"instance_type,hourly_price,capacity_type\na,1\nc,2\n{row}\n"
+    )
+    prices = Rig(prices=path).cache.prices
+    assert ([prices.find(kind, "ondemand") for kind in "abc"], prices.bad_rows) == ([1, None, 2], 1)
+    assert "prices.csv, line 4" in caplog.text
+
+
+def test_a_price_file_with_no_rows_prices_nothing(tmp_path):
+    (path := tmp_path / "prices.csv").write_text("instance_type,hourly_price\n")
+    assert Rig(prices=path).cache.prices.rows == {}

@@ -16,6 +16,7 @@ from tests.scheduler import rig
 from tests.scheduler.recorder.tape import measure, put
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+HASH = {"pod-template-hash": "abc"}
 UNSCHEDULABLE = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
 
 
@@ -35,6 +36,13 @@ def replica(name, on, *, kind="ReplicaSet", notes=None, age=3600, **fields):
     item = rig.pod(name, on=on, **usual | {"status": READY if on else UNSCHEDULABLE} | fields)
     item["metadata"]["creationTimestamp"] = timestamp(time.time() - age)
     return annotated(item, notes or {})
+
+
+def deployed(name, on, **fields):
+    app = name.rpartition("-")[0]
+    return replica(
+        name, on, **{"labels": {"app": app, **HASH}, "owner": owned_by("ReplicaSet", f"{app}-abc")} | fields
+    )
 
 
 def budget(name, allowed, labels, namespace="default"):

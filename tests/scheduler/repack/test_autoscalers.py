@@ -7,16 +7,16 @@ import pytest
 from podberth_scheduler.kube.selectors import parse_selector
 from podberth_sim.lab.controlplane.objects import timestamp
 from tests.scheduler.recorder.tape import autoscaler_status
-from tests.scheduler.repack.clusters import READY, Cluster, annotated, node, replica
+from tests.scheduler.repack.clusters import READY, Cluster, annotated, deployed, node, replica
 
 AUTOSCALER, DO_NOT_DISRUPT = "cluster-autoscaler.kubernetes.io", "karpenter.sh/do-not-disrupt"
 KARPENTER = {"karpenter.sh/nodepool": "main"}
 
 
 def plan_for(dear, *more, cheap=None, **scope):
-    """Return the bill after the plan, and what keeps the first node. Each of the two has one replica."""
+    """Return the bill after the plan, and what keeps the first node. Each of the two has a workload's pod."""
     cheap = cheap or node("cheap", 0.2)
-    pods = (replica(f"web-{n}", each["metadata"]["name"]) for n, each in enumerate((dear, cheap)))
+    pods = (deployed(f"app{n}-0", each["metadata"]["name"]) for n, each in enumerate((dear, cheap)))
     report = Cluster(dear, cheap, *pods, *more).report(**scope)
     return report["hourly_cost_after"], report["staying_nodes"][0]["kept_by"]
 
@@ -43,10 +43,10 @@ def test_an_empty_fixed_node_is_paid_for_and_is_filled_before_a_cheaper_one():
         node("fixed", 1),
         *(node(name, price, labels=KARPENTER) for name, price in (("a", 0.4), ("b", 0.4), ("spot", 0.1))),
     )
-    cluster = Cluster(*nodes, replica("web-0", "a"), replica("web-1", "b"))
+    cluster = Cluster(*nodes, deployed("web-0", "a"), deployed("api-0", "b"))
     report = cluster.report()
     assert (report["hourly_cost_before"], report["hourly_cost_after"]) == (1.8, 1)
-    assert cluster.moves() == {"web-0": "fixed", "web-1": "fixed"}
+    assert cluster.moves() == {"web-0": "fixed", "api-0": "fixed"}
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_group_at_its_minimum_size_keeps_its_nodes(group, dear):
 
 @pytest.mark.parametrize("least", [0, 2, 3, 4])
 def test_groups_that_no_node_is_matched_with_still_shrink_only_to_their_minimum(least):
-    items = [each for n in range(4) for each in (node(f"n{n}", 1), replica(f"web-{n}", f"n{n}"))]
+    items = [each for n in range(4) for each in (node(f"n{n}", 1), deployed(f"app{n}-0", f"n{n}"))]
     report = Cluster(*items, autoscaler_status({"unknown": (4, least)})).report()
     assert report["hourly_cost_after"] == max(least, 1)
 

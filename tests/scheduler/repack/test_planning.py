@@ -13,7 +13,16 @@ from podberth_model.plan.moves import Limits
 from podberth_model.plan.warming import warm_up
 from podberth_scheduler.kube.selectors import parse_selector
 from tests.scheduler import rig
-from tests.scheduler.repack.clusters import UNSCHEDULABLE, Cluster, annotated, budget, name_of, node, replica
+from tests.scheduler.repack.clusters import (
+    UNSCHEDULABLE,
+    Cluster,
+    annotated,
+    budget,
+    deployed,
+    name_of,
+    node,
+    replica,
+)
 from tests.scheduler.rig import REQUIRED, ZONE, pod_term, prefers_nodes, prefers_pods, soft_taint, spread_over
 
 SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -22,10 +31,15 @@ SCRATCH = [{"name": "scratch", "emptyDir": {}}]
 
 
 def two_nodes(*more, dear=None, cheap=None, **fields):
-    """`web-0` is alone on the dear node, and has these fields."""
+    """`web-0` is alone on the dear node, and has these fields. A full node far away keeps the floor."""
     sibling = {key: fields[key] for key in ("namespace", "kind") if key in fields}
     nodes = dear or node("dear", 1), cheap or node("cheap", 0.2)
-    return Cluster(*nodes, replica("web-0", "dear", **fields), replica("web-1", "cheap", **sibling), *more)
+    siblings = replica("web-1", "cheap", **sibling), replica("web-9", "far", **sibling)
+    return Cluster(*nodes, far_node(), replica("web-0", "dear", **fields), *siblings, *more)
+
+
+def far_node(cpu=1):
+    return node("far", 0, cpu=cpu, zone="far")
 
 
 def keeper(cluster, **scope):
@@ -46,16 +60,19 @@ def test_a_dear_node_is_emptied_onto_a_cheap_one():
     ]
     assert report["emptied_nodes"] == ["dear"]
     assert [(each["node"], each["hourly_cost"], each["pods"]) for each in report["staying_nodes"]] == [
-        ("cheap", 0.2, 2)
+        ("cheap", 0.2, 2),
+        ("far", 0, 1),
     ]
 
 
 def test_an_empty_node_is_opened_only_if_that_saves():
     def moves(price):
         nodes = node("a", 0.5), node("b", 0.5), node("large", price, cpu=32, memory="128Gi")
-        return Cluster(*nodes, replica("web-0", "a", cpu=6), replica("web-1", "b", cpu=6)).moves()
+        return Cluster(*nodes, replica("web-0", "a", cpu=6), replica("api-0", "b", cpu=6)).moves(
+            single_replicas=True
+        )
 
-    assert (moves(0.8), moves(1.1)) == ({"web-0": "large", "web-1": "large"}, {})
+    assert (moves(0.8), moves(1.1)) == ({"web-0": "large", "api-0": "large"}, {})
 
 
 @pytest.mark.parametrize(
@@ -71,8 +88,10 @@ def test_an_empty_node_is_opened_only_if_that_saves():
         ({"notes": {SAFE: "on-completion"}}, "not safe to evict"),
         ({"notes": {"karpenter.sh/do-not-disrupt": "true", SAFE: "true"}}, "do-not-disrupt"),
         ({"notes": {"podberth.io/opt-out": "true"}}, "opted out"),
-        ({"volumes": SCRATCH}, "local storage"),
-        ({"volumes": [{"name": "host", "hostPath": {"path": "/data"}}]}, "local storage"),
+        ({"volumes": SCRATCH, "kind": "StatefulSet"}, "the emptyDir scratch"),
+        ({"priorityClassName": "system-cluster-critical"}, "system-critical"),
+        ({"priority": 2_000_001_000}, "system-critical"),
+        ({"volumes": [{"name": "host", "hostPath": {"path": "/data"}}]}, "the volume host"),
         ({"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "d"}}]}, "persistent volumes"),
         ({"volumes": [{"name": "d", "gcePersistentDisk": {"pdName": "d"}}]}, "attached disk"),
         ({"affinity": prefers_pods({"app": "cache"})}, "preferred pod affinity"),
@@ -88,8 +107,10 @@ def test_a_pod_that_may_not_move_keeps_its_node_and_the_report_says_why(fields, 
     ("fields", "scope"),
     [
         ({"volumes": [{"name": "scratch", "emptyDir": {"medium": "Memory"}}]}, {}),
-        ({"volumes": SCRATCH, "notes": {SAFE: "true"}}, {}),
-        ({"volumes": SCRATCH, "notes": {f"{SAFE}-local-volumes": "logs,scratch"}}, {}),
+        ({"volumes": SCRATCH}, {}),
+        ({"kind": "Job", "notes": {SAFE: "true"}}, {}),
+        ({"kind": "StatefulSet", "volumes": SCRATCH, "notes": {SAFE: "true"}}, {}),
+        ({"kind": "StatefulSet", "volumes": SCRATCH, "notes": {f"{SAFE}-local-volumes": "logs,scratch"}}, {}),
         ({"kind": "Rollout", "notes": {SAFE: "true"}}, {}),
         ({"kind": "StatefulSet"}, {}),
         ({"kind": "Job"}, {"jobs": True}),
@@ -219,9 +240,9 @@ def test_a_pod_that_another_is_drawn_to_stays_in_its_domain(affinity):
 def test_an_accelerators_node_is_not_cheap_room(device):
     nodes = rig.node("plain"), rig.node("accelerated", extended={device: 4})
     assert rig.Rig(*nodes).favourite(rig.pod("web", cpu=1)) == "plain"
-    assert Cluster(*nodes, replica("web-0", "plain"), replica("web-1", "accelerated")).moves() == {
-        "web-1": "plain"
-    }
+    assert Cluster(*nodes, replica("web-0", "plain"), replica("api-0", "accelerated")).moves(
+        single_replicas=True
+    ) == {"api-0": "plain"}
 
 
 def test_a_nominated_pod_already_has_its_room():
@@ -229,7 +250,7 @@ def test_a_nominated_pod_already_has_its_room():
         victim = replica("victim-0", "a", gpus=8, owner=None)
         victim["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
         nodes = [node(name, 10, gpus=8, cpu=64) for name in "abc"]
-        pods = [replica(f"infer-{n}", on, gpus=1) for n, on in enumerate("bc")]
+        pods = [deployed(f"infer{n}-0", on, gpus=1) for n, on in enumerate("bc")]
         kept = [replica(f"pinned-{on}", on, owner=None) for on in "bc"]
         train = replica("train-0", None, gpus=8, status=UNSCHEDULABLE | status)
         return Cluster(*nodes, *pods, *kept, victim, train).moves()
@@ -265,13 +286,19 @@ def test_no_move_makes_a_node_hot():
     cluster = two_nodes(replica("pinned-0", "cheap", owner=None))
     cluster.measure({"web-0": 3, "web-1": 3, "pinned-0": 1})
     assert cluster.moves() == {}
+    cluster.measure({"web-0": 1, "web-1": 3, "pinned-0": 1})
+    assert cluster.moves() == {"web-0": "cheap"}
 
 
 def test_a_hot_node_is_cooled_by_the_smallest_move_that_does_it():
     pods = [
-        replica(f"{app}-{n}", on) for app in ("big", "mid", "tiny") for n, on in enumerate(("hot", "kept"))
+        replica(f"{app}-{n}", on)
+        for app in ("big", "mid", "tiny")
+        for n, on in enumerate(("hot", "kept", "far"))
     ]
-    cluster = Cluster(node("hot", 1), node("kept", 1, cpu=16), *pods, replica("pinned-0", "hot", owner=None))
+    cluster = Cluster(
+        far_node(3), node("hot", 1), node("kept", 1, cpu=16), *pods, replica("pinned-0", "hot", owner=None)
+    )
     cluster.put(replica("pinned-1", "kept", owner=None))
     cluster.measure(
         {"big-0": 4, "mid-0": 2, "tiny-0": 0.1, "pinned-0": 1, "big-1": 4, "mid-1": 2, "tiny-1": 0.1}
@@ -294,9 +321,18 @@ def test_nothing_moves_for_a_pending_pod_that_would_still_not_fit():
 
 
 def crowded():
-    pods = [replica(f"app{app}-{n}", on, cpu=0.1) for app in range(6) for n, on in enumerate(("x", "x", "y"))]
+    pods = [
+        replica(f"app{app}-{n}", on, cpu=0.1)
+        for app in range(6)
+        for n, on in enumerate(("x", "x", "y", "far"))
+    ]
     return Cluster(
-        node("x", 1), node("y", 1), node("cheap", 0.2), replica("pinned-0", "cheap", owner=None), *pods
+        far_node(0.6),
+        node("x", 1),
+        node("y", 1),
+        node("cheap", 0.2),
+        replica("pinned-0", "cheap", owner=None),
+        *pods,
     )
 
 
@@ -312,8 +348,8 @@ def test_the_moves_at_once_keep_to_the_limits(limits, count):
 
 def test_a_node_is_due_when_it_has_wasted_the_price_of_its_moves():
     planning, _ = two_nodes().planned()
-    # One move costs an hour of a node of the mean price, 0.6. The node wastes 1 an hour.
-    wasted = planning.wait({}, 0.59 * 3600, 3600.0)
+    # One move costs an hour of a node of the mean price, 0.4. The node wastes 1 an hour.
+    wasted = planning.wait({}, 0.39 * 3600, 3600.0)
     assert planning.due() == set()
     planning.wait(wasted, 0.02 * 3600, 3600.0)
     assert planning.due() == {"dear"}

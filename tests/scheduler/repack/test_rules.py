@@ -10,11 +10,12 @@ from podberth_model.cluster.facts import Pod, Room
 from podberth_model.errors import InputError
 from podberth_model.plan.draft import Purpose
 from podberth_model.plan.plan import Move
+from podberth_scheduler.kube.planned import RELEASED
 from podberth_scheduler.repack.backoff import STOP_SECONDS, Backoff
-from podberth_scheduler.repack.evictions import Eviction, Result, UnderWay
 from podberth_scheduler.repack.extender import ExtenderClient, Unavailable
 from podberth_scheduler.repack.heat import Heat
 from podberth_scheduler.repack.settings import Settings
+from podberth_scheduler.repack.under_way import Begun, Owners, Result, UnderWay
 from podberth_scheduler.repack.window import read_windows
 from podberth_sim.lab.controlplane.objects import timestamp
 from tests.scheduler.repack.clusters import Cluster, node, replica
@@ -65,38 +66,65 @@ def test_patience_may_be_nothing():
     ]
 
 
-def test_a_workload_is_held_for_longer_after_each_failure_and_a_success_ends_that():
+def of(workload, number=0):
+    return Pod(0, number, f"uid-{workload}-{number}", Room(), owner=workload)
+
+
+def test_a_workload_rests_for_longer_after_each_failure_until_it_is_held_and_a_success_ends_that():
     backoff = Backoff()
-    backoff.note("web", Result.ELSEWHERE, 0)
-    assert ["web" in backoff.held(now) for now in (1799, 1800)] == [True, False]
-    backoff.note("web", Result.ELSEWHERE, 2000)
-    assert ["web" in backoff.held(now) for now in (5599, 5600)] == [True, False]
-    backoff.note("web", Result.AS_PLANNED, 3000)
-    assert (backoff.held(3000), backoff.stopped_until) == ({}, 0)
+    for now, seconds, held in ((0, 15, False), (100, 60, False), (200, 240, True)):
+        backoff.note(of("web"), Result.ELSEWHERE, now, evicted=False)
+        assert [backoff.resting(now + late) for late in (seconds - 1, seconds)] == [{"web"}, set()]
+        assert ("web" in backoff.held(now)) == held
+    backoff.note(of("web"), Result.AS_PLANNED, 300, evicted=True)
+    assert (backoff.resting(300), backoff.held(300), backoff.stopped_until) == (set(), {}, 0)
+
+
+def test_a_refused_eviction_pauses_that_pod_alone():
+    backoff = Backoff()
+    backoff.note(of("web"), Result.REFUSED, 0, evicted=False)
+    assert (backoff.resting(1), backoff.held(1), backoff.stopped_until) == ({"uid-web-0"}, {}, 0)
 
 
 def test_replacements_that_fail_together_stop_the_repacker_once_and_the_next_for_twice_as_long():
     backoff = Backoff()
     for workload in "abc":
-        backoff.note(workload, Result.NOT_READY, 0)
+        backoff.note(of(workload), Result.NOT_READY, 0, evicted=True)
     assert backoff.stopped_until == STOP_SECONDS
-    backoff.note("d", Result.NOT_READY, 1000)
+    backoff.note(of("d"), Result.NOT_READY, 1000, evicted=True)
     assert backoff.stopped_until == 1000 + 2 * STOP_SECONDS
 
 
-def results(*pods, now=0):
-    """`web-0` was evicted to go to `a`, and `web-1` to `b`."""
-    evictions = [
-        Eviction(
-            Move(Pod(0, n, f"uid-web-{n}", Room()), to, Purpose.EMPTY, "old"),
+def test_a_pod_that_was_put_back_stops_the_repacker_only_as_the_second_in_a_row():
+    backoff = Backoff()
+    for workload, result in zip("abc", (Result.NOT_READY, Result.AS_PLANNED, Result.NOT_READY), strict=True):
+        backoff.note(of(workload), result, 0, evicted=False)
+    assert (set(backoff.held(1)), backoff.stopped_until) == ({"a", "c"}, 0)
+    backoff.note(of("d"), Result.NOT_READY, 0, evicted=False)
+    assert backoff.stopped_until == STOP_SECONDS
+
+
+def results(*pods, now=0, evicted=True):
+    """`web-0` moves to `a`, and `web-1` to `b`. Unless they were evicted, both are released."""
+    moves = [
+        Begun(
+            Move(of("web", n), to, Purpose.EMPTY, "old"),
             decoded(replica(f"web-{n}", "old")),
+            Owners(),
+            0,
             100,
+            evicted,
         )
         for n, to in enumerate("ab")
     ]
-    under_way = UnderWay(evictions, ["uid-web-0", "uid-web-1", "uid-web-2"])
-    found = {item["metadata"]["uid"]: decoded(item) for item in (replica("web-2", "a"), *pods)}
-    return {each.move.target: result for each, result, _ in under_way.ended(found, now)}
+    under_way = UnderWay(moves, ["uid-web-0", "uid-web-1", "uid-web-2"])
+    released = (
+        [] if evicted else [replica(f"web-{n}", "old", labels={RELEASED: "1"}, owner=None) for n in (0, 1)]
+    )
+    found = {item["metadata"]["uid"]: decoded(item) for item in (replica("web-2", "a"), *released, *pods)}
+    under_way.match(found, now)
+    endings = {each.move.target: each.ending(found.get(each.move.pod.uid), Owners(), now) for each in moves}
+    return {target: ending.result for target, ending in endings.items() if ending}
 
 
 def test_a_move_ends_when_a_new_pod_is_ready_and_the_old_one_has_gone():
@@ -109,6 +137,19 @@ def test_a_move_ends_when_a_new_pod_is_ready_and_the_old_one_has_gone():
         "a": Result.ELSEWHERE,
     }
     assert results(replica("web-8", "b"), now=100) == {"b": Result.AS_PLANNED, "a": Result.NOT_READY}
+
+
+def test_a_released_pods_move_ends_as_soon_as_its_replacement_cannot_serve_as_planned():
+    def ended(*pods, now=0):
+        return results(replica("web-8", "b", status={}), *pods, now=now, evicted=False)
+
+    untried = replica("web-9", None, status={})
+    assert ended() == ended(untried) == ended(replica("web-9", "a", status={}), now=99) == {}
+    assert ended(now=30) == {"a": Result.NOT_ADMITTED}
+    assert ended(untried, now=30) == ended(replica("web-9", None)) == {"a": Result.ELSEWHERE}
+    assert ended(replica("web-9", "c", status={})) == {"a": Result.ELSEWHERE}
+    assert ended(replica("web-0", "old")) == {"a": Result.CALLED_OFF}
+    assert ended(replica("web-9", "a", status={}), now=100) == dict.fromkeys("ab", Result.NOT_READY)
 
 
 def test_a_node_must_stay_hot_and_a_sample_from_before_a_move_does_not_count():

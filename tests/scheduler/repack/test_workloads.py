@@ -4,11 +4,11 @@ import pytest
 
 from podberth_scheduler.state.describer import Reading
 from tests.scheduler.repack.clusters import Cluster, node, replica
-from tests.scheduler.repack.test_planning import keeper, two_nodes
+from tests.scheduler.repack.test_planning import far_node, keeper, two_nodes
 
 
 def workload(kind="ReplicaSet", *, template=None, status=None, **spec):
-    spec = {"replicas": 2, "template": {"spec": replica("web-0", None, **template or {})["spec"]}} | spec
+    spec = {"replicas": 3, "template": {"spec": replica("web-0", None, **template or {})["spec"]}} | spec
     metadata = {"name": "web", "namespace": "default"}
     return {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec, "status": status or {}}
 
@@ -31,7 +31,8 @@ def test_a_strategy_is_counted_in_pods_as_the_deployment_controller_rounds_it(st
     ("item", "reason"),
     [
         (workload("Deployment", paused=True), "paused"),
-        (workload(replicas=3), "fewer pods than it should"),
+        (workload("Deployment", status={"observedGeneration": 2, "replicas": 3}), "rolling out"),
+        (workload(replicas=4), "fewer pods than it should"),
         (workload(template={"cpu": 5}), "larger than it is"),
         (workload(template={"nodeSelector": {"pool": "other"}}), "another revision"),
         (workload(template={"nodeName": "dear"}), "named its own node"),
@@ -45,11 +46,12 @@ def test_a_stateful_set_with_a_revision_staged_is_left_alone():
     def cluster(latest):
         pods = [
             replica(f"web-{n}", on, kind="StatefulSet", labels={"controller-revision-hash": "old"})
-            for n, on in enumerate(("dear", "cheap"))
+            for n, on in enumerate(("dear", "cheap", "far"))
         ]
         return Cluster(
             node("dear", 1),
             node("cheap", 0.2),
+            far_node(),
             *pods,
             workload("StatefulSet", status={"updateRevision": latest}),
         )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from podberth_model.errors import InputError
-from podberth_model.network.torchscript import ScriptedNetwork, script
+from podberth_model.network.torchscript import ScriptedNetwork
 from podberth_model.network.weights import Weights
 from podberth_model.placement.features import NEED_USAGE, PLACEMENT
 from podberth_sim.placement.episode import fill_episode, timed_episode
@@ -84,7 +84,7 @@ def test_the_compiled_network_computes_what_torchscript_does(hidden):
     rng, weights = np.random.default_rng(0), Weights.zeros(11, hidden)
     weights.vector[:] = rng.normal(0, 0.7, len(weights.vector))
     rows = rng.random((20, 11), np.float32)
-    expected = ScriptedNetwork(script(weights))(rows)
+    expected = ScriptedNetwork(weights)(rows)
     assert compiled_values(weights, rows) == pytest.approx(expected, rel=1e-4, abs=1e-4)
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from ipaddress import ip_network
 
 from podberth_model.errors import InputError
 from podberth_sim.lab import controlplane as kube
@@ -53,6 +54,8 @@ class Kubelets:
         self._api, self._nodes, self._metrics = api, nodes, metrics
         self._reported: set[tuple[str, str]] = set()
         self.outcome = Outcome(Workload(nodes, [], measured=True))
+        self.starts: Callable[[kube.Object], bool] = lambda _: True  # whether a bound pod is Ready yet
+        self._addresses = ip_network("10.244.0.0/14").hosts()  # A Service counts only a pod that has one.
 
     def settle(self, on_change: Callable[[Outcome], None] = lambda _: None) -> Outcome:
         """Work until every controller has all its pods running, or nothing more happens."""
@@ -76,10 +79,12 @@ class Kubelets:
                 if "deletionTimestamp" in item["metadata"]:
                     acted = True
                     self._api.delete(item)
-                elif "nodeName" in item["spec"] and item["status"]["phase"] == "Pending":
+                elif (
+                    "nodeName" in item["spec"] and item["status"]["phase"] == "Pending" and self.starts(item)
+                ):
                     acted = True
                     ready = {"type": "Ready", "status": "True", "lastTransitionTime": timestamp(time.time())}
-                    status = {"phase": "Running", "conditions": [ready]}
+                    status = {"phase": "Running", "conditions": [ready], "podIP": str(next(self._addresses))}
                     self._api.request("PATCH", f"{self._api.path(item)}/status", {"status": status})
         self._report([item for item in items if "deletionTimestamp" not in item["metadata"]])
         return acted

@@ -61,7 +61,7 @@ def started(episode: Episode) -> Table[Node]:
 def new_fleet(episode: Episode, world: World) -> Fleet:
     assert episode.node_pools is not None
     status, machines = new_table(Status, 1), new_table(Machine, len(episode.nodes))
-    status["scaler"], status["scaled_up"] = episode.scaler, -np.inf
+    status["scaler"], status["scaled_up"] = episode.autoscaler, -np.inf
     ready = episode.nodes["pod_slots"] > 0
     machines["phase"], machines["pool"] = np.where(ready, READY, ABSENT), episode.node_pools
     return Fleet(
@@ -113,7 +113,7 @@ def evict(world: World, fleet: Fleet, row: int) -> bool:
     take_off(world, row)
     enqueue(world, row)
     fleet.down[owner] += 1
-    count_eviction(world)
+    count_eviction(world, row, False)
     return True
 
 

@@ -1,6 +1,7 @@
 """`bill` and `roll-out`: what an ordinary cluster costs, with an autoscaler and on fixed nodes."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
@@ -35,8 +36,9 @@ from podberth_sim.workloads.clusters import Cluster
 from podberth_sim.workloads.draws import log_uniform
 from podberth_sim.workloads.lists import TICK_SECONDS
 from podberth_sim.workloads.production import batch_cluster, production_cluster
-from podberth_sim.workloads.timelines import DAY, HOUR, days, roll_outs, use_series
+from podberth_sim.workloads.timelines import DAY, HOUR, STEP_SECONDS, days, roll_outs, use_series
 from podberth_sim.workloads.traced import WEEK, Arrivals, Run, Trace
+from podberth_sim.workloads.untidy import untidy_cluster
 
 SCALERS = {scaler.name.lower().replace("_", "-"): scaler for scaler in Scaler}
 _POLICIES = ("kube-default", "most-allocated", "square-root", "untrained", "podberth")
@@ -48,6 +50,7 @@ BY_SCALER = (
     ),
     "podberth+repack",
 )
+_REPACKING = re.compile(r"\+repack(-replicas)?(:[^+/]*)?$")  # A scaler may follow, for it to run beside.
 CHECK_SECONDS = 60.0
 TRACED_NODES = 100
 MAX_DAYS = 366
@@ -115,11 +118,18 @@ def _evictions(world: World) -> float:
     return float(100 * world.clock["displaced"][0] / max(world.total[Total.WORK_PODS] / DAY, 1e-9))
 
 
+def _under_count(world: World) -> float:
+    """An evicted pod is missing while its replacement waits for a node, and then while that starts."""
+    seconds = world.total[Total.EVICTED_PODS] + STEP_SECONDS * world.clock["stopped"][0]
+    return float(100 * seconds / 60 / max(world.total[Total.WORK_PODS] / DAY, 1e-9))
+
+
 @dataclass(frozen=True)
 class Scaled(Policy):
     placement: Policy
     scaler: Scaler
     patience: float = PATIENCE
+    beside: Scaler = Scaler.EMPTY
 
     @property
     def folder(self) -> Path | None:
@@ -163,6 +173,8 @@ class Bill(_Priced):
 
     def policy(self, text: str) -> Scaled:
         placement, plus, scaler = text.rpartition("+")
+        if _REPACKING.search(placement) and scaler in SCALERS and SCALERS[scaler] not in REPACKERS:
+            return replace(self.policy(placement), beside=SCALERS[scaler])
         if not plus or Path(text).is_dir():
             placement, scaler = text, "empty"
         scaler, colon, minutes = scaler.partition(":")
@@ -184,6 +196,7 @@ class Bill(_Priced):
         else:
             cluster = self.cluster(rng, training=training)
             cluster = batch_cluster(rng, cluster) if rng.random() < BATCH_SHARE else cluster
+            cluster = untidy_cluster(rng, cluster)
             series = use_series(rng, cluster.services, round(end / TICK_SECONDS), steady=False)
             run = Run(cluster, days(rng, cluster.services, end, pace), end, series[:, ::stride].copy())
         episode = priced_episode(
@@ -203,7 +216,7 @@ class Bill(_Priced):
     def run(self, policy: Policy | None, seed: int) -> Outcome:
         assert isinstance(policy, Scaled)
         episode = self.episode(generator(Purpose.EVALUATION, seed))
-        episode = replace(episode, scaler=policy.scaler, patience=policy.patience)
+        episode = replace(episode, scaler=policy.scaler, patience=policy.patience, beside=policy.beside)
         return self.played(policy.placement, episode, seed)
 
     def outcome(self, episode: Episode, world: World) -> Outcome:
@@ -213,6 +226,7 @@ class Bill(_Priced):
             "hourly_cost": cost,
             "cost_over_bound": cost / max(lowest_cost(episode), 1e-9),
             "evictions_per_100_pod_days": _evictions(world),
+            "under_count_minutes_per_100_pod_days": _under_count(world),
             "hot_pod_time_pct": percent(total, Total.HOT_PODS, Total.JUDGED_PODS),
             "pending_pod_hours": total[Total.WAITING_PODS] / HOUR,
         }
