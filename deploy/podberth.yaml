@@ -371,6 +371,7 @@ spec:
             - --port=8888
             - --metrics-host=$(POD_IP)
             - --metrics-port=9090
+            - --min-on-demand=1
           env:
             - name: POD_IP
               valueFrom:

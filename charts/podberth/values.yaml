@@ -13,6 +13,8 @@ prices: ""
 spotAsOnDemand: false
 # Nodes that nothing removes, by their labels, as in pool=reserved. Emptying one saves nothing.
 fixedNodes: ""
+# A workload keeps its on-demand replicas, up to this many.
+minOnDemand: 1
 
 image:
   # The name that `make image` gives. Push the image to your registry, and put its name here.
@@ -126,8 +128,8 @@ repack:
   window: ""
   # The most moves at once.
   maxMoves: 20
-  # Also move a workload's only pod.
-  moveSingleReplicas: false
+  # true moves a workload's only pod even if that stops it, and false never. Default: if its new pod can start first.
+  moveSingleReplicas: null
   # Also move the pods of running Jobs.
   moveJobs: false
   replicas: 1
@@ -147,8 +149,8 @@ queue:
   ageing: 24h
   # Any job is released after this wait, whether or not it fits; or never.
   deadline: 72h
-  # The same for a job that fits no present node. With an autoscaler, set 0s.
-  unfitDeadline: never
+  # The same for a job that fits no present node. auto lets an autoscaler see it at once.
+  unfitDeadline: auto
   # A released Job that is not wholly placed by then is queued again.
   placementTimeout: 5m
   # Lets the queue create pods, so that a dry run can show what admission does to a Job's pod.

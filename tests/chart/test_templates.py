@@ -268,9 +268,8 @@ def test_admission_is_off_by_default_and_takes_only_the_chosen_namespaces():
     chosen = selector(
         '--set-json=admission.namespaceSelector={"matchExpressions":[{"key":"a","operator":"Exists"}]}'
     )
-    assert chosen == {
-        "matchExpressions": [*selector()["matchExpressions"], {"key": "a", "operator": "Exists"}]
-    }
+    own, *for_aks = selector()["matchExpressions"]
+    assert chosen == {"matchExpressions": [own, {"key": "a", "operator": "Exists"}, *for_aks]}
 
 
 def test_with_cert_manager_the_webhook_cannot_change_its_own_configuration():

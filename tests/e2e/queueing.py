@@ -25,10 +25,10 @@ GREEDY = linear(extra_work=-9, slowness=-1, hold=-99, wait=-99).weights.vector[:
 class Running:
     """The controller in a thread, with a clock that a test can put forward."""
 
-    def __init__(self, kubeconfig, *, limits=LIMITS, steps=None, clock=time.time):
+    def __init__(self, kubeconfig, *, limits=LIMITS, steps=None, clock=time.time, chooser=None):
         self.ahead, self.steps, self._most_steps = 0, 0, steps
         self.runtime = ControllerRuntime("queue", Settings(kubeconfig=kubeconfig, leader_elect=False))
-        chooser = Chooser(lambda rows: rows @ GREEDY)
+        chooser = chooser or Chooser(lambda rows: rows @ GREEDY)
         self._controller = Controller(self.runtime, chooser, limits, clock=lambda: clock() + self.ahead)
         self._thread = threading.Thread(target=self.runtime.run, args=(self._step,))
         self._thread.start()

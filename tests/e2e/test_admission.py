@@ -4,6 +4,7 @@ import base64
 import itertools
 import json
 import ssl
+import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -15,12 +16,13 @@ from cryptography import x509
 from podberth_model.commands import PODBERTH
 from podberth_scheduler.admission.certificate import LIFETIME, OwnCertificate, self_signed
 from podberth_scheduler.kube.api import ApiServer
+from podberth_scheduler.kube.objects import REPACKING
 from podberth_scheduler.queue.marks import QUEUE
-from podberth_scheduler.repack.marks import TAINT
 from podberth_scheduler.runtime.writes import Writer
 from podberth_sim.controlplane import free_port, node, owned_by, pod, stock_config, wait_for
 from podberth_sim.lab.controlplane.extender import start_server
 from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
+from podberth_sim.lab.controlplane.waiting import ControlPlaneError
 from tests.chart.rendering import CHART, helm
 from tests.e2e.live import workload
 from tests.e2e.replicas import Replica
@@ -167,6 +169,111 @@ def test_with_the_scheduler_down_adoption_stops_and_a_pod_that_was_just_adopted_
     wait_for(lambda: not replica.metric("podberth_admission_waiting_pods"), "the count to fall")
 
 
+def test_pods_that_were_adopted_as_the_scheduler_died_go_to_the_default_scheduler(api, plane, installed):
+    controllers = plane.start_controllers(("replicaset", "job"), qps=1000)
+    template = pod("t", cpu="1m", memory="1Mi", scheduler=DEFAULT)["spec"]
+    web = workload("ReplicaSet", "web", template)
+    web["spec"]["replicas"] = 3
+    once = {"backoffLimit": 0, "template": {"spec": template | {"restartPolicy": "Never"}}}
+    job = {"apiVersion": "batch/v1", "kind": "Job", "spec": once}
+
+    def places():
+        owned = [each for each in api.pods() if each["metadata"].get("generateName") in ("web-", "once-")]
+        return [(each["spec"]["schedulerName"], each["spec"].get("nodeName")) for each in owned]
+
+    installed.scheduler.kill()
+    died = time.monotonic()
+    made = [
+        api.create(item | {"metadata": {"name": name, "namespace": "adopted"}})
+        for name, item in (("web", web), ("once", job))
+    ]
+    bare = created(api, annotations={"own": "note"})
+    wait_for(lambda: places() == [("podberth", None)] * 4, "the pods to be adopted")
+    wait_for(lambda: places() == [(DEFAULT, "a")] * 4, "the default scheduler to have them")
+    assert time.monotonic() - died > 20  # Before that, another replica of the scheduler may take over.
+    assert not api.get(api.path(made[1]))["status"].get("failed")
+    assert api.get(api.path(bare))["metadata"]["annotations"] == {
+        "own": "note",
+        "podberth.io/adopted": "true",
+    }
+    controllers.kill()
+    for item in (*made, bare):
+        api.delete(item)
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("mutatingwebhookconfiguration", {"path": "/webhooks/0/rules/0/resources/0", "value": "secrets"}),
+        ("mutatingwebhookconfiguration", {"path": "/webhooks/0/clientConfig/service/name", "value": "other"}),
+        ("mutatingwebhookconfiguration", {"path": "/webhooks/0/namespaceSelector", "value": {}}),
+        ("mutatingwebhookconfiguration", {"path": "/webhooks/0/failurePolicy", "value": "Fail"}),
+        ("pod", {"path": "/metadata/labels", "value": {"app": "other"}}),
+    ],
+)
+def test_the_webhooks_account_may_change_its_bundle_and_nothing_else(api, plane, kind, change):
+    account = "--as=system:serviceaccount:podberth:podberth-admission"
+    running = created(api)["metadata"]["name"]
+    api.wait_bound(running, namespace="adopted")
+    which = ["pod", running, "--namespace=adopted"] if kind == "pod" else [kind, "podberth-admission"]
+    patch = f"--patch={json.dumps([{'op': 'add', **change}])}"
+    changed = plane.kubectl("patch", *which, "--type=json", patch, "--dry-run=server", "--output=json")
+    attempts = (
+        [["delete", *which], ["patch", *which, "--type=json", patch]]
+        if kind == "pod"
+        else [["replace", "--filename=-"]]
+    )
+    for words in attempts:
+        with pytest.raises(ControlPlaneError, match="this account may"):
+            plane.kubectl(*words, account, stdin=changed)
+
+
+def test_an_upgrade_and_a_roll_back_work_beside_the_enforcer_of_aks(plane, installed):
+    release = "aks", CHART, "--namespace=default", "--set=admission.enabled=true,schedulerName=aks"
+    helm("install", *release, "--set=admission.namespaceSelector.matchLabels.only=aks", plane=plane)
+    path = WEBHOOKS.replace("podberth-admission", "aks-podberth-admission")
+    stored = plane.api.get(path)
+    expressions = stored["webhooks"][0]["namespaceSelector"]["matchExpressions"]
+    for key, value in (("control-plane", "true"), ("kubernetes.azure.com/managedby", "aks")):
+        if (added := {"key": key, "operator": "NotIn", "values": [value]}) not in expressions:
+            expressions.append(added)
+    plane.api.request("PUT", f"{path}?fieldManager=admissionsenforcer", stored)
+    helm("upgrade", *release, "--reuse-values", "--set=replicas=3", plane=plane)
+    helm("rollback", "aks", "--namespace=default", plane=plane)
+    assert plane.api.get(path)["metadata"]["annotations"]["admissions.enforcer/disabled"] == "true"
+    helm("uninstall", "aks", "--namespace=default", plane=plane)
+
+
+def test_the_way_out_lists_what_could_still_make_a_pod_for_the_scheduler(api, plane, run):
+    controllers = plane.start_controllers(("deployment", "statefulset"), qps=1000)
+    named = pod("t", cpu="1m", scheduler="going")["spec"]
+    sets = [
+        workload(kind, name, named) for kind, name in (("Deployment", "rolled"), ("StatefulSet", "parted"))
+    ]
+    sets[0]["spec"]["replicas"] = 0
+    sets[1]["spec"]["updateStrategy"] = {"rollingUpdate": {"partition": 1}}
+    for item in map(api.create, sets):
+        wait_for(
+            lambda item=item: api.get(api.path(item))["status"].get("observedGeneration"), "its controller"
+        )
+        api.patch(item, {"spec": {"template": {"spec": {"schedulerName": None}}}})
+        wait_for(
+            lambda item=item: api.get(api.path(item))["status"]["observedGeneration"] == 2, "its controller"
+        )
+    controllers.kill()
+    api.delete_pod("parted-0")
+    for name, notes in (("named", None), ("adopted", {"podberth.io/adopted": "true"})):
+        created(api, "default", notes, scheduler="going", nodeName="a", owner=owned_by("Database", name))
+    status, printed, _ = run("prepare-removal", f"--kubeconfig={plane.kubeconfig}", "--scheduler-name=going")
+    listed = [line.split()[:2] for line in printed.partition("OBJECT")[2].splitlines()[1:]]
+    assert (status, [(kind, name.partition("-")[0]) for kind, name in listed]) == (
+        1,
+        [("ReplicaSet", "default/rolled"), ("StatefulSet", "default/parted"), ("Database", "default/named")],
+    )
+    plane.kubectl("delete", "deployment/rolled", "statefulset/parted")
+    plane.kubectl("delete", "replicasets", "--selector=app=rolled")
+
+
 def test_a_bundle_that_was_overwritten_is_restored(api):
     set_client(api, caBundle=None)
     wait_for(lambda: len(trusted(api)) == 2, "both certificates")
@@ -241,7 +348,7 @@ def test_the_way_out_leaves_no_pod_pending_no_job_held_and_no_mark(api, plane, i
     api.create(pod("gated", cpu="1m", scheduler=DEFAULT, schedulingGates=[{"name": QUEUE}]))
     api.create(pod("placed", cpu="1m", nodeName="a"))
     large = api.create(pod("large", cpu="999"))
-    api.patch(node("a"), {"spec": {"taints": [{"key": TAINT, "effect": "PreferNoSchedule"}]}})
+    api.patch(node("a"), {"spec": {"taints": [{"key": REPACKING, "effect": "PreferNoSchedule"}]}})
 
     helm("upgrade", *RELEASE, "--reuse-values", "--set=mode=off", plane=plane)
     assert not api.serves(WEBHOOKS)

@@ -11,12 +11,13 @@ import pytest
 from typer.testing import CliRunner
 
 from podberth_model.cluster.price_list import INSTANCE_TYPE, PRICE_ANNOTATION
-from podberth_model.queue.chooser import Chooser
+from podberth_model.queue.chooser import Chooser, open_chooser
 from podberth_model.queue.models import QUEUE_MODEL
 from podberth_model.queue.state import DAY
 from podberth_scheduler.cli import app
 from podberth_scheduler.kube.objects import DURATION, PREFERRED, QUEUE_RECORD, REQUIRED
 from podberth_scheduler.queue.marks import NODE_LABEL, QUEUE
+from podberth_scheduler.queue.settings import Settings
 from podberth_sim.controlplane import node, stock_config, wait_for
 from podberth_sim.lab.controlplane.processes import ProcessGroup
 from tests.chart.rendering import one, render, scenario, template
@@ -151,6 +152,45 @@ def test_a_setting_releases_a_job_that_needs_a_new_node_at_once_and_unsteered(jo
     assert jobs.released() == {"huge"}
     jobs.create(gpu_node("added", "H100"))
     assert jobs.wait_placed("huge", 3) == ["a", "added", "b"]
+
+
+def test_by_default_a_job_that_fits_no_node_calls_an_autoscaler_and_holds_no_room_for_good(jobs, start):
+    jobs.create(gpu_node("a"), job("large", 9), job("wide", 8, pods=2))
+    queue = start(limits=LIMITS._replace(unfit_deadline=Settings().limits().unfit_deadline))
+    jobs.wait_placed("wide")
+    assert jobs.released() == {"large", "wide"}
+    queue.ahead = 1.5 * LIMITS.placement_timeout
+    jobs.wait_event("wide", "Requeued")
+    assert jobs.released() == {"large"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "released"), [({}, set()), ({"karpenter.sh/nodepool": "main"}, {"first"})]
+)
+def test_beside_an_autoscaler_jobs_whose_room_other_pods_hold_call_it_one_at_a_time(
+    jobs, start, labels, released
+):
+    jobs.create(
+        node("a", gpus=8, labels=labels),
+        plain_pod("service", 8, nodeName="a"),
+        job("first", 8),
+        job("second", 8),
+    )
+    start(limits=LIMITS._replace(unfit_deadline=None)).settle()
+    assert jobs.released() == released
+
+
+def test_a_short_job_starts_when_it_fits_a_nearly_full_cluster_with_no_gpus(jobs, start):
+    def cpu_job(name, cpu, hint):
+        item = job(name, 1, hint=hint, cpu=cpu)
+        del item["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]
+        return item
+
+    jobs.create(node("a", cpu=100, memory="512Gi"), cpu_job("long", 98, "10h"))
+    start(chooser=open_chooser(None))
+    jobs.wait_placed("long")
+    jobs.create(cpu_job("short", 1, "1m"))
+    assert jobs.wait_placed("short") == ["a"]
 
 
 def test_indexes_that_have_failed_for_good_hold_no_room(jobs, start):

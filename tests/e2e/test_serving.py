@@ -81,3 +81,10 @@ def test_only_clients_of_the_ca_get_in_and_a_changed_ca_applies_with_no_restart(
     shutil.copy(stranger.certificate, served.trusted)
     wait_for(lambda: run(*explain(stranger))[0] == 1, "the new CA")
     assert "no answer from" in refusal(*explain())
+
+
+def test_a_bad_row_of_the_price_file_stops_no_server(plane, tmp_path):
+    (path := tmp_path / "prices.csv").write_text("instance_type,hourly_price\na,1\nb,N/A\n")
+    extender = plane.start_extender(f"--prices={path}")
+    assert extender.metric("podberth_bad_price_rows") == 1
+    extender.process.kill()

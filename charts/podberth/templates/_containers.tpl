@@ -47,6 +47,7 @@ args:
   {{- if .Values.prices }}
   - --prices=/etc/podberth/prices/prices.csv
   {{- end }}
+  - --min-on-demand={{ include "podberth.minOnDemand" . }}
   {{- if .Values.spotAsOnDemand }}
   - --spot-as-on-demand
   {{- end }}

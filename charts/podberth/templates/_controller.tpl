@@ -97,6 +97,7 @@ volumeMounts:
 - {apiGroups: [""], resources: [nodes, pods, services, namespaces, persistentvolumes], verbs: [list, watch]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
 - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}

@@ -134,10 +134,18 @@ enableServiceLinks: false
 {{- end }}
 {{- end -}}
 
+{{/* An upgrade that reuses older values has none. */}}
+{{- define "podberth.minOnDemand" -}}
+{{- hasKey .Values "minOnDemand" | ternary .Values.minOnDemand 1 | int -}}
+{{- end -}}
+
 {{/* Mistakes that the schema cannot name clearly. */}}
 {{- define "podberth.validate" -}}
 {{- if and .Values.model.configMap .Values.model.volume -}}
 {{- fail "set model.configMap or model.volume, not both" -}}
+{{- end -}}
+{{- if and .Values.prices (not (and (regexMatch `(?i)instance[\W_]*type` .Values.prices) (regexMatch `(?i)hourly[\W_]*price` .Values.prices))) -}}
+{{- fail "prices needs a header with the columns instance_type and hourly_price" -}}
 {{- end -}}
 {{- if and .Values.model.path (not .Values.model.volume) -}}
 {{- fail "model.path is a folder in model.volume, which is not set" -}}

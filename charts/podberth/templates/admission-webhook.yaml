@@ -20,8 +20,10 @@ metadata:
   name: {{ $name }}
   labels:
     {{- include "podberth.labels" . | nindent 4 }}
-  {{- if dig "certManager" "enabled" false .Values.admission }}
   annotations:
+    # AKS would add the two expressions below to the selector, and Helm would then conflict with it.
+    admissions.enforcer/disabled: "true"
+  {{- if dig "certManager" "enabled" false .Values.admission }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
   {{- end }}
 webhooks:
@@ -46,4 +48,6 @@ webhooks:
         {{- range $selector.matchExpressions }}
         - {{ toJson . }}
         {{- end }}
+        - {key: control-plane, operator: NotIn, values: ["true"]}
+        - {key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks]}
 {{- end }}

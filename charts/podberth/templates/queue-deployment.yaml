@@ -8,7 +8,7 @@
             - queue
             - --ageing={{ .Values.queue.ageing }}
             - --deadline={{ .Values.queue.deadline }}
-            - --unfit-deadline={{ dig "unfitDeadline" "never" .Values.queue }}
+            - --unfit-deadline={{ dig "unfitDeadline" "auto" .Values.queue }}
             - --placement-timeout={{ .Values.queue.placementTimeout }}
             - --lease-name={{ include "podberth.fullname" . }}-queue
             - --lease-namespace={{ .Release.Namespace }}

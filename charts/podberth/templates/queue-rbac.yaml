@@ -15,6 +15,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
     verbs: [list, watch]
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
   {{- if dig "dryRun" true .Values.queue }}
@@ -33,5 +34,8 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+{{- if dig "dryRun" true .Values.queue }}
+{{ include "podberth.dryRunPolicy" (list . "queue") }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -23,11 +23,15 @@
             - {{ printf "--%s=%v" $flag $value | quote }}
             {{- end }}
             {{- end }}
-            {{- range $flag, $on := dict "apply" $repack.apply "move-single-replicas" $repack.moveSingleReplicas "move-jobs" $repack.moveJobs }}
+            {{- range $flag, $on := dict "apply" $repack.apply "move-jobs" $repack.moveJobs }}
             {{- if $on }}
             - --{{ $flag }}
             {{- end }}
             {{- end }}
+            {{- if kindIs "bool" $repack.moveSingleReplicas }}
+            - --{{ ternary "" "no-" $repack.moveSingleReplicas }}move-single-replicas
+            {{- end }}
+            - --min-on-demand={{ include "podberth.minOnDemand" . }}
             {{- if .Values.extenderOnly.enabled }}
             - --extender-url=http://{{ $name }}-metrics.{{ .Release.Namespace }}.svc:9090
             {{- end }}

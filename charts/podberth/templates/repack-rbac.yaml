@@ -15,6 +15,11 @@ rules:
   {{- if .Values.repack.apply }}
   - {apiGroups: [""], resources: [nodes, pods], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  # To rehearse a move: the pod's controller as it is now, and a dry run of the pod that it would create.
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -26,6 +31,7 @@ rules:
   {{- if .Values.repack.apply }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+{{ include "podberth.dryRunPolicy" (list . "repack") }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -6,7 +6,7 @@ from enum import StrEnum
 import msgspec
 
 from podberth_scheduler.admission.settings import Settings
-from podberth_scheduler.kube.objects import DECODE_ERRORS, Json, Pod, Struct
+from podberth_scheduler.kube.objects import ADOPTED_MARK, DECODE_ERRORS, Json, Object, Pod, Struct
 
 MAX_BODY_BYTES = 4 * 2**20  # The API server takes objects of up to 3 MiB.
 
@@ -62,6 +62,11 @@ def judge(request: Request, settings: Settings, *, has_leader: bool) -> Outcome:
 def answer(request: Request, outcome: Outcome, scheduler_name: str) -> Json:
     response: Json = {"uid": request.uid, "allowed": True}
     if outcome is Outcome.ADOPTED:
-        patch = msgspec.json.encode([{"op": "add", "path": "/spec/schedulerName", "value": scheduler_name}])
+        # The mark tells an adopted pod from one whose template names the scheduler.
+        mark: Json = {"path": "/metadata/annotations", "value": {ADOPTED_MARK: "true"}}
+        if msgspec.json.decode(request.object, type=Object).metadata.annotations is not None:
+            mark = {"path": f"/metadata/annotations/{ADOPTED_MARK.replace('/', '~1')}", "value": "true"}
+        changes = {"path": "/spec/schedulerName", "value": scheduler_name}, mark
+        patch = msgspec.json.encode([{"op": "add", **change} for change in changes])
         response |= {"patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}

@@ -25,7 +25,7 @@ from podberth_scheduler.runtime.writes import Writer
 
 log = logging.getLogger(__name__)
 
-_CERTIFICATE_SECONDS, _COUNT_SECONDS = 2.0, 10.0
+_CERTIFICATE_SECONDS, _COUNT_SECONDS = 2.0, 5.0
 
 
 def admission_app(settings: Settings, leader: Leader, metrics: AdmissionMetrics) -> FastAPI:
@@ -64,7 +64,7 @@ def serve(settings: Settings) -> None:
         listeners.open(app, settings.host, settings.port, tls=certificates.context)
         log.info("listening on %s:%d", settings.host, settings.port)
         listening.set()
-        runtime.repeat("waiting pods", leader.count_waiting, every=_COUNT_SECONDS)
+        runtime.repeat("waiting pods", leader.tend_waiting, every=_COUNT_SECONDS)
 
     with tempfile.TemporaryDirectory(prefix="podberth-") as folder, runtime.running() as listeners:
         if settings.metrics_port is not None:

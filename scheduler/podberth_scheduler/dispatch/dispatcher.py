@@ -68,7 +68,9 @@ class Dispatcher:
         self._settings, self._clock, self._started = settings, clock, clock()
         members = settings.members()
         self._namespaces = frozenset(settings.namespace or ())
-        self._prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand)
+        self._prices = PriceList.read(
+            settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True
+        )
         self._weights = load_model(settings.model, SCHEMA).weights_for(SCHEMA.names)
         self.runtime = runtime = ControllerRuntime("dispatch", settings)
         self.members = {own.name: Member(own, settings, runtime, clock) for own in members}

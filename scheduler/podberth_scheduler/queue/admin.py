@@ -43,7 +43,7 @@ def _look(api: ApiServer, pods: Resource[Pod] = PODS) -> Snapshot:
 
 def status_rows(settings: Settings) -> list[dict[str, Any]]:
     limits = settings.limits()
-    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand)
+    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True)
     snapshot, now = _look(api := ApiServer(settings.kubeconfig)), time.time()
     entries = entries_of(snapshot, Admission(api, refresh_seconds=_DRY_RUN_SECONDS))
     room, waiting = room_for(snapshot, entries), [entry for entry in entries if entry.waiting]

@@ -44,13 +44,14 @@ _RELEASED = {
     "preemption": "it fits if pods of a lower priority are preempted",
     "deadline": "it is past the deadline, whether or not it fits",
     "unfit": "it fits no present node, so an autoscaler must add some",
+    "trial": "it fits no present node, and an autoscaler may add some",
 }
 
 
 def run_queue(settings: Settings) -> None:
     limits, runtime = settings.limits(), ControllerRuntime("queue", settings)
     chooser = open_chooser(settings.model)
-    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand)
+    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True)
     if limits.deadline <= limits.ageing:
         log.warning("--deadline is not above --ageing, so no job ever gets an overdue job's reservation")
     runtime.run(Controller(runtime, chooser, limits, prices=prices).step, warm_up=partial(warm_up, chooser))
@@ -138,6 +139,8 @@ class Controller:
         # Once a Job has run, suspending it would throw work away.
         if not entry.unbound or job.status.succeeded or job.status.failed:
             self._write(job, partial(writes.settle, writer, entry))
+        elif entry.record.reason == "trial" and entry.unbound == entry.count:
+            return  # It holds nothing, and its pods are what calls an autoscaler.
         elif self._timed_out(entry) and self._write(
             job, partial(writes.requeue, writer, entry, now=self._now)
         ):
@@ -155,17 +158,21 @@ class Controller:
             reason = self._forcing(entry, reasons[entry.uid])
             if not reason or time.monotonic() > until:
                 continue
-            if (reason != "unfit" or self._still_stands(room, entry)) and self._release(
+            if (reason not in ("unfit", "trial") or self._still_stands(room, entry)) and self._release(
                 entry, Steering(), reason
             ):
                 released.append(entry)
         ready = [entry for entry in waiting if is_ready(entry, reasons[entry.uid])]
         if released or not ready:
             return released
-        preempting = self._preempting(room, [e for e in ready if reasons[e.uid] == "WaitingForRoom"], running)
+        blocked = [entry for entry in ready if reasons[entry.uid] == "WaitingForRoom"]
+        preempting = self._preempting(room, blocked, running)
         if preempting:
             sound = self._still_stands(room, preempting)
             return [preempting] if sound and self._release(preempting, Steering(), "preemption") else []
+        crowded = self._crowded_out(blocked, running)
+        if crowded and self._still_stands(room, crowded) and self._release(crowded, Steering(), "unfit"):
+            return [crowded]
 
         ageing, failures = self._limits.ageing, self._chooser.failures
         planner = Planner(
@@ -205,8 +212,11 @@ class Controller:
         waited = max(self._now - entry.submitted, 0)
         if waited >= self._limits.deadline:
             return "deadline"
-        if reason == "FitsNoNode" and waited >= self._limits.unfit_deadline:
-            return "unfit"
+        if reason == "FitsNoNode" and waited >= (self._limits.unfit_deadline or 0):
+            # With no autoscaler in sight, a Job must not hold part of its room for good.
+            return (
+                "trial" if self._limits.unfit_deadline is None and not self._snapshot.autoscaled else "unfit"
+            )
         return "" if entry.count else "fits"
 
     def _still_stands(self, room: Room, entry: Entry) -> bool:
@@ -222,6 +232,23 @@ class Controller:
             and (needs.requests, admitted.pod.spec.priority or 0) == (entry.needs.requests, entry.priority)
             and bool((room.eligible(needs) == room.eligible(entry.needs)).all())
         )
+
+    def _crowded_out(self, blocked: Sequence[Entry], running: Sequence[Entry]) -> Entry | None:
+        """Return the oldest job that only a new node can take, since pods outside the queue hold its room.
+
+        They go one at a time, so that an autoscaler at its limit does not empty the queue.
+        """
+        snapshot, deadline = self._snapshot, self._limits.unfit_deadline or 0
+        due = [entry for entry in blocked if self._now - entry.submitted >= deadline]
+        calling = any(e.record.reason == "unfit" and e.unbound and not self._timed_out(e) for e in running)
+        if calling or not (due and snapshot.autoscaled):
+            return None
+        own = {pod.metadata.uid for entry in running for pod in entry.pods}
+        room = Room(
+            snapshot.nodes, (pod for pod in snapshot.bound if pod.uid not in own), (e.needs for e in due)
+        )
+        fitting = room.which_fit(room.free(), room.shapes([(entry.needs, entry.count) for entry in due]))
+        return None if fitting.all() else due[fitting.argmin()]
 
     def _preempting(self, room: Room, blocked: Sequence[Entry], running: Sequence[Entry]) -> Entry | None:
         """Return the first job of the highest priority that would fit by preemption."""

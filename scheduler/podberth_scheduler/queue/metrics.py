@@ -3,7 +3,7 @@
 from podberth_scheduler.queue.reasons import MESSAGES
 from podberth_scheduler.runtime.metrics import Metrics
 
-RELEASE_REASONS = ("fits", "overdue", "preemption", "deadline", "unfit")
+RELEASE_REASONS = ("fits", "overdue", "preemption", "deadline", "unfit", "trial")
 _BUCKETS = (1, 10, 60, 300, 1800, 3600, 4 * 3600, 12 * 3600, 86_400, 3 * 86_400, 7 * 86_400)
 
 

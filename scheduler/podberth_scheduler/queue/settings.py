@@ -22,7 +22,7 @@ class Limits(NamedTuple):
     ageing: float
     deadline: float
     placement_timeout: float
-    unfit_deadline: float = math.inf
+    unfit_deadline: float | None = math.inf  # None is `auto`
 
 
 def _or_never(flag: str, text: str, *, or_zero: bool = False) -> float:
@@ -36,8 +36,9 @@ class Settings(ControllerSettings):
     ageing: Annotated[str, duration_option("A job that has waited this long goes first.")] = "24h"
     deadline: Annotated[str, duration_option("Release any job after this wait; or never.")] = "72h"
     unfit_deadline: Annotated[
-        str, duration_option("The same for a job that fits no present node. 0s calls an autoscaler at once.")
-    ] = "never"
+        str,
+        duration_option("The same for a job that fits no present node. auto calls an autoscaler at once."),
+    ] = "auto"
     placement_timeout: Annotated[str, duration_option("Suspend a Job that is not wholly placed by then.")] = (
         "5m"
     )
@@ -49,5 +50,7 @@ class Settings(ControllerSettings):
             flag_seconds("--ageing", self.ageing),
             _or_never("--deadline", self.deadline),
             flag_seconds("--placement-timeout", self.placement_timeout),
-            _or_never("--unfit-deadline", self.unfit_deadline, or_zero=True),
+            None
+            if self.unfit_deadline.strip().lower() == "auto"
+            else _or_never("--unfit-deadline", self.unfit_deadline, or_zero=True),
         )

@@ -18,8 +18,18 @@ class _Spec(Struct, frozen=True):
     replicas: int = 1
 
 
+class _Status(Struct, frozen=True):
+    current_revision: str = ""
+    update_revision: str = ""
+
+
 class _Workload(Object, frozen=True):
     spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+class _Revision(Object, frozen=True):
+    data: _Workload = _Workload()
 
 
 _APPS = "/apis/apps/v1"
@@ -56,6 +66,10 @@ def _needs(pod: Pod, job: Job | None, scheduler: str) -> Iterator[str]:
 
 def dependents(api: Api, scheduler: str) -> Iterator[Dependent]:
     """A pod that has a node needs no scheduler any more, so an adopted pod may go on running."""
+    old_needs = {
+        (each.metadata.namespace, each.metadata.name): list(_needs(each.data.spec.template, None, scheduler))
+        for each in listed(api, Resource("controllerrevisions", _Revision, _APPS))
+    }
     for kind, resource in _WORKLOADS.items():
         for item in listed(api, resource):
             job = item.spec.job_template
@@ -65,8 +79,18 @@ def dependents(api: Api, scheduler: str) -> Iterator[Dependent]:
             if kind == "ReplicaSet" and item.metadata.owner_references:
                 if needs and item.spec.replicas:  # An older revision still makes pods during a roll-out.
                     yield Dependent(_named(kind, item), "still has replicas: let its roll-out finish")
+                elif needs:
+                    why = f"has {' and '.join(needs)}, which a roll-back would bring back: delete it"
+                    yield Dependent(_named(kind, item), why)
             elif needs:
                 yield Dependent(_named(kind, item), f"its template has {' and '.join(needs)}: remove that")
+            elif item.status.current_revision != item.status.update_revision and (
+                needs := old_needs.get((item.metadata.namespace, item.status.current_revision), [])
+            ):
+                why = (
+                    f"its older revision has {' and '.join(needs)}: lower its partition, and let it roll out"
+                )
+                yield Dependent(_named(kind, item), why)
     for job in listed(api, JOBS):
         if not job.finished and (needs := list(_needs(job.pod, job, scheduler))):
             advice = "let it finish, or create it again without that"
@@ -74,3 +98,16 @@ def dependents(api: Api, scheduler: str) -> Iterator[Dependent]:
     for pod in listed(api, UNPLACED_PODS):
         if pod.spec.scheduler_name == scheduler:
             yield Dependent(_named("Pod", pod), "has no node yet: let it be placed, or delete it")
+    yield from _operators(api, scheduler)
+
+
+def _operators(api: Api, scheduler: str) -> Iterator[Dependent]:
+    """A custom resource's template cannot be read, but its pods show what it says."""
+    found = {
+        f"{pod.controller.kind} {pod.metadata.namespace}/{pod.controller.name}"
+        for pod in listed(api, Resource("pods", Pod, fields=f"spec.schedulerName={scheduler}"))
+        if pod.controller and pod.controller.kind not in (*_WORKLOADS, "Job")
+        if not pod.finished and pod.annotations.adopted is None
+    }
+    why = f"its pods have schedulerName: {scheduler}: remove that from it, and let it replace them"
+    return (Dependent(name, why) for name in sorted(found))

@@ -54,7 +54,7 @@ def assess(
     if given and not prometheus:
         raise InputError(f"{next(iter(given))} needs --prometheus")
     if report:
-        check_destination(report)
+        check_destination(report, trace, kubeconfig, model, options.prices, *flags.values())
     price_list = PriceList.read(options.prices, spot_as_on_demand=options.spot_as_on_demand)
     load_model(model, PLACEMENT)  # Refuse a bad one now, and not after the long read.
     if trace:

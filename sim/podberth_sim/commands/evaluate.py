@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,7 +38,8 @@ def evaluate(
 ) -> None:
     """Compare policies on the same episodes."""
     if report:
-        check_destination(report)
+        models = [part for each in policy or () for part in accumulate(each.split("+"), "{}+{}".format)]
+        check_destination(report, *models, *options.values())
     (opened,) = open_scenarios([scenario], **options)
     with open_executor(workers=workers, dask=dask) as executor:
         comparison = compare(

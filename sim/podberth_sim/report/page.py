@@ -1,5 +1,6 @@
 """Fills the page's template. All text is escaped; only the charts, drawn here, are trusted."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,10 +31,17 @@ class Section:
     words: int = 1  # the first columns, which hold words and not figures
 
 
-def check_destination(path: Path) -> None:
-    """Refuse a path that cannot take the page, before the long work and not after it."""
+def check_destination(path: Path, *inputs: object) -> None:
+    """Refuse a path that cannot take the page, before the long work. `inputs` are the other arguments."""
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"--report {path}: name a file in a folder that exists")
+    kubeconfigs = os.environ.get("KUBECONFIG", str(Path.home() / ".kube/config")).split(os.pathsep)
+    named = (Path(each) for each in (*inputs, *kubeconfigs) if each and isinstance(each, str | Path))
+    for source in filter(os.path.exists, named) if path.exists() else ():
+        # A folder's page is from an earlier run. Anything else in it may be read.
+        inside = source.resolve() in path.resolve().parents and path.suffix.lower() != ".html"
+        if inside or path.samefile(source):
+            raise InputError(f"--report {path}: it would replace an input of this command; name another file")
 
 
 def write_page(path: Path, *, title: str, command: str, sections: Sequence[Section]) -> None:
