@@ -15,7 +15,7 @@ from tests.e2e.live import Live
 APPS = "/apis/apps/v1/namespaces/default"
 DEPLOYMENTS = f"{APPS}/deployments"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
-TIMEOUT = float(__import__("os").environ.get("TO", 300))
+TIMEOUT = 300
 COST = "controller.kubernetes.io/pod-deletion-cost"
 
 

@@ -75,7 +75,7 @@ def installed(plane):
     for name in ("podberth", "adopted"):
         api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": label}})
     api.request("PATCH", "/api/v1/namespaces/kube-system", {"metadata": {"labels": label}})
-    api.create(node("a"))
+    api.create(node("a", pods=1000))
     plane.start_scheduler(stock_config())
     helm("install", *RELEASE, "--set=admission.enabled=true", plane=plane)
     # There is no kube-proxy, so the Service leads to this machine's loopback.
@@ -100,6 +100,7 @@ def api(plane, installed):
         process.thaw()
         process.start()
     set_client(plane.api, port=installed.replicas[0].ports[8443])
+    wait_for(lambda: installed.replicas[0].metric("podberth_admission_adopting"), "a leader")
     wait_adopting(plane.api)
     return plane.api
 

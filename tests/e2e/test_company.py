@@ -84,9 +84,6 @@ def test_a_live_run_reaches_the_planned_saving_with_no_hot_node_and_no_workload_
     repacker = plane.start_repacker(live.extender, *AT_ONCE, f"--prices={PRICES}")
     outcome, evictions, as_planned = finish_repacking(repacker, kubelets)
     bill = repacker.metric("podberth_repack_hourly_cost", when="now")
-    print(
-        plan["hourly_cost_before"], plan["hourly_cost_after"], len(plan["moves"]), bill, evictions, as_planned
-    )
     assert bill == pytest.approx(plan["hourly_cost_after"], rel=0.03)
     assert (outcome.hot_nodes, outcome.pending, len(api.pods()), as_planned) == (0, [], pods, evictions)
     after = spread(api)

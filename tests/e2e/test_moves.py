@@ -140,6 +140,18 @@ def test_no_pod_is_lost_where_its_replacement_would_be_refused(four, obstacle):
     assert [cause in message for message in four.said("RepackFailed")] == [True, True]
 
 
+def test_a_pod_stays_if_admission_would_make_its_replacement_larger(four):
+    serving(four, "plain", ["dear-1", "cheap-1"], kind="ReplicaSet", memory=None)
+    limits = {"limits": [{"type": "Container", "defaultRequest": {"memory": "30Gi"}}]}
+    item, before = (
+        {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "large"}, "spec": limits},
+        four.uids(),
+    )
+    with existing(four.api, item), four.repacker(*AT_ONCE):
+        four.until(lambda: four.said("RepackFailed"), "the refusal")
+    assert (four.uids(), "would ask for more memory" in four.said("RepackFailed")[0]) == (before, True)
+
+
 def test_a_pod_whose_replacement_is_refused_only_after_the_dry_run_is_put_back(four):
     serving(four, "web", ["dear-1"])
     before = four.uids()

@@ -61,11 +61,11 @@
     summary: More than a quarter of the pods go to another node than Podberth chose.
 
 - alert: PodberthRepackStopped
-  expr: max(podberth_repack_paused{SCOPE, reason=~"backoff|extender"} and on (pod) podberth_repack_leader{SCOPE} == 1) == 1
+  expr: max(podberth_repack_paused{SCOPE, reason=~"backoff|extender|usage"} and on (pod) podberth_repack_leader{SCOPE} == 1) == 1
   for: 10m
   labels: {severity: warning}
   annotations:
-    summary: The repacker has stopped, because a replacement did not become Ready or the extender does not steer.
+    summary: The repacker has stopped, because of a replacement that was not Ready, the extender, or missing usage.
 
 - alert: PodberthAdmissionPodsWaiting
   expr: max(podberth_admission_waiting_pods{SCOPE}) > 0

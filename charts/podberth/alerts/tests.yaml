@@ -135,7 +135,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: podberth-repack, namespace: podberth}
             exp_annotations:
-              summary: The repacker has stopped, because a replacement did not become Ready or the extender does not steer.
+              summary: The repacker has stopped, because of a replacement that was not Ready, the extender, or missing usage.
 
   - name: pods wait through a change of leader, and then for a scheduler that stays down
     interval: 30s

@@ -17,6 +17,7 @@ FOR_EVER = 1e11  # a Unix time
 HOST, NODE = "host", "node"  # Topology keys: the hostname label, and the node itself.
 REPLICATING = ("ReplicaSet", "ReplicationController", "StatefulSet")
 REPLACING = (*REPLICATING, "Job")  # Kubernetes' own controllers
+MIN_ON_DEMAND = 1  # the floor's default
 CRITICAL = 2_000_000_000  # the priority of system-cluster-critical
 
 Amount = Annotated[int, msgspec.Meta(ge=0, le=MOST)]

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from podberth_model.cluster.facts import (
     CRITICAL,
+    MIN_ON_DEMAND,
     REPLACING,
     Autoscaler,
     Budget,
@@ -24,7 +25,6 @@ from podberth_model.cluster.facts import (
     Room,
     Workload,
 )
-from podberth_model.cluster.node import MIN_ON_DEMAND
 
 PODBERTH, DEFAULT_SCHEDULER = "podberth", "default-scheduler"
 ADOPTED = ("", DEFAULT_SCHEDULER, PODBERTH)  # The webhook hands the default scheduler's pods to Podberth.

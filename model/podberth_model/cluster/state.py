@@ -6,9 +6,9 @@ The simulator's engine calls these directly; the server reaches them through `cl
 from typing import NamedTuple
 
 from podberth_model.cluster.demand import Demand, is_surveyed, note
+from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.cluster.node import (
     ANY_CARD,
-    MIN_ON_DEMAND,
     NO_SAMPLE,
     NOWHERE,
     Node,

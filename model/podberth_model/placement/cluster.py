@@ -9,6 +9,7 @@ import numpy as np
 
 from podberth_model.cluster import demand
 from podberth_model.cluster.bill import bill
+from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.cluster.node import (
     ANY_CARD,
     ARCHITECTURES,
@@ -18,7 +19,6 @@ from podberth_model.cluster.node import (
     EXTENDED,
     HOT_CPU,
     HOT_MEMORY,
-    MIN_ON_DEMAND,
     NO_SAMPLE,
     NOWHERE,
     UNKNOWN,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from podberth_model.cluster.node import MIN_ON_DEMAND
+from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.cluster.rules import Scope
 
 Prices = Annotated[

@@ -17,7 +17,7 @@ Nothing here locks by itself. Every caller holds `Cache.lock`.
 from collections import OrderedDict
 from dataclasses import replace
 
-from podberth_model.cluster.node import MIN_ON_DEMAND
+from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.placement import cluster
 from podberth_model.placement.placer import Ranking

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from podberth_model.cluster.node import MIN_ON_DEMAND
+from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.errors import InputError
 from podberth_model.plan.options import MinOnDemand, Prices, SpotAsOnDemand
 from podberth_scheduler.kube.selectors import parse_selector

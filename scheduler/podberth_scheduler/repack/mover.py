@@ -100,6 +100,8 @@ class Mover:
         try:
             owners = rehearse(self._runtime.writer, move, pod, NodeInfo.of(target), schedulers)
         except NotNow:
+            message = "It will move once its workload has settled, with all its pods Available"
+            self._runtime.events.say(pod.metadata, "RepackWaiting", message, kind="Pod")
             return None
         except NotAdmitted as error:
             self._report(move, pod, Ending(Result.NOT_ADMITTED, str(error)), evicted=False)
@@ -127,8 +129,7 @@ class Mover:
         if begun.pod.annotations.cost_mark:  # Or, once put back, it would be deleted before its replacement.
             self._marker.set_cost(begun.pod, None)
         try:
-            if stored := release(self._runtime.writer, begun.pod):
-                self._view.pod_objects.wrote(begun.pod, stored)
+            if release(self._runtime.writer, begun.pod):
                 self.under_way.moves.append(begun)
         except ApiError as error:
             if not error.status:

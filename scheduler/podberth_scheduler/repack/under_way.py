@@ -53,6 +53,7 @@ class Begun:
     began: float
     timeout: float
     evicted: bool = False
+    seen_released: bool = False  # The watch is behind the write.
     replacement: Pod | None = None
     ready_since: float | None = None  # of the replacement, by this process's clock
     next_try: float = 0.0  # of the eviction
@@ -82,9 +83,10 @@ class Begun:
     def ending(self, old: Pod | None, owners: Owners, now: float) -> Ending | None:
         """Return how it has ended, if it has. `old` is the pod that moves, as it is now."""
         if self.evicted or old is None or old.metadata.deletion_timestamp:
-            return self._ending_after_eviction(old, now)
-        if not is_released(old):
+            return self._ending_after_eviction(old, owners, now)
+        if self.seen_released and not is_released(old):
             return Ending(Result.CALLED_OFF, "the pod was put back")
+        self.seen_released = is_released(old)
         if owners.changed_since(self.owners):
             return Ending(Result.CALLED_OFF, "its Deployment has changed")
         new, late = self.replacement, now >= min(self.began + PLACING_SECONDS, self.deadline)
@@ -99,11 +101,13 @@ class Begun:
             return self._astray(new)
         return self._not_ready() if now >= self.deadline else None
 
-    def _ending_after_eviction(self, old: Pod | None, now: float) -> Ending | None:
+    def _ending_after_eviction(self, old: Pod | None, owners: Owners, now: float) -> Ending | None:
         new, late = self.replacement, now >= self.deadline
         # Until the old pod has stopped, its room is not free for the next moves.
         if new and new.ready and (late or old is None):
             return Ending(Result.AS_PLANNED) if new.spec.node_name == self.move.target else self._astray(new)
+        if old is None and owners.changed_since(self.owners):  # No replacement need come any more.
+            return Ending(Result.CALLED_OFF, "its workload has changed")
         return self._not_ready() if late else None
 
     def _astray(self, new: Pod) -> Ending:

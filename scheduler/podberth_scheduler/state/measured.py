@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from podberth_model.cluster.node import MIN_ON_DEMAND
+from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.cluster.price_list import PRICE_ANNOTATION, SPOT, PriceList, capacity_type_of, read_price
 from podberth_model.compiled import Flags
 from podberth_model.placement.cluster import Cluster

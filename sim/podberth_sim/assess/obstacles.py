@@ -35,13 +35,14 @@ class Obstacle(NamedTuple):
     owner: str
     what: str
     cost: float
+    remedy: str = ""  # what would free a pod that is held
 
 
-def _merged(costs: Iterable[tuple[Kind, str, str, float]]) -> list[Obstacle]:
-    sums: defaultdict[tuple[Kind, str, str], float] = defaultdict(float)
-    for kind, owner, what, cost in costs:
-        sums[kind, owner, what] += cost
-    return [Obstacle(*key, cost) for key, cost in sums.items()]
+def _merged(parts: Iterable[Obstacle]) -> list[Obstacle]:
+    sums: defaultdict[Obstacle, float] = defaultdict(float)
+    for part in parts:
+        sums[part._replace(cost=0)] += part.cost
+    return [each._replace(cost=cost) for each, cost in sums.items()]
 
 
 def _unit_prices(present: Present) -> Floats:
@@ -54,7 +55,7 @@ def _unit_prices(present: Present) -> Floats:
     return prices
 
 
-def _pinned(forecast: Forecast) -> Iterator[tuple[Kind, str, str, float]]:
+def _pinned(forecast: Forecast) -> Iterator[Obstacle]:
     """The owners that hold a node share the price of the room that is left there after repacking."""
     present, placement = forecast.present, forecast.typical(REPACKED).placement
     spare, holders = present.prices * (1 - present.fill(placement)), defaultdict(set)
@@ -67,15 +68,16 @@ def _pinned(forecast: Forecast) -> Iterator[tuple[Kind, str, str, float]]:
     for node, held in holders.items():
         for owner, hold in held:
             kind = Kind.BUDGET if hold.rule == "budget" else Kind.PINNED
-            remedy = f". To free it, {hold.remedy}" if hold.remedy else ""
-            yield kind, owner, f"A pod {hold.reason}{remedy}", spare[node] / len(held)
+            yield Obstacle(kind, owner, f"A pod {hold.reason}", spare[node] / len(held), hold.remedy)
     pools = node_pools(present)
     for name, reason in present.moment.fixed.items():
         row = present.moment.rows[name]
-        yield Kind.FIXED_NODES, pools[row], f"A node has spare room, and stays because {reason}", spare[row]
+        yield Obstacle(
+            Kind.FIXED_NODES, pools[row], f"A node has spare room, and stays because {reason}", spare[row]
+        )
 
 
-def _requests(present: Present) -> Iterator[tuple[Kind, str, str, float]]:
+def _requests(present: Present) -> Iterator[Obstacle]:
     if present.use is None:
         return
     units = _unit_prices(present)[present.today.nodes]
@@ -83,10 +85,12 @@ def _requests(present: Present) -> Iterator[tuple[Kind, str, str, float]]:
         asked, peak = present.requests[:, resource], present.use.peak[:, resource]
         for pod in np.flatnonzero(asked > OVERSTATED * peak).tolist():
             what = f"A pod requests {asked[pod] / unit:.3g} {name}, and none used over {peak[pod] / unit:.3g}"
-            yield Kind.REQUESTS, present.owners[pod], what, (asked[pod] - peak[pod]) * units[pod, resource]
+            yield Obstacle(
+                Kind.REQUESTS, present.owners[pod], what, (asked[pod] - peak[pod]) * units[pod, resource]
+            )
 
 
-def _selectors(present: Present) -> Iterator[tuple[Kind, str, str, float]]:
+def _selectors(present: Present) -> Iterator[Obstacle]:
     """Compare the cheapest room that a pod may use with the cheapest that the least choosy pods may."""
     units, nodes = _unit_prices(present)[:, :GPU], defaultdict(list)
     rows = np.flatnonzero(present.work & (present.requests[:, GPU] == 0)).tolist()
@@ -101,7 +105,7 @@ def _selectors(present: Present) -> Iterator[tuple[Kind, str, str, float]]:
     for pod, pool in zip(rows, pools, strict=True):
         if pool in least and (times := least[pool][CPU] / cheapest[CPU]) >= DEAR:
             what = f"A pod's selectors allow only room that is {times:.1f} times as dear"
-            yield (
+            yield Obstacle(
                 Kind.SELECTOR,
                 present.owners[pod],
                 what,
@@ -127,7 +131,7 @@ def _idle(present: Present) -> Iterator[Obstacle]:
     empty = np.flatnonzero(~paid & (present.prices > 0)).tolist()
     counts = Counter(pools[row] for row in empty)
     yield from _merged(
-        (Kind.EMPTY_NODES, pools[row], f"Empty nodes: {counts[pools[row]]:,}", present.prices[row])
+        Obstacle(Kind.EMPTY_NODES, pools[row], f"Empty nodes: {counts[pools[row]]:,}", present.prices[row])
         for row in empty
     )
 

@@ -71,7 +71,13 @@ def _obstacles(obstacles: list[Obstacle]) -> Section:
     for each in obstacles:
         shown[each.kind] += 1
         if shown[each.kind] <= MOST_OF_A_KIND:
-            rows.append([printable(each.owner), printable(each.what), money(each.cost)])
+            rows.append(
+                [
+                    printable(each.owner),
+                    printable(f"{each.what}. To free it, {each.remedy}" if each.remedy else each.what),
+                    money(each.cost),
+                ]
+            )
         else:
             rest += 1
     text = "These cost money under any scheduler. Their costs overlap, so do not add them up."

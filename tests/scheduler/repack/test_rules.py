@@ -11,6 +11,7 @@ from podberth_model.errors import InputError
 from podberth_model.plan.draft import Purpose
 from podberth_model.plan.plan import Move
 from podberth_scheduler.kube.planned import RELEASED
+from podberth_scheduler.kube.workloads import Workload
 from podberth_scheduler.repack.backoff import STOP_SECONDS, Backoff
 from podberth_scheduler.repack.extender import ExtenderClient, Unavailable
 from podberth_scheduler.repack.heat import Heat
@@ -117,6 +118,8 @@ def results(*pods, now=0, evicted=True):
         )
         for n, to in enumerate("ab")
     ]
+    for each in moves:
+        each.seen_released = not evicted
     under_way = UnderWay(moves, ["uid-web-0", "uid-web-1", "uid-web-2"])
     released = (
         [] if evicted else [replica(f"web-{n}", "old", labels={RELEASED: "1"}, owner=None) for n in (0, 1)]
@@ -150,6 +153,23 @@ def test_a_released_pods_move_ends_as_soon_as_its_replacement_cannot_serve_as_pl
     assert ended(replica("web-9", "c", status={})) == {"a": Result.ELSEWHERE}
     assert ended(replica("web-0", "old")) == {"a": Result.CALLED_OFF}
     assert ended(replica("web-9", "a", status={}), now=100) == dict.fromkeys("ab", Result.NOT_READY)
+
+
+def test_a_watch_that_does_not_show_the_release_yet_calls_nothing_off():
+    old = decoded(replica("web-0", "old"))
+    assert (
+        Begun(Move(of("web"), "a", Purpose.EMPTY, "old"), old, Owners(), 0, 100).ending(old, Owners(), 1)
+        is None
+    )
+
+
+def test_nothing_is_waited_for_once_an_evicted_pods_workload_is_gone():
+    owners, old = Owners(Workload()), decoded(replica("web-0", "old"))
+    begun = Begun(Move(of("web"), "a", Purpose.EMPTY, "old"), old, owners, 0, 100, evicted=True)
+    assert (begun.ending(None, owners, 1), begun.ending(None, Owners(), 1).result) == (
+        None,
+        Result.CALLED_OFF,
+    )
 
 
 def test_a_node_must_stay_hot_and_a_sample_from_before_a_move_does_not_count():

@@ -83,3 +83,33 @@ def test_a_pod_that_takes_the_row_of_one_that_left_during_a_poll_does_not_get_it
     rig.delete(pod("p"))
     rig.put(pod("q", on="b"))
     assert found.rows().tolist() == [-1]
+
+
+@pytest.mark.parametrize(
+    ("answers", "lost"),
+    [
+        ([404], False),
+        ([[]], False),
+        ([503], True),
+        ([0, []], True),
+        ([0, 503], False),
+        ([999], True),
+        ([999, 0], False),
+    ],
+)
+def test_usage_is_lost_only_if_the_cluster_has_some_and_none_is_fresh(answers, lost):
+    rig = Rig(node("a"))
+    for answer in answers:  # 0 and 999 are the age of a sample.
+        rig.poll(nodes=[node_sample("a", cpu="1", age=answer)] if answer in (0, 999) else answer)
+    assert rig.poller.lost == lost
+
+
+def test_when_usage_is_lost_new_pods_are_placed_by_what_their_workload_last_used():
+    fields = {"memory": "512Mi", "owner": owned_by("Job", "hungry")}
+    rig = Rig(*map(node, "abcd"), pod("old", on="a", **fields))
+    rig.poll(
+        nodes=[node_sample("a", cpu="1", memory="12Gi")], pods=[pod_sample("old", cpu="1", memory="12Gi")]
+    )
+    rig.poll()
+    places = ["a", *(rig.favourite(pod(f"new-{n}", **fields)) for n in range(5))]
+    assert max(map(places.count, places)) == 2

@@ -50,7 +50,7 @@ def test_pods_of_a_scheduler_that_is_named_may_move(tmp_path):
         json.loads(assess(f"--trace={trace}", "--json", *flags))
         for flags in ([], ["--scheduler-name=packer"])
     ]
-    assert [each["bills"]["podberth+repack"]["cost"] for each in found] == [4, 1]
+    assert [each["bills"]["podberth+repack"]["cost"] for each in found] == [4, 2]
 
 
 def test_each_obstacle_has_its_cost_and_its_owner(tmp_path):
@@ -125,9 +125,9 @@ def test_a_recording_of_version_2_reads_as_it_always_has():
     assert found["bills"]["today"]["cost"] == 1.25
     assert [pool["pool"] for pool in found["pools"]] == ["general: m", "m spot"]
     assert {each["what"] for each in found["obstacles"]} >= {
-        "A pod has local storage",
-        "A pod has persistent volumes",
-        "A pod belongs to the scheduler volcano unless its template names Podberth",
+        "A pod has local storage in the volume that the recording does not name",
+        "A pod has persistent volumes, which the planner cannot check",
+        "A pod belongs to the scheduler volcano",
         "A pod is under the budget default/strict, which allows no disruption",
     }
 

@@ -71,7 +71,7 @@ def test_a_pod_that_cannot_move_is_pinned_and_reported(items, reason):
 @pytest.mark.parametrize(
     ("items", "reason"),
     [
-        (two_apps(scheduler="gke.io/optimize-utilization-scheduler"), "unless its template names Podberth"),
+        (two_apps(scheduler="gke.io/optimize-utilization-scheduler"), "belongs to the scheduler gke.io"),
         (
             [
                 budget("all", {}, 1, "kube-system"),
@@ -95,7 +95,10 @@ def test_nothing_is_saved_on_pods_that_podberth_would_not_place_or_cannot_judge(
 @pytest.mark.parametrize(
     ("items", "reason"),
     [
-        (two_apps(volumes=SCRATCH), "has local storage"),
+        (
+            two_apps(volumes=[{"name": "logs", "hostPath": {"path": "/logs"}}]),
+            "has local storage in the volume logs",
+        ),
         (two_apps(namespace="kube-system"), "kube-system and has no budget"),
         (noting({"karpenter.sh/do-not-disrupt": "true"}, two_apps()), "do-not-disrupt"),
         (noting({f"{AUTOSCALER}/safe-to-evict": "false"}, two_apps()), "not safe to evict"),
@@ -112,6 +115,19 @@ def test_a_pod_that_may_not_be_evicted_still_rolls_out(items, reason):
     assert found.bound <= bills[PLACED].cost < 4
     assert found.bound == pytest.approx(0.5)
     assert cost_of(found, reason) == pytest.approx(4 * 7 / 8)
+
+
+def test_replicas_with_an_empty_dir_move_though_cluster_autoscaler_would_not_drain_them():
+    history = snapshot_history(*four_nodes(), *two_apps(volumes=SCRATCH))
+    assert (
+        bills_of(forecast_of(history))[REPACKED].cost,
+        replayed(history, Policy())["node_hours_scaled_down"],
+    ) == (2, 4)
+
+
+def test_an_obstacle_says_what_would_free_its_pod():
+    found = forecast_of(snapshot_history(*four_nodes(), *two_apps(kind="Job")))
+    assert {each.remedy.partition(",")[0] for each in obstacles_of(found)} == {"give --move-jobs"}
 
 
 def test_the_bound_keeps_only_the_nodes_of_pods_that_nothing_replaces():
@@ -133,7 +149,7 @@ def test_the_bound_keeps_only_the_nodes_of_pods_that_nothing_replaces():
 def test_pods_that_can_move_are_a_saving(items):
     history = snapshot_history(*four_nodes(), *items)
     bills = bills_of(forecast_of(history))
-    assert (bills[TODAY].cost, bills[REPACKED].cost) == (4, 1)
+    assert (bills[TODAY].cost, bills[REPACKED].cost) == (4, 2)  # Each workload keeps two nodes.
     assert replayed(history, Policy())["node_hours_scaled_down"] < 4
 
 
@@ -159,7 +175,7 @@ def test_spreading_that_honours_taints_does_not_count_a_tainted_zone():
         spreading = spread_over(ZONE, {"app": "app0"}, when="DoNotSchedule", nodeTaintsPolicy=policy)
         return costs(*nodes, closed, *two_apps(topologySpreadConstraints=spreading))[REPACKED]
 
-    assert (repacked("Ignore"), repacked("Honor")) == (4, 1)
+    assert (repacked("Ignore"), repacked("Honor")) == (4, 2)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,9 @@ from podberth_sim.placement.world import Total
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.workloads.clusters import Cluster, Controller, Pool, Rule, Service
 from podberth_sim.workloads.lists import GIB
+from podberth_sim.workloads.production import production_cluster
 from podberth_sim.workloads.timelines import HOUR, TERMINATION_SECONDS, Timeline
+from podberth_sim.workloads.untidy import untidy_cluster
 
 
 def pool(count, cores=8, price=1.0, *, most=None, **more):
@@ -121,26 +123,84 @@ def test_a_budget_makes_a_drain_take_one_pod_at_a_time():
     assert 0 < evicted(1) < evicted(0) == 3
 
 
+def singles(count, cores=1, pools=(0,), **more):
+    return [service(1, cores, pools, **more)] * count
+
+
 def test_the_repacker_empties_the_dearer_node_though_it_is_the_fuller():
-    cluster = [pool(1, price=0.2), pool(1)], [service(3, 2, (0, 1))], [0, 1, 1]
+    cluster = [pool(1, price=0.2), pool(1)], singles(3, 2, (0, 1)), [0, 1, 1]
     assert end_of(*cluster, Scaler.REPACK) == (0.2, 2)
 
 
-def test_the_repacker_evicts_when_waiting_has_cost_as_much_as_the_moves():
-    cluster = [pool(2)], [service(5, 1)], [0, 0, 0, 1, 1], Scaler.REPACK
-    assert [end_of(*cluster, patience=30, minutes=minutes)[1] for minutes in (50, 70)] == [0, 2]
+def test_the_repacker_keeps_a_workload_on_two_nodes():
+    assert end_of([pool(3)], [service(3, 1)], [0, 1, 2], Scaler.REPACK_REPLICAS) == (2, 1)
+
+
+def test_the_repacker_moves_pods_when_waiting_has_cost_as_much_as_the_moves():
+    cluster = [pool(2)], singles(5), [0, 0, 0, 1, 1], Scaler.REPACK
+    assert [end_of(*cluster, patience=120, minutes=minutes)[1] for minutes in (50, 70)] == [0, 2]
 
 
 def test_a_scale_in_empties_the_marked_node_for_nothing():
-    cluster = [pool(1, price=0.2), pool(1)], [service(4, 1, (0, 1))], [0, 0, 0, 1]
-    options = {"patience": 600, "change": lambda times: times.scale(0, 900, 3)}
+    cluster = [pool(2, price=0.1), pool(1)], [service(6, 2.6, (0, 1))], [0, 0, 0, 1, 1, 2]
+    options = {"patience": 6000, "change": lambda times: times.scale(0, 900, 5)}
     assert end_of(*cluster, Scaler.REPACK, **options) == (0.2, 0)
     assert end_of(*cluster, Scaler.EMPTY, **options) == (1.2, 0)
 
 
-def test_repack_replicas_leaves_single_replicas_alone():
-    cluster = [pool(2)], [service(1, 1), service(1, 1)], [0, 1]
+def test_repack_replicas_leaves_jobs_alone():
+    cluster = [pool(2)], singles(2, controller=Controller.JOB), [0, 1]
     assert [end_of(*cluster, scaler) for scaler in REPACKERS] == [(1, 1), (2, 0)]
+
+
+@pytest.mark.parametrize(
+    ("controller", "most", "stopped"), [(Controller.DEPLOYMENT, 4, 0), (Controller.STATEFUL_SET, 3, 1)]
+)
+def test_a_deployments_new_pod_runs_beside_the_old_one_and_another_pod_stops(controller, most, stopped):
+    world = played([pool(3)], [service(3, 1, controller=controller)], [0, 1, 2], Scaler.REPACK_REPLICAS)
+    pods = np.diff(world.timeline[:, Total.WORK_PODS]) / 60
+    assert (pods.max(), pods[-1], world.clock["stopped"][0]) == (
+        pytest.approx(most),
+        pytest.approx(3),
+        stopped,
+    )
+
+
+def test_an_evicted_pod_is_missing_until_it_has_a_node_again():
+    world = played([pool(1), pool(0, price=0.5, most=1)], [service(1, 1, (0, 1))], [0], Scaler.KARPENTER)
+    assert (world.clock["stopped"][0], world.clock["rate"][0, Total.EVICTED_PODS]) == (1, 0)
+
+
+def test_a_stateful_pod_stays_in_the_zone_of_its_volume():
+    pools = [pool(1, zone=0), pool(1, zone=1), pool(1, price=0.1, zone=1), pool(1, price=0.1, zone=2)]
+    stateful = service(2, 1, (0, 1, 2, 3), controller=Controller.STATEFUL_SET)
+    costs = [
+        end_of(pools, [replace(stateful, zonal_volumes=zonal)], [0, 1], Scaler.REPACK)[0]
+        for zonal in (False, True)
+    ]
+    assert costs == [0.2, 1.1]
+
+
+def test_generated_clusters_are_untidy():
+    clusters = [
+        untidy_cluster(rng, production_cluster(rng, 30)) for rng in map(np.random.default_rng, range(12))
+    ]
+    services = [each for cluster in clusters for each in cluster.services]
+    assert {volume for each in services for volume in each.template.scratch_volumes} == {"proxy", "scratch"}
+    assert any(each.zonal_volumes and each.template.controller == "custom controller" for each in services)
+    assert any(each.fixed for cluster in clusters for each in cluster.pools)
+
+
+def test_a_repacker_can_run_beside_another_scaler():
+    (scenario,) = open_scenarios(["bill"])
+    policy = scenario.policy("podberth+repack-replicas:5+cluster-autoscaler")
+    assert (policy.scaler, policy.patience, policy.beside) == (
+        Scaler.REPACK_REPLICAS,
+        300,
+        Scaler.CLUSTER_AUTOSCALER,
+    )
+    episode = episode_of([pool(2)], singles(2, controller=Controller.JOB), [0, 1], policy.scaler)
+    assert policy.placement.play(replace(episode, beside=policy.beside)).clock["rate"][0, Total.PRICE] == 1
 
 
 def test_the_bound_fills_the_cheapest_room_first():
