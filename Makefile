@@ -11,7 +11,7 @@ CHECKS := build/checks/.installed
 # The live tests mostly wait, so two cores keep three workers busy.
 PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 
-.PHONY: help setup checks demo test test-offline test-install lint lint-workflows docs format clean
+.PHONY: help setup checks demo test test-offline test-install test-autoscalers lint lint-workflows docs format clean
 .PRECIOUS: %/.torch
 
 help: ## List these targets
@@ -32,6 +32,12 @@ test-offline: $(VENV) ## Run the tests that need no Kubernetes programs
 
 test-install: setup ## Install from a wheel and from a git URL, and try both (slow)
 	$(BIN)/pytest -v tests/install $(ARGS)
+
+# Karpenter listens on every address, so all runs in a network namespace that has only loopback.
+test-autoscalers: setup ## Run beside the real autoscalers in the folder PODBERTH_AUTOSCALERS (Linux, slow)
+	@test -d "$(PODBERTH_AUTOSCALERS)" || { echo "Set PODBERTH_AUTOSCALERS; see docs/development.md" >&2; exit 2; }
+	PODBERTH_AUTOSCALERS="$(abspath $(PODBERTH_AUTOSCALERS))" unshare --map-root-user --net \
+		sh -c 'ip link set lo up && exec "$$@"' sh $(BIN)/pytest -vs tests/autoscalers $(ARGS)
 
 lint: $(VENV) ## Check style, formatting, types and import rules
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ import yaml
 from podberth_scheduler.admission.metrics import AdmissionMetrics
 from podberth_scheduler.cli import app as podberth
 from podberth_scheduler.dispatch.metrics import DispatchMetrics
+from podberth_scheduler.expander.metrics import ExpanderMetrics
 from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.extender.decisions import DecisionLog
 from podberth_scheduler.extender.ledger import Ledger
@@ -106,6 +107,7 @@ def metrics_page():
         "The admission webhook": list(
             metric_rows(AdmissionMetrics(SimpleNamespace(present=0, waiting_pods=0)))
         ),
+        "The expander": list(metric_rows(ExpanderMetrics(bool))),
         "Every controller, where NAME is `repack`, `queue` or `dispatch`": shared,
         "The repacker": list(metric_rows(repack))[len(shared) :],
         "The queue": list(metric_rows(queue))[len(shared) :],

@@ -19,8 +19,8 @@ os.environ["KUBECONFIG"] = os.devnull
 for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"):
     os.environ.pop(name, None)
 
-# These take minutes, and run only when named: `make test-install` and `make test-node`.
-collect_ignore = ["install", "nodes"]
+# These take minutes, and run only when named: `make test-install`, `test-node` and `test-autoscalers`.
+collect_ignore = ["autoscalers", "install", "nodes"]
 
 
 def pytest_addoption(parser):

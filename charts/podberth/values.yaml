@@ -123,7 +123,7 @@ repack:
   # false is a dry run, whose role can only read. true also sets percentageOfNodesToScore to 100.
   apply: false
   # The price of a move, as the time of a typical node. A longer one evicts less and saves less.
-  patience: 1h
+  patience: 20m
   # Evict only at these times, in UTC, such as "Mon-Fri 22:00-06:00". Default: at any time.
   window: ""
   # The most moves at once.
@@ -132,8 +132,25 @@ repack:
   moveSingleReplicas: null
   # Also move the pods of running Jobs.
   moveJobs: false
+  # true lets a plan have cheaper nodes started, and false never. Default: if their autoscaler is seen.
+  startNodes: null
+  # The image of the pods that start nodes, such as a pause image. Default: Podberth's own, which then sleeps.
+  placeholderImage: ""
   replicas: 1
   extraArgs: []
+  resources:
+    requests:
+      cpu: 100m
+      memory: 704Mi
+    limits:
+      memory: 2Gi
+
+# Cluster Autoscaler's gRPC expander, which chooses the node group that grows.
+expander:
+  enabled: false
+  # A Secret with tls.crt and tls.key, for the name of its Service. Default: that Service's own name.
+  tlsSecret: ""
+  replicas: 1
   resources:
     requests:
       cpu: 100m

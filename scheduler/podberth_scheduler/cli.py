@@ -10,6 +10,7 @@ import typer
 from podberth_model.commands import launch, with_flags
 from podberth_scheduler.admission.command import admission
 from podberth_scheduler.dispatch import command as dispatch
+from podberth_scheduler.expander.command import expander
 from podberth_scheduler.extender.explain.command import explain
 from podberth_scheduler.extender.scheduler_config import scheduler_config
 from podberth_scheduler.extender.settings import Settings
@@ -38,6 +39,7 @@ def serve(**flags: Any) -> None:
 app.command()(scheduler_config)
 app.command()(explain)
 app.command(context_settings={"auto_envvar_prefix": "PODBERTH_ADMISSION"})(admission)
+app.command(context_settings={"auto_envvar_prefix": "PODBERTH_EXPANDER"})(expander)
 app.command(context_settings={"auto_envvar_prefix": "PODBERTH_RECORD"})(record)
 app.add_typer(repack.app, name="repack", context_settings={"auto_envvar_prefix": "PODBERTH_REPACK"})
 app.add_typer(queue.app, name="queue", context_settings={"auto_envvar_prefix": "PODBERTH_QUEUE"})

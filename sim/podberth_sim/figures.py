@@ -173,15 +173,17 @@ def bill(trace: Path | None = None, seeds: int = 60, workers: Workers = None) ->
 
 
 @app.command()
-def scalers(trace: Path | None = None, seeds: int = 30, workers: Workers = None) -> None:
-    """`bill`, with each cost as a share of MostAllocated's under Cluster Autoscaler."""
+def scalers(
+    trace: Path | None = None, seeds: int = 30, only: list[str] | None = None, workers: Workers = None
+) -> None:
+    """`bill`, with each cost as a share of MostAllocated's under Karpenter."""
     policies = (
         *BY_SCALER,
-        "podberth+repack:5",
-        "podberth+repack-replicas",
-        "podberth+repack-replicas+cluster-autoscaler",
+        *(f"podberth+repack-replicas{beside}" for beside in ("", "+cluster-autoscaler", "+karpenter")),
     )
-    _print_bills(dict.fromkeys(policies, BY_SCALER[0]), trace, seeds, workers)
+    _print_bills(
+        dict.fromkeys(only or policies, BY_SCALER[1]) | {BY_SCALER[1]: BY_SCALER[1]}, trace, seeds, workers
+    )
 
 
 def _print_bills(references: dict[str, str], trace: Path | None, seeds: int, workers: Workers) -> None:

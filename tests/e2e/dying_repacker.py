@@ -17,6 +17,9 @@ KINDS = {
         (body.get("metadata", {}).get("annotations") or {}).get("podberth.io/expects")
     ),
     "eviction": lambda path, body: path.endswith("/eviction"),
+    "placeholder": lambda path, body: (
+        "podberth.io/placeholder" in (body.get("metadata", {}).get("labels") or ())
+    ),
 }
 
 

@@ -36,6 +36,8 @@ class Replica:
         self._api, self._namespace = plane.api, namespace
         stored = self._api.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/{deployment}")
         spec = stored["spec"]["template"]["spec"]
+        # It has no pod object, so the Deployment lends its name and UID.
+        self._own_pod = {"$(POD_NAME)": deployment, "$(POD_UID)": stored["metadata"]["uid"]}
         self._root = Path(tempfile.mkdtemp(dir=group.folder))
         self._volumes = {volume["name"]: volume for volume in spec["volumes"]}
         self.kubeconfig = plane.kubeconfig_for(
@@ -112,4 +114,6 @@ class Replica:
     def _localise(self, text):
         text = re.sub(r"(?<=[=:])(8443|8888|9090|10259)\b", lambda port: str(self.ports[int(port[0])]), text)
         text = text.replace("$(POD_IP)", LOOPBACK).replace("0.0.0.0", LOOPBACK)
+        for variable, value in self._own_pod.items():
+            text = text.replace(variable, value)
         return text.replace("=/etc/", f"={self._root}/etc/")

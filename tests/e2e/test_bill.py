@@ -44,7 +44,8 @@ def most_allocated(cluster):
 
 def test_podberth_is_cheaper_than_most_allocated_and_stays_so_when_metrics_fail(cluster, most_allocated):
     with started(cluster) as running:
-        extender, _ = start_podberth(running, cluster, "pack")
+        # MostAllocated may put a whole workload on spot too.
+        extender, _ = start_podberth(running, cluster, "pack", "--min-on-demand=0")
         for revision in range(2):
             running.metrics.wait_polled()
             roll(running.plane.api, "podberth", revision)

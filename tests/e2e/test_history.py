@@ -175,8 +175,8 @@ def test_with_a_kubeconfig_constraints_come_from_the_live_objects(stored, plane,
     monkeypatch.setattr(sys, "argv", ["podberth-sim", "assess", *flags])
     printed = assess(*flags, "--json", f"--report={tmp_path / 'page.html'}")
     found, page = json.loads(printed), (tmp_path / "page.html").read_text()
-    assert {"owner": f"default/ReplicaSet/{app}", "what": "A pod has local storage"} in [
-        {key: each[key] for key in ("owner", "what")} for each in found["obstacles"]
+    assert (f"default/ReplicaSet/{app}", "A pod has local storage in the emptyDir v") in [
+        (each["owner"], each["what"].partition(",")[0]) for each in found["obstacles"]
     ]
     assert any(pool["pool"].startswith("live") for pool in found["pools"])
     assert "Cost over time, measured" in page
@@ -186,6 +186,7 @@ def test_with_a_kubeconfig_constraints_come_from_the_live_objects(stored, plane,
 def test_a_live_cluster_is_assessed_with_its_usage_and_its_budgets(plane, api, metrics):
     for number in range(4):
         api.create(priced(f"n{number}", 1))
+        metrics.set_node(f"n{number}", cpu=7 if number == 1 else 0.1, memory="1Gi")
     for item in two_apps():
         api.create(item)
         metrics.set_pod(
@@ -194,7 +195,8 @@ def test_a_live_cluster_is_assessed_with_its_usage_and_its_budgets(plane, api, m
     api.create(budget("strict", {"app": "app1"}, 0))
     found = json.loads(assess(f"--kubeconfig={plane.kubeconfig}", "--json"))
     today, repacked = (found["bills"][name] for name in ("today", "podberth+repack"))
-    assert (today["cost"], today["hot_nodes"], repacked["cost"]) == (4, 1, 2)
+    # The budget keeps two nodes. One of those is hot, and the other workload stays on two.
+    assert (today["cost"], today["hot_nodes"], repacked["cost"]) == (4, 1, 3)
     assert {each["owner"] for each in found["obstacles"] if each["kind"] == "budget"} == {
         "default/ReplicaSet/app1"
     }

@@ -167,14 +167,18 @@ def test_a_replacement_lands_as_planned_among_more_nodes_than_kube_scheduler_sam
     scheduler.kill()
 
 
-def test_replacements_that_do_not_become_ready_stop_it_and_undo_the_marks(wasteful):
-    before, wasteful.kubelets.starts = wasteful.uids(), lambda _: False
-    with wasteful.repacker(*AT_ONCE, "--max-moves=1", "--move-timeout=2s") as repacker:
-        wasteful.until(lambda: repacker.metric("podberth_repack_paused", reason="backoff"), "the back-off")
-        wasteful.rounds(repacker, 3)
+def test_replacements_that_do_not_become_ready_stop_it_and_undo_the_marks(live):
+    live.nodes(priced("dear-web", 1), priced("dear-api", 1), priced("cheap", 0.1), priced("cheap-2", 0.1))
+    for app in ("web", "api"):
+        live.deploy(app, [f"dear-{app}", "cheap", "cheap-2"], budget=True)
+    live.start()
+    before, live.kubelets.starts = live.uids(), lambda _: False
+    with live.repacker(*AT_ONCE, "--max-moves=1", "--move-timeout=2s") as repacker:
+        live.until(lambda: repacker.metric("podberth_repack_paused", reason="backoff"), "the back-off")
+        live.rounds(repacker, 3)
         assert repacker.metric("podberth_repack_evictions_total") == 0
-    wasteful.until(lambda: wasteful.uids() == before, "the replacements to go")
-    assert (wasteful.marks(), "RepackFailed" in wasteful.events()) == (set(), True)
+    live.until(lambda: live.uids() == before, "the replacements to go")
+    assert (live.marks(), "RepackFailed" in live.events()) == (set(), True)
 
 
 def test_with_the_extender_down_or_in_shadow_it_evicts_nothing(wasteful):

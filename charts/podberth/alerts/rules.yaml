@@ -67,6 +67,12 @@
   annotations:
     summary: The repacker has stopped, because of a replacement that was not Ready, the extender, or missing usage.
 
+- alert: PodberthPurchasesFailing
+  expr: sum(increase(podberth_repack_purchases_total{SCOPE, outcome!~"carried_through|changed"}[6h])) >= 2
+  labels: {severity: warning}
+  annotations:
+    summary: The nodes that the repacker asks for do not come, or do not stay. See the Events PurchaseWithdrawn.
+
 - alert: PodberthAdmissionPodsWaiting
   expr: max(podberth_admission_waiting_pods{SCOPE}) > 0
   for: 1m

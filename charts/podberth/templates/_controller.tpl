@@ -1,5 +1,5 @@
 {{/* What the controllers and the admission webhook share. Each takes (list $ NAME), where NAME is also its key in the values.
-A third item may hold options: `serviceAccount` in place of its own, `webhookPort`, and `ignoresPrices`. */}}
+A third item may hold options: `serviceAccount` in place of its own, `webhookPort`, `knowsItsPod` and `ignoresPrices`. */}}
 
 {{- define "podberth.controllerLabels" -}}
 {{- $part := last . -}}
@@ -61,6 +61,10 @@ env:
   - name: POD_IP
     valueFrom:
       fieldRef: {fieldPath: status.podIP}
+  {{- if $options.knowsItsPod }}
+  - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+  - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+  {{- end }}
 ports:
   - {name: metrics, containerPort: 9090}
   {{- with $options.webhookPort }}
@@ -115,6 +119,34 @@ volumeMounts:
 {{- end }}
 {{- end -}}
 
+{{- define "podberth.controllerModelMount" -}}
+{{- if or .Values.model.configMap .Values.model.volume }}
+            - {name: model, mountPath: {{ include "podberth.modelMount" . }}, readOnly: true}
+{{- end }}
+{{- end -}}
+
+{{- define "podberth.controllerModelVolume" -}}
+{{- if or .Values.model.configMap .Values.model.volume }}
+        - {{ merge (dict "name" "model") (.Values.model.volume | default (dict "configMap" (dict "name" .Values.model.configMap))) | toJson }}
+{{- end }}
+{{- end -}}
+
+{{- define "podberth.placeholderImage" -}}
+{{- .Values.repack.placeholderImage | default (include "podberth.image" .) -}}
+{{- end -}}
+
+{{/* The rules and the policy by which a part may write the ConfigMap of kinds of node, and no other. */}}
+{{- define "podberth.kindRules" -}}
+{{- $root := first . }}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [podberth-node-kinds], verbs: [get, patch]}
+{{ include "podberth.accountPolicy" (dict
+  "root" $root "part" (last .) "name" "kinds"
+  "rule" `{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}`
+  "condition" "object.metadata.name == 'podberth-node-kinds'"
+  "message" "this account may create only the ConfigMap podberth-node-kinds") }}
+{{- end -}}
+
 {{- define "podberth.controllerMonitoring" -}}
 {{- $part := index . 1 -}}
 {{- $options := index (append . dict) 2 -}}
@@ -138,7 +170,7 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     {{- with $options.webhookPort }}
-    # The API server's address is not known here.
+    # Its caller's address is not known here.
     - ports:
         - port: {{ . }}
     {{- end }}

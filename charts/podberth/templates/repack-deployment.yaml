@@ -1,7 +1,6 @@
 {{- if include "podberth.hasRepacker" . }}
 {{- $name := include "podberth.fullname" . }}
 {{- $repack := .Values.repack }}
-{{- $model := or .Values.model.configMap .Values.model.volume }}
 {{ include "podberth.controllerDeployment" (list . "repack") }}
       containers:
         - name: repack
@@ -31,6 +30,18 @@
             {{- if kindIs "bool" $repack.moveSingleReplicas }}
             - --{{ ternary "" "no-" $repack.moveSingleReplicas }}move-single-replicas
             {{- end }}
+            {{- if kindIs "bool" $repack.startNodes }}
+            - --{{ ternary "" "no-" $repack.startNodes }}start-nodes
+            {{- end }}
+            - {{ printf "--placeholder-image=%s" (include "podberth.placeholderImage" .) | quote }}
+            {{- if not $repack.placeholderImage }}
+            - --placeholder-sleeps
+            {{- end }}
+            {{- with .Values.imagePullSecrets }}
+            - --placeholder-pull-secrets={{ range . }}{{ .name }},{{ end }}
+            {{- end }}
+            - --placeholder-priority-class={{ $name }}-placeholder
+            - --own-pod=$(POD_NAME):$(POD_UID)
             - --min-on-demand={{ include "podberth.minOnDemand" . }}
             {{- if .Values.extenderOnly.enabled }}
             - --extender-url=http://{{ $name }}-metrics.{{ .Release.Namespace }}.svc:9090
@@ -38,15 +49,11 @@
             {{- range $repack.extraArgs }}
             - {{ . | quote }}
             {{- end }}
-          {{- include "podberth.controllerContainer" (list . "repack") | nindent 10 }}
+          {{- include "podberth.controllerContainer" (list . "repack" (dict "knowsItsPod" true)) | nindent 10 }}
             {{- include "podberth.priceMount" . }}
-            {{- if $model }}
-            - {name: model, mountPath: {{ include "podberth.modelMount" . }}, readOnly: true}
-            {{- end }}
+            {{- include "podberth.controllerModelMount" . }}
       volumes:
         {{- include "podberth.tmpVolume" . | nindent 8 }}
         {{- include "podberth.priceVolume" . }}
-        {{- if $model }}
-        - {{ merge (dict "name" "model") (.Values.model.volume | default (dict "configMap" (dict "name" .Values.model.configMap))) | toJson }}
-        {{- end }}
+        {{- include "podberth.controllerModelVolume" . }}
 {{- end }}

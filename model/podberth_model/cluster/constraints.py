@@ -296,7 +296,8 @@ def permit(constraints: Constraints, row: int) -> None:
 
 
 @kernel
-def _liking(constraints: Constraints, row: int, node: int) -> int:
+def liking(constraints: Constraints, row: int, node: int) -> int:
+    """Return the summed weights of the pod's preferred node affinities that the node meets."""
     total = 0
     for rule in rules_of(constraints.rules, constraints.profile[row]):
         if rule.kind == LIKE and constraints.allowed[rule.pool, node]:
@@ -307,10 +308,10 @@ def _liking(constraints: Constraints, row: int, node: int) -> int:
 @kernel
 def bar_less_liked(constraints: Constraints, row: int, home: int) -> None:
     """Take out of `permitted` the nodes to which a move from home would cost a stated preference."""
-    counts, permitted, at_home = constraints.counts, constraints.permitted, _liking(constraints, row, home)
+    counts, permitted, at_home = constraints.counts, constraints.permitted, liking(constraints, row, home)
     if at_home > 0:
         for node in range(len(permitted)):
-            permitted[node] &= _liking(constraints, row, node) >= at_home
+            permitted[node] &= liking(constraints, row, node) >= at_home
     for rule in rules_of(constraints.rules, constraints.profile[row]):
         if rule.kind == TOLERATE:
             for node in range(len(permitted)):
@@ -388,9 +389,9 @@ def _add_affinity_scores(constraints: Constraints, row: int, offered: Ints, tota
     if likes:
         highest = 1
         for node in offered:
-            highest = max(highest, _liking(constraints, row, node))
+            highest = max(highest, liking(constraints, row, node))
         for place, node in enumerate(offered):
-            totals[place] += AFFINITY_WEIGHT * (100 * _liking(constraints, row, node) // highest)
+            totals[place] += AFFINITY_WEIGHT * (100 * liking(constraints, row, node) // highest)
 
 
 @allocating_kernel

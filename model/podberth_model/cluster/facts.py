@@ -4,12 +4,11 @@ No label or selector is among the facts. They are worked out into *pools*, which
 *groups*, which are sets of pods. Recordings store these structures, so a field keeps its name and meaning.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
 MIB = 2**20
 MOST = 2**46  # Sums of such amounts stay exact in a double.
@@ -87,11 +86,13 @@ class Node(Fact, frozen=True):
     slices: Number = 1.0  # the GPUs that it advertises for each physical one
     accelerators: Number = 0.0  # physical ones that are not among its GPUs
     autoscaler: Autoscaler = Autoscaler.UNKNOWN
-    node_group: str = ""  # Cluster Autoscaler's, with the fewest nodes that it leaves there
+    node_group: str = ""  # Cluster Autoscaler's, with the fewest nodes that it leaves there, and the most
     group_minimum: Amount = 0
+    group_maximum: Amount | None = None
     kept: str = ""  # why nothing removes it
     protected: bool = False  # its own annotation says so, and then no pod is moved off it either
     leaving: str = ""  # why no pod should move from it or to it
+    draining: bool = False  # An autoscaler is evicting its pods, and counts on room for them.
     marked: bool = False  # the repacker's last plan empties it
 
 
@@ -187,22 +188,7 @@ class Facts(NamedTuple):
     workloads: Sequence[Workload] = ()
     budgets: Sequence[Budget] = ()
     usage: Usage | None = None  # It is empty if the cluster has usage, but that cannot be read now.
-
-
-class Offer(NamedTuple):
-    """A kind of node that an autoscaler can start, and the nodes of that kind."""
-
-    template: Node
-    nodes: list[str]
-
-
-def offers_of(nodes: Iterable[Node]) -> list[Offer]:
-    """Return the kinds that these nodes are of. One whose template is `kept` cannot be bought."""
-    offers: dict[bytes, Offer] = {}
-    for node in nodes:
-        template = replace(node, time=0, name="", pools=tuple(sorted(node.pools)), leaving="", marked=False)
-        offers.setdefault(msgspec.msgpack.encode(template), Offer(template, [])).nodes.append(node.name)
-    return list(offers.values())
+    templates: Sequence[Node] = ()  # of further kinds of node that an autoscaler could start
 
 
 def assumptions(facts: Facts) -> list[str]:

@@ -27,7 +27,7 @@ _CAPACITY_TYPES = {
     "": "",
 }
 # Karpenter's, EKS's, GKE's and AKS's.
-_CAPACITY_LABELS = (
+CAPACITY_LABELS = (
     CAPACITY_TYPE,
     "eks.amazonaws.com/capacityType",
     "cloud.google.com/gke-provisioning",
@@ -52,7 +52,7 @@ PRICE_LABELS = (
     REGION,
     *_SHARING,
     *_PARTITION,
-    *_CAPACITY_LABELS,
+    *CAPACITY_LABELS,
     *_SPOT_IF_TRUE,
     *dict(_VIRTUAL),
 )
@@ -68,13 +68,21 @@ class NodePrice(NamedTuple):
     accelerators: float = 0.0  # physical ones that are not among its GPUs
 
 
+class Size(NamedTuple):
+    """An instance type as the price file describes it."""
+
+    name: str
+    cores: float
+    gib: float
+
+
 def capacity_type(text: str) -> str | None:
     """Return the type that the text spells, "" for blank text, or None."""
     return _CAPACITY_TYPES.get(re.sub(r"[\W_]", "", text).casefold())
 
 
 def capacity_type_of(labels: Mapping[str, str]) -> str:
-    stated = (capacity_type(labels.get(key, "")) for key in _CAPACITY_LABELS)
+    stated = (capacity_type(labels.get(key, "")) for key in CAPACITY_LABELS)
     return SPOT if "true" in map(labels.get, _SPOT_IF_TRUE) else next(filter(None, stated), ON_DEMAND)
 
 
@@ -122,6 +130,7 @@ class PriceList:
     rows: Mapping[tuple[str, str, str], float] = field(default_factory=dict)
     spot_as_on_demand: bool = False
     bad_rows: int = 0
+    sizes: tuple[Size, ...] = ()
 
     @classmethod
     def read(
@@ -134,6 +143,7 @@ class PriceList:
         types, regions = (np.char.lower(table.texts(column)) for column in ("instance_type", "region"))
         table.require(types != "", "instance_type", "is empty")
         keys = zip(types.tolist(), read_capacity_types(table), regions.tolist(), strict=True)
+        cores, gib = (table.numbers(column, default=0.0, positive=True) for column in ("cpu", "memory_gib"))
         rows: dict[tuple[str, str, str], float] = {}
         prices = zip(keys, table.numbers("hourly_price").tolist(), table.sound.tolist(), strict=True)
         agree = [
@@ -143,7 +153,12 @@ class PriceList:
         table.warn_of_unread_columns()
         for problem in islice(table.problems.values(), _NAMED_PROBLEMS):
             log.warning("ignoring %s", problem)
-        return cls(rows, spot_as_on_demand, len(table.problems))
+        sized = (
+            each[table.sound & (cores > 0) & (gib > 0)].tolist()
+            for each in (table.texts("instance_type"), cores, gib)
+        )
+        sizes = {name.lower(): Size(name, *size) for name, *size in zip(*sized, strict=True)}
+        return cls(rows, spot_as_on_demand, len(table.problems), tuple(sizes.values()))
 
     def of_node(self, labels: Mapping[str, str], annotation: str | None = None) -> NodePrice:
         """An annotation that is no price is passed over."""

@@ -31,6 +31,7 @@ LOWEST_RATIO, HIGHEST_RATIO = 0.7, 100.0
 HISTORY_SECONDS = 86_400.0
 # After this long, a node's sample is taken to include a pod that has none of its own.
 NEW_POD_SECONDS = 300.0
+CAPACITY = ("cpu", "memory", "gpus", "pod_slots", "card_model", "extended")  # a node's columns
 
 
 class Owner:
@@ -88,6 +89,15 @@ def open_nodes(nodes: Table[Node]) -> None:
     for row in range(len(nodes)):
         count_gpus(nodes[row])
         settle(nodes[row])
+
+
+def absent(nodes: Table[Node]) -> Table[Node]:
+    """Return the nodes as they are before they appear: with what is known of their prices, and no room."""
+    nodes = nodes.copy()
+    for column in (*CAPACITY, "idle_cards"):
+        nodes[column] = 0
+    open_nodes(nodes)
+    return nodes
 
 
 @kernel

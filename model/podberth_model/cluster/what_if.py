@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.cluster.bill import bill, is_paid
-from podberth_model.cluster.constraints import Constraints, count_rules, enter, leave, permit, shift
+from podberth_model.cluster.constraints import Constraints, Lists, count_rules, enter, leave, permit, shift
 from podberth_model.cluster.node import NOWHERE, Node, add_load, add_requests, first_slot, settle
 from podberth_model.cluster.state import State
 from podberth_model.compiled import Flags, Floats, Ints, Table, kernel, new_table
@@ -21,6 +21,13 @@ class Tally:
     cost: float  # the bill
     logged: int
     weighs_use: bool  # An autoscaler looks at requests alone, which is much quicker.
+
+
+class Supply(NamedTuple):
+    """By row: each node as it is when it has just started, and the pools that it is then in."""
+
+    nodes: Table[Node]
+    pools: Lists
 
 
 class WhatIf(NamedTuple):
@@ -44,7 +51,7 @@ def new_what_if(state: State, constraints: Constraints, prices: Floats, *, weigh
         closed=np.zeros(nodes, np.bool_),
         first_pod=np.zeros(nodes, np.int32),
         next_pod=np.zeros(pods, np.int32),
-        log=np.zeros(((_MOVES_A_POD + 1) * pods + nodes, 3), np.int32),
+        log=np.zeros(((_MOVES_A_POD + 1) * pods + 2 * nodes, 3), np.int32),
         tally=tally,
     )
 
@@ -127,11 +134,11 @@ def move(what_if: WhatIf, row: int, index: int) -> None:
 
 
 @kernel
-def add_node(what_if: WhatIf, index: int, template: Table[Node], pools: Ints) -> None:
-    """Start a node like the template's one row, in these pools, in the row of a node that is absent."""
+def add_node(what_if: WhatIf, supply: Supply, index: int) -> None:
+    """Start the node of this row, which is absent."""
     _log(what_if, NOWHERE, NOWHERE, index)
-    what_if.state.nodes[index], what_if.closed[index] = template[0], False
-    for pool in pools:
+    what_if.state.nodes[index], what_if.closed[index] = supply.nodes[index], False
+    for pool in supply.pools.values[supply.pools.start[index] : supply.pools.start[index + 1]]:
         what_if.constraints.allowed[pool, index] = True
 
 

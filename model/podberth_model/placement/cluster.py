@@ -378,7 +378,10 @@ class Cluster:
 
     def narrow(self, pod: Pod, rows: Ints, totals: Totals | None, *, scored: bool) -> Ints:
         """Return the known rows that the network should judge."""
-        if totals is None and not (pod.replicated or self.marked_nodes or len(self._architectures) > 1):
+        lost = self.state.demand["cpu_ratio"][0] > 0 and not self.state.demand["metered"][0]
+        if totals is None and not (
+            pod.replicated or self.marked_nodes or len(self._architectures) > 1 or lost
+        ):
             return rows
         kept, totals = np.empty_like(rows), totals or Totals.none(len(rows))
         return kept[: narrow(self.state, self.asking(pod), rows, *totals, scored, kept)]

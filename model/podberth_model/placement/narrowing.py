@@ -1,7 +1,8 @@
 """From the nodes that kube-scheduler offers to those that the network judges.
 
-What the user states comes first, then the floor, then the repacker's marks, and last kube-scheduler's default
-spreading. No step leaves a pod without a node. Scores are the preference plugins', at their stock weights.
+What the user states comes first, then the floor, the last known use if usage is lost, the repacker's marks,
+and last kube-scheduler's default spreading. No step leaves a pod without a node.
+Scores are the preference plugins', at their stock weights.
 """
 
 from typing import NamedTuple
@@ -10,9 +11,9 @@ import numpy as np
 
 from podberth_model.cluster.constraints import SPREAD_WEIGHT
 from podberth_model.cluster.floor import PARTS, asks, floor_of, keeps
-from podberth_model.cluster.node import BROKEN, CALM, totals_fit
+from podberth_model.cluster.node import BROKEN, CALM, HOT_CPU, HOT_MEMORY, totals_fit
 from podberth_model.cluster.spreading import AFFORDABLE
-from podberth_model.cluster.state import State
+from podberth_model.cluster.state import State, estimate
 from podberth_model.compiled import Flags, Ints, Longs, allocating_kernel, kernel
 
 MARGIN = SPREAD_WEIGHT * AFFORDABLE
@@ -63,6 +64,16 @@ def _kept(state: State, row: int, offered: Ints, stated: Longs, default: Longs, 
             for place, index in enumerate(offered):
                 wanted[place] = keeps(floor, part, state.nodes[index], index)
             _keep_if_usable(state, row, offered, kept, wanted, BROKEN - 1)
+    demand, pod = state.demand[0], state.pods[row]
+    if (
+        demand.cpu_ratio > 0 and not demand.metered
+    ):  # The cluster has lost its usage, and the network is blind.
+        estimate(pod, state.owners[pod.owner], demand)
+        for place, index in enumerate(offered):
+            node = state.nodes[index]
+            wanted[place] = node.cpu_now + pod.cpu_now <= HOT_CPU * node.cpu
+            wanted[place] &= node.memory_now + pod.memory_now <= HOT_MEMORY * node.memory
+        _keep_if_usable(state, row, offered, kept, wanted, CALM)
     for place, index in enumerate(offered):
         wanted[place] = not state.nodes[index].marked
     _keep_if_usable(state, row, offered, kept, wanted, CALM)

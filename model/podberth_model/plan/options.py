@@ -42,6 +42,15 @@ class PlanOptions:
         bool, Option("--move-jobs", help="Also move the pods of running Jobs, which start again.")
     ] = False
 
+    start_nodes: Annotated[
+        bool | None,
+        Option(
+            "--start-nodes/--no-start-nodes",
+            help="Let a plan have cheaper nodes started. Default: if their autoscaler is seen.",
+            show_default=False,
+        ),
+    ] = None
+
     def scope(self, schedulers: Collection[str]) -> Scope:
         return Scope(
             schedulers=schedulers,

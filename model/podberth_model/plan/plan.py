@@ -1,8 +1,10 @@
 """A plan is a plain value, which can be logged, shown and checked again."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from podberth_model.cluster.facts import Node, Pod
+from podberth_model.cluster.price_list import ON_DEMAND
 from podberth_model.plan.draft import Purpose
 
 _WHY = {
@@ -45,6 +47,35 @@ class Held(NamedTuple):
     remedy: str
 
 
+class Started(NamedTuple):
+    """A node that an autoscaler would have to start."""
+
+    node: Node  # with the name that the moves give it
+    hourly_cost: float
+    pods: int
+    like: str  # a node or a template of its kind
+
+    def as_json(self) -> dict[str, Any]:
+        node = self.node
+        return {
+            "node": node.name,
+            "instance_type": node.instance_type,
+            "capacity_type": "on-demand" if node.capacity_type == ON_DEMAND else node.capacity_type,
+            "zone": node.zone,
+            "hourly_cost": self.hourly_cost,
+            "pods": self.pods,
+        }
+
+
+class Commitment(NamedTuple):
+    """A part of a plan that opens nodes. Later plans carry it through, or drop it whole."""
+
+    sources: frozenset[str]
+    targets: Mapping[str, str]  # by pod UID
+    opened: frozenset[str] = frozenset()  # the targets that have no pod yet
+    started: tuple[Started, ...] = ()  # those of them that are not there yet
+
+
 class Plan(NamedTuple):
     cost_before: float
     cost_after: float
@@ -53,13 +84,13 @@ class Plan(NamedTuple):
     staying_nodes: tuple[Staying, ...]
     staying_pods: tuple[Held, ...]
     assumptions: tuple[str, ...]
-    started_nodes: tuple[Node, ...] = ()  # The search uses only nodes that exist.
+    started_nodes: tuple[Started, ...]
 
     def as_json(self) -> dict[str, Any]:
         return {
             "hourly_cost_before": round(self.cost_before, 6),
             "hourly_cost_after": round(self.cost_after, 6),
-            "started_nodes": [node.instance_type for node in self.started_nodes],
+            "started_nodes": [each.as_json() for each in self.started_nodes],
             "moves": [
                 {
                     "pod": move.pod.name,

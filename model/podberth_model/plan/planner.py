@@ -1,94 +1,113 @@
-"""The planner: makes room for Pending GPU pods, cools hot nodes, and then empties the nodes that it can.
+"""The planner: makes room for Pending GPU pods, cools hot nodes, and then lowers the price of the fleet.
 
-Every pod's new place comes from `decide`, on a fork of the cluster. As with `decide`, `planning` runs
-these functions in Python with a TorchScript module, and the closed-loop simulator runs them compiled.
+Every pod's new place comes from `decide`, on a fork of the cluster. This is plain Python over compiled steps,
+for the controller and the simulator alike. Compiling it too would take many minutes.
 """
 
 from podberth_model.cluster.node import NOWHERE
 from podberth_model.cluster.state import State
-from podberth_model.cluster.what_if import checkpoint, move, revert
-from podberth_model.compiled import Ints, jitable, kernel
-from podberth_model.placement.decide import Network, decide
+from podberth_model.cluster.what_if import checkpoint, revert
+from podberth_model.compiled import Ints, kernel
+from podberth_model.placement.decide import Network
 from podberth_model.placement.shortlist import Workspace
-from podberth_model.plan import search
-from podberth_model.plan.draft import Draft, Purpose, begin
+from podberth_model.plan import awaiting, exchange, promises, search
+from podberth_model.plan.draft import WINDOW, Draft, Purpose, begin
 from podberth_model.plan.moves import accept, finish
+from podberth_model.plan.placing import FOR_PENDING, make_room, place, place_all, squeeze
 
-# To make room for one pod: the most pods to move, and the most nodes to try.
-FOR_PENDING, FOR_MOVED = (32, 20), (3, 4)
-OPENINGS = 4  # empty nodes tried for each node that the others cannot take
-PARTNERS = 4  # further nodes tried, to pay for the one opened
-LEAST_SAVING = 0.001  # of the cost, beyond rounding
-PASSES = 2
+LEAST_SAVING = 0.001  # of the first emptied node's price, beyond rounding
+NEAR_ENOUGH = 0.85  # of what a proposal promised. No other is then tried.
+FRUITLESS_WINDOWS = 3  # in a row, after which no more exchanges are sought
 
 
-@jitable
 def plan(draft: Draft, state: State, pending: Ints, work: Workspace, network: Network) -> float:
     """Write the plan into the draft, and return the hourly cost after it. `pending` are rows of the state."""
     begin(draft, state)
     search.sort_nodes(draft)
+    promises.reserve_for_drains(draft)
     for row in pending:
         _admit(draft, int(row), work, network)
-    for node in draft.order:
-        if draft.nodes[node]["stayed_hot"]:
+    carrying = _carry_through(draft, work, network)
+    for node in draft.order[draft.nodes["stayed_hot"][draft.order]]:
+        if not draft.what_if.closed[node]:
             _cool(draft, int(node), work, network)
-    search.start_search(draft, False)
-    for _ in range(PASSES):
-        logged = checkpoint(draft.what_if)[0]
-        for place in range(len(draft.order)):
-            if search.may_empty(draft, int(draft.order[place])):
-                _empty_from(draft, place, work, network)
-        if checkpoint(draft.what_if)[0] == logged:
-            break
-    _await(draft, work, network)
+    # The last nodes decide how well the fleet fits, so those are chosen together.
+    before = checkpoint(draft.what_if)[0]
+    exchanges = draft.terms["seeks_exchanges"][0] and not carrying
+    whole = _empty_each(draft, WINDOW if exchanges else 0, work, network)
+    if exchanges:
+        _exchange(draft, work, network)
+    if not whole or checkpoint(draft.what_if)[0] > before:
+        _empty_each(draft, 0, work, network)
+    awaiting.note_awaited(draft)
     return finish(draft)
 
 
-@jitable
-def _await(draft: Draft, work: Workspace, network: Network) -> None:
-    """Note the nodes that only passing pods keep. If new pods avoid them, they empty with no move."""
-    kept = checkpoint(draft.what_if)[0]
-    _set_awaiting(draft, True)
-    for place in range(len(draft.order)):
-        if search.may_empty(draft, int(draft.order[place])):
-            _empty_from(draft, place, work, network)
-    _set_awaiting(draft, False)
-    revert(draft.what_if, kept)
+def _carry_through(draft: Draft, work: Workspace, network: Network) -> bool:
+    """Empty the committed nodes onto those that were opened for them. Return whether that still saves."""
+    (kept, cost), sources = checkpoint(draft.what_if), draft.sources[: promises.list_committed(draft)]
+    carrying = False
+    if len(sources):
+        _close(draft, sources)
+        promises.keep_promises(draft)
+        if not squeeze(draft, sources, True, work, network):
+            revert(draft.what_if, kept)
+        carrying = _settle(draft, kept, cost, int(sources[0]))
+    promises.confirm(draft)
+    return carrying
 
 
-@kernel
-def _set_awaiting(draft: Draft, awaiting: bool) -> None:
-    draft.progress[0].awaiting = awaiting
+def _empty_each(draft: Draft, but: int, work: Workspace, network: Network) -> bool:
+    """Empty node after node onto the rest, until so few are left. Return whether all were tried."""
+    left, at = search.count_emptiable(draft), search.next_emptiable(draft, 0)
+    while at != NOWHERE and left > but:
+        (kept, cost), source = checkpoint(draft.what_if), draft.order[at : at + 1]
+        _close(draft, source)
+        squeeze(draft, source, False, work, network)
+        if _settle(draft, kept, cost, int(source[0])):
+            left -= 1
+        at = search.next_emptiable(draft, at + 1)
+    return at == NOWHERE
 
 
-@jitable
-def _place(draft: Draft, row: int, work: Workspace, network: Network) -> int:
-    """Move the pod to the best node that takes it. Return that node, or NOWHERE."""
-    offered = draft.offered[: search.offer(draft, row)]
-    if len(offered) == 0:
-        return NOWHERE
-    node = int(work.nodes[decide(draft.what_if.state, row, offered, work, network).winner])
-    move(draft.what_if, row, node)
-    return node
+def _exchange(draft: Draft, work: Workspace, network: Network) -> None:
+    """Replace sets of nodes by cheaper ones, or by none, window after window."""
+    fruitless, count = 0, exchange.list_window(draft)
+    while count and fruitless < FRUITLESS_WINDOWS:
+        if _take_best(draft, exchange.propose(draft, count), work, network):
+            fruitless = 0
+        else:
+            exchange.pass_window(draft, count)
+            fruitless += 1
+        count = exchange.list_window(draft)
 
 
-@jitable
-def _make_room(draft: Draft, row: int, pending: bool, work: Workspace, network: Network) -> int:
-    """Move a few pods off a node, and this one onto it. Return that node, or NOWHERE."""
-    most, nodes = FOR_PENDING if pending else FOR_MOVED
-    kept, mark = checkpoint(draft.what_if)[0], search.start_search(draft, pending)
-    for _ in range(nodes):
-        node, victims = search.fewest_victims(draft, row, most, mark)
-        if node == NOWHERE:
+def _take_best(draft: Draft, proposals: int, work: Workspace, network: Network) -> bool:
+    """Try the proposals until none promises more than one has given. Accept that one, if there is one."""
+    (kept, cost), best, highest, squeezed = checkpoint(draft.what_if), NOWHERE, 0.0, False
+    for proposal in range(proposals):
+        if NEAR_ENOUGH * draft.proposals[proposal, 1] <= highest:
             break
-        draft.what_if.closed[node] = True
-        while victims and _place(draft, int(draft.victims[victims - 1]), work, network) != NOWHERE:
-            victims -= 1
-        draft.what_if.closed[node] = False
-        if victims == 0 and _place(draft, row, work, network) != NOWHERE:
-            return node
-        revert(draft.what_if, kept)
-    return NOWHERE
+        sources = draft.sources[: exchange.list_sources(draft, proposal)]
+        for squeezes in (True, False):
+            gain = (
+                exchange.gain_since(draft, kept, cost)
+                if _replace(draft, sources, squeezes, work, network)
+                else 0.0
+            )
+            if gain > highest and gain >= NEAR_ENOUGH * draft.proposals[proposal, 1]:
+                return _settle(draft, kept, cost, int(sources[0]))
+            if gain > highest:
+                best, highest, squeezed = proposal, gain, squeezes
+            opened = exchange.has_opened(draft, kept)
+            _undo(draft, kept)
+            if not opened:
+                break
+    if best == NOWHERE:
+        return False
+    sources = draft.sources[: exchange.list_sources(draft, best)]
+    _replace(draft, sources, squeezed, work, network)
+    return _settle(draft, kept, cost, int(sources[0]))
 
 
 @kernel
@@ -96,24 +115,22 @@ def _wants_gpus(draft: Draft, row: int) -> bool:
     return draft.what_if.state.pods[row].gpu > 0
 
 
-@jitable
 def _admit(draft: Draft, row: int, work: Workspace, network: Network) -> None:
     """A Pending pod that fits takes its room, so that no move counts on it."""
     kept, cost = checkpoint(draft.what_if)
     search.start_search(draft, True)
-    if _place(draft, row, work, network) == NOWHERE and _wants_gpus(draft, row):
-        node = _make_room(draft, row, True, work, network)
+    if place(draft, row, work, network) == NOWHERE and _wants_gpus(draft, row):
+        node = make_room(draft, row, FOR_PENDING, work, network)
         if node != NOWHERE:
             draft.what_if.closed[node] = True
             accept(draft, kept, cost, node, Purpose.MAKE_ROOM.value)
 
 
-@jitable
 def _cool(draft: Draft, node: int, work: Workspace, network: Network) -> None:
     (kept, cost), mark = checkpoint(draft.what_if), search.start_search(draft, True)
     row = search.hottest_pod(draft, node, mark)
     while row != NOWHERE:
-        _place(draft, row, work, network)
+        place(draft, row, work, network)
         row = search.hottest_pod(draft, node, mark)
     if search.is_hot(draft, node) or checkpoint(draft.what_if)[0] == kept:
         revert(draft.what_if, kept)
@@ -122,59 +139,46 @@ def _cool(draft: Draft, node: int, work: Workspace, network: Network) -> None:
         accept(draft, kept, cost, node, Purpose.COOL.value)
 
 
-@jitable
-def _empty(draft: Draft, node: int, work: Workspace, network: Network) -> bool:
-    """Move all the node's pods, the largest first, and close it. Or else move none."""
-    kept, row = checkpoint(draft.what_if)[0], search.largest_pod(draft, node)
-    if not search.others_have_room(draft, node):
-        return False
-    draft.what_if.closed[node] = True
-    while row != NOWHERE:
-        if (
-            _place(draft, row, work, network) == NOWHERE
-            and _make_room(draft, row, False, work, network) == NOWHERE
-        ):
+@kernel
+def _close(draft: Draft, sources: Ints) -> None:
+    draft.progress[0].anywhere = False
+    for index in sources:
+        draft.what_if.closed[index] = True
+
+
+def _replace(draft: Draft, sources: Ints, squeezes: bool, work: Workspace, network: Network) -> bool:
+    """Empty the sources, and open nodes one by one for the pods that fit nowhere. Or else change nothing."""
+    kept = checkpoint(draft.what_if)[0]
+    _close(draft, sources)
+    if squeeze(draft, sources, False, work, network):
+        return True
+    place_all(draft, draft.homeless[: exchange.list_homeless(draft, sources)], NOWHERE, work, network)
+    while not squeeze(draft, sources, squeezes, work, network):
+        before = checkpoint(draft.what_if)[0]
+        node, count = exchange.open_next(draft, sources, squeezes)
+        if node != NOWHERE:
+            place_all(draft, draft.homeless[:count], node, work, network)
+        if not exchange.has_opened(draft, before):
             revert(draft.what_if, kept)
-            draft.what_if.closed[node] = False
             return False
-        row = search.largest_pod(draft, node)
     return True
 
 
 @kernel
-def _settle(draft: Draft, kept: int, cost: float, source: int) -> bool:
-    """Accept the moves if they save money. Otherwise undo them, and reopen the nodes that they emptied."""
-    saves: bool = draft.what_if.tally[0].cost < cost - LEAST_SAVING * draft.what_if.prices[source]
-    if not saves:
-        revert(draft.what_if, kept)
-    elif not draft.progress[0].awaiting:
-        accept(draft, kept, cost, source, Purpose.EMPTY.value)
+def _undo(draft: Draft, kept: int) -> None:
+    """Take back all changes but the first `kept`, and reopen the nodes that they emptied."""
+    revert(draft.what_if, kept)
     for index in range(len(draft.nodes)):
         node = draft.nodes[index]
-        if saves and draft.progress[0].awaiting and node.purpose == Purpose.NONE:
-            node.awaited = draft.what_if.closed[index]
-        node.opened, draft.what_if.closed[index] = False, node.purpose != Purpose.NONE or node.awaited
+        node.opened &= draft.what_if.state.nodes[index].work_pods > 0
+        draft.what_if.closed[index] = node.purpose != Purpose.NONE
+
+
+@kernel
+def _settle(draft: Draft, kept: int, cost: float, source: int) -> bool:
+    """Accept the moves if they save money, and otherwise undo them."""
+    saves: bool = draft.what_if.tally[0].cost < cost - LEAST_SAVING * draft.what_if.prices[source]
+    if saves:
+        accept(draft, kept, cost, source, Purpose.EMPTY.value)
+    _undo(draft, draft.what_if.tally[0].logged if saves else kept)
     return saves
-
-
-@jitable
-def _empty_from(draft: Draft, place: int, work: Workspace, network: Network) -> None:
-    """Empty the node at this place in the order, if need be with the next ones and onto an empty node."""
-    node, (kept, cost), mark = (
-        int(draft.order[place]),
-        checkpoint(draft.what_if),
-        search.start_search(draft, False),
-    )
-    for opening in range(OPENINGS + 1):
-        if opening and search.open_cheaper(draft, node, mark) == NOWHERE:
-            return
-        if _empty(draft, node, work, network):
-            tried = 0
-            for other in draft.order[place + 1 :]:
-                if tried == PARTNERS or checkpoint(draft.what_if)[1] < cost:
-                    break
-                if search.may_empty(draft, int(other)):
-                    _empty(draft, int(other), work, network)
-                    tried += 1
-        if _settle(draft, kept, cost, node):
-            return

@@ -11,11 +11,14 @@ from podberth_model.cluster.facts import assumptions
 from podberth_model.cluster.floor import is_spare
 from podberth_model.cluster.moment import Moment
 from podberth_model.cluster.node import HOT, NOWHERE
+from podberth_model.cluster.offers import kind_of
 from podberth_model.cluster.rules import Hold, Judge, Mover, Scope, Spread
+from podberth_model.cluster.tables import numbered
+from podberth_model.compiled import Flags
 from podberth_model.placement.placer import Placer
 from podberth_model.plan.draft import Purpose, begin, new_draft
-from podberth_model.plan.moves import Limits, choose_moves, wait
-from podberth_model.plan.plan import Held, Move, Plan, Staying
+from podberth_model.plan.moves import Limits, choose_moves, commit, wait
+from podberth_model.plan.plan import Commitment, Held, Move, Plan, Started, Staying
 from podberth_model.plan.planner import plan
 
 MOST_PENDING = 100  # that a plan makes room for, the oldest first
@@ -41,7 +44,13 @@ class Planning:
                 movable.append(row)
         pending.sort(key=lambda row: -moment.pods[row].priority)
         self._pending = np.array(pending[:MOST_PENDING], np.int32)
-        self.draft = draft = new_draft(moment.state, moment.constraints, moment.prices)
+        self.draft = draft = new_draft(moment.state, moment.constraints, moment.prices, moment.supply)
+        present, kinds = len(moment.nodes), [*map(kind_of, moment.nodes)]
+        kinds += [kinds[moment.rows[nodes[0]]] if nodes else kind_of(node) for node, nodes in moment.offers]
+        numbers = numbered(kinds)
+        draft.nodes["kind"], draft.nodes["startable"][present:] = [numbers[kind] for kind in kinds], True
+        draining = [row for row, node in enumerate(moment.nodes) if node.draining]
+        draft.pods["displaced"] = np.isin(moment.homes, draining) & ~moment.state.pods["daemon"]
         draft.pods["movable"][movable] = True
         draft.pods["passing"][list(self.holds)] = [
             self.judge.is_passing(moment.pods[row], hold) for row, hold in self.holds.items()
@@ -57,17 +66,19 @@ class Planning:
             if name in self._owners and spread.pods == self.judge.count(name):
                 moment.state.owners["one_node"][self._owners[name]] = spread.one_node
                 moment.state.owners["one_zone"][self._owners[name]] = spread.one_zone
-        self._closed = closed = [self._why_closed(row) for row in range(len(moment.nodes))]
+        self._closed = closed = [self._why_closed(row) for row in range(len(moment.all_nodes))]
         draft.nodes["may_receive"] = [not reason for reason in closed]
-        draft.nodes["may_give"] = draft.nodes["may_receive"] & [not node.protected for node in moment.nodes]
-        draft.nodes["purpose"] = [Purpose.EMPTY if node.marked else Purpose.NONE for node in moment.nodes]
+        draft.nodes["may_give"] = draft.nodes["may_receive"] & [
+            not node.protected for node in moment.all_nodes
+        ]
+        draft.nodes["purpose"] = [Purpose.EMPTY if node.marked else Purpose.NONE for node in moment.all_nodes]
         # The extender has long since seen these nodes offered, which is what the features compare with.
         pools = np.unique(moment.constraints.pool[movable + pending])
         moment.state.nodes["offered"] = moment.constraints.allowed[pools].any(axis=0)
 
     def _why_closed(self, row: int) -> str:
         """Return why no pod may move from the node or to it, if none may."""
-        node, state = self.moment.nodes[row], self.moment.state.nodes[row : row + 1]
+        node, state = self.moment.all_nodes[row], self.moment.state.nodes[row : row + 1]
         if node.virtual:
             return "it is virtual"
         # In a cluster that has usage, requests say too little of what the pods there need.
@@ -82,9 +93,8 @@ class Planning:
         )
 
     def hot_nodes(self) -> list[str]:
-        return [
-            self.moment.nodes[row].name for row in np.flatnonzero(self.moment.state.nodes["strain"] >= HOT)
-        ]
+        strain = self.moment.state.nodes["strain"]
+        return [name for name, row in self.moment.rows.items() if strain[row] >= HOT]
 
     def plan(self, placer: Placer, stayed_hot: Collection[str] | None = None) -> Plan:
         """One look cannot tell how long a node has been hot, so by default all hot nodes count."""
@@ -113,6 +123,59 @@ class Planning:
             staying_nodes=tuple(sorted(staying, key=lambda each: -each.hourly_cost)),
             staying_pods=tuple(self._held()),
             assumptions=tuple(assumptions(moment.facts)),
+            started_nodes=self._started(paid_then),
+        )
+
+    def expect(self, *, patience: float, most_started: int, started_share: float, peak: float) -> None:
+        """Before `plan`, set the terms of a controller. Without them a plan shows all that could be saved."""
+        terms = self.draft.terms
+        terms["patience"], terms["peak"] = patience, peak
+        terms["most_started"], terms["started_share"] = most_started, started_share
+
+    @property
+    def peak(self) -> float:
+        return float(self.draft.terms["peak"][0])
+
+    def carry(self, commitment: Commitment) -> None:
+        """Before `plan`, have it go on with this."""
+        rows, targets = self.moment.rows, commitment.targets
+        self.draft.nodes["committed"][[rows[name] for name in commitment.sources & rows.keys()]] = True
+        self.draft.pods["promised"] = [
+            rows.get(targets.get(pod.uid, ""), NOWHERE) for pod in self.moment.pods
+        ]
+
+    @property
+    def carrying(self) -> bool:
+        """After `plan`, whether it goes on with some of that."""
+        return bool(self.draft.nodes["committed"].any())
+
+    def commit(self) -> Commitment | None:
+        """After `wait`, return the due part of the plan that opens nodes."""
+        commit(self.draft)
+        names, pods = np.array([node.name for node in self.moment.all_nodes]), self.moment.pods
+        promised, sources = (
+            self.draft.pods["promised"],
+            frozenset(names[self.draft.nodes["committed"]].tolist()),
+        )
+        targets = {pods[row].uid: str(names[promised[row]]) for row in np.flatnonzero(promised != NOWHERE)}
+        opened = self.draft.nodes["opened"] & np.isin(range(len(names)), promised)
+        return (
+            Commitment(sources, targets, frozenset(names[opened].tolist()), self._started(opened))
+            if sources
+            else None
+        )
+
+    def _started(self, chosen: Flags) -> tuple[Started, ...]:
+        moment, targets = self.moment, self.draft.pods["target"]
+        return tuple(
+            Started(
+                moment.all_nodes[row],
+                round(float(moment.prices[row]), 6),
+                int(np.count_nonzero(targets == row)),
+                offer.nodes[0] if offer.nodes else offer.template.name,
+            )
+            for row, offer in enumerate(moment.offers, len(moment.nodes))
+            if chosen[row]
         )
 
     def purposes(self) -> dict[str, Purpose]:
@@ -122,7 +185,7 @@ class Planning:
 
     def marks(self) -> set[str]:
         """Return the nodes that new pods should avoid."""
-        awaited = np.flatnonzero(self.draft.nodes["awaited"])
+        awaited = np.flatnonzero(self.draft.nodes["awaited"][: len(self.moment.nodes)])
         return {*self.purposes(), *(self.moment.nodes[row].name for row in awaited)}
 
     def first_to_go(self, nodes: Collection[str]) -> set[str]:
@@ -139,12 +202,14 @@ class Planning:
 
     def wait(self, wasted: Mapping[str, float], seconds: float, patience: float) -> dict[str, float]:
         """Add these seconds to what each node has wasted, and return the new totals."""
-        self.draft.nodes["wasted"] = [wasted.get(name, 0.0) for name in self.moment.rows]
+        self.draft.nodes["wasted"][: len(self.moment.rows)] = [
+            wasted.get(name, 0.0) for name in self.moment.rows
+        ]
         wait(self.draft, seconds, patience)
-        return dict(zip(self.moment.rows, self.draft.nodes["wasted"].tolist(), strict=True))
+        return dict(zip(self.moment.rows, self.draft.nodes["wasted"].tolist(), strict=False))
 
     def due(self) -> set[str]:
-        return {name for name, row in self.moment.rows.items() if self.draft.nodes["due"][row]}
+        return {name for name in self.purposes() if self.draft.nodes["due"][self.moment.rows[name]]}
 
     def choose(self, limits: Limits) -> list[Move]:
         """Return the due moves that can be made at once. A workload or budget that is recovering waits."""
@@ -175,7 +240,7 @@ class Planning:
         return self.choose(limits)
 
     def _moves(self, rows: list[int]) -> list[Move]:
-        nodes, purposes = self.moment.nodes, self.draft.nodes["purpose"]
+        nodes, purposes = self.moment.all_nodes, self.draft.nodes["purpose"]
         columns = (self.draft.pods[column][rows].tolist() for column in ("target", "cause", "new_first"))
         return [
             Move(

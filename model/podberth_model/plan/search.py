@@ -20,11 +20,11 @@ from podberth_model.cluster.node import (
 )
 from podberth_model.cluster.ordering import insert_falling
 from podberth_model.cluster.prices import hardware_price, pod_size
-from podberth_model.cluster.what_if import has_log_room
-from podberth_model.compiled import allocating_kernel, inlined, kernel
+from podberth_model.cluster.what_if import checkpoint, has_log_room, revert
+from podberth_model.compiled import Ints, allocating_kernel, inlined, kernel
 from podberth_model.placement.measures import expected_use, work_of
 from podberth_model.placement.narrowing import narrow
-from podberth_model.plan.draft import Draft, Purpose, permit_move
+from podberth_model.plan.draft import KEPT, NODE, POD, Draft, Purpose, permit_move
 
 MOST_OFFERED = 100  # nodes for each pod, so that a plan's time grows only in step with the cluster
 LEAD = 2.0  # A node of the last plan still goes first, unless another's room is this much dearer.
@@ -37,7 +37,8 @@ def sort_nodes(draft: Draft) -> None:
     """Dear room goes first, and light loads. The last plan's nodes lead, so that plans do not waver."""
     keys = np.empty(len(draft.nodes))
     for index in range(len(keys)):
-        node, own = draft.what_if.state.nodes[index], draft.nodes[index]
+        own = draft.nodes[index]
+        node = draft.supply.nodes[index] if own.startable else draft.what_if.state.nodes[index]
         price = 0.0 if node.fixed else draft.what_if.prices[index]
         own.room_price = price / max(hardware_price(node, False), 1e-9)
         key = own.room_price / (work_of(node, 0.0, 0.0, 0).mean + 0.02) ** 0.25
@@ -47,14 +48,14 @@ def sort_nodes(draft: Draft) -> None:
 
 
 @inlined
-def _is_open(draft: Draft, index: int) -> bool:
+def is_open(draft: Draft, index: int) -> bool:
     node, own = draft.what_if.state.nodes[index], draft.nodes[index]
     paid = is_paid(node) or own.opened or draft.progress[0].anywhere
     return paid and own.may_receive and not draft.what_if.closed[index] and node.strain == CALM
 
 
 @inlined
-def _heat(node: Node) -> tuple[float, float]:
+def heat(node: Node) -> tuple[float, float]:
     """Return how much CPU and memory the node uses beyond what a move may leave it with."""
     cpu_now, cpu_mean, memory = expected_use(node)
     cpu = max(cpu_now, cpu_mean)
@@ -67,7 +68,7 @@ def takes(node: Node, pod: PodRow, metered: bool) -> bool:
     if first_slot(node, pod) == NOWHERE:
         return False
     if node.cpu_sample >= 0 or metered:
-        cpu, memory = _heat(node)
+        cpu, memory = heat(node)
         if cpu + max(pod.cpu_now, pod.cpu_mean) > 0 or memory + pod.memory_now > 0:
             return False
     if node.cpu_sample >= 0:
@@ -78,7 +79,7 @@ def takes(node: Node, pod: PodRow, metered: bool) -> bool:
 
 
 @inlined
-def _ties_accelerators(source: Node, target: Node) -> bool:
+def ties_accelerators(source: Node, target: Node) -> bool:
     """The target would cost its accelerators' price for this pod alone, once their own pods have ended."""
     return is_accelerated(target) and not is_accelerated(source)
 
@@ -96,7 +97,7 @@ def offer(draft: Draft, row: int) -> int:
             count < MOST_OFFERED
             and constraints.permitted[index]
             and index != pod.node
-            and _is_open(draft, index)
+            and is_open(draft, index)
         ):
             node = state.nodes[index]
             # kube-scheduler places a Pending pod by its requests alone.
@@ -105,7 +106,7 @@ def offer(draft: Draft, row: int) -> int:
                 if pod.node == NOWHERE
                 else takes(node, pod, state.demand[0].metered)
             )
-            if fits and not (home != NOWHERE and _ties_accelerators(state.nodes[home], node)):
+            if fits and not (home != NOWHERE and ties_accelerators(state.nodes[home], node)):
                 draft.offered[count], count = index, count + 1
     offered, stated, default = draft.offered[:count], np.zeros(count, np.int64), np.zeros(count, np.int64)
     shift(constraints, row, NOWHERE)
@@ -132,30 +133,33 @@ def may_empty(draft: Draft, index: int) -> bool:
 
 
 @kernel
-def others_have_room(draft: Draft, index: int) -> bool:
+def others_have_room(draft: Draft, sources: Ints) -> bool:
     """Whether the open nodes have room in total. This spares most of the trials that would fail."""
-    source = draft.what_if.state.nodes[index]
-    cpu, memory = source.cpu_requested - source.daemon_cpu, source.memory_requested - source.daemon_memory
-    for other in range(len(draft.nodes)):
-        if other != index and _is_open(draft, other):
-            node = draft.what_if.state.nodes[other]
+    nodes, cpu, memory = draft.what_if.state.nodes, 0.0, 0.0
+    for index in sources:
+        cpu += nodes[index].cpu_requested - nodes[index].daemon_cpu
+        memory += nodes[index].memory_requested - nodes[index].daemon_memory
+    for index in range(len(nodes)):
+        if cpu <= 0 and memory <= 0:
+            break
+        if is_open(draft, index):
+            node = nodes[index]
             cpu, memory = cpu - node.cpu + node.cpu_requested, memory - node.memory + node.memory_requested
-            if cpu <= 0 and memory <= 0:
-                return True
-    return False
+    return cpu <= 0 and memory <= 0
 
 
 @kernel
-def largest_pod(draft: Draft, index: int) -> int:
-    """Return the node's largest pod. Should that find no place, it is what keeps the node."""
-    best, row = NOWHERE, draft.what_if.first_pod[index]
-    while row != NOWHERE:
-        if best == NOWHERE or pod_size(draft.what_if.state.pods[row]) > pod_size(
-            draft.what_if.state.pods[best]
-        ):
-            best = row
-        row = draft.what_if.next_pod[row]
-    draft.nodes[index].kept_by = best
+def largest_pod(draft: Draft, sources: Ints) -> int:
+    """Return the largest pod on these nodes. Should that find no place, it is what keeps its node."""
+    pods, best = draft.what_if.state.pods, NOWHERE
+    for index in sources:
+        row = draft.what_if.first_pod[index]
+        while row != NOWHERE:
+            if best == NOWHERE or pod_size(pods[row]) > pod_size(pods[best]):
+                best = row
+            row = draft.what_if.next_pod[row]
+    if best != NOWHERE:
+        draft.nodes[pods[best].node].kept_by = best
     return best
 
 
@@ -168,35 +172,7 @@ def start_search(draft: Draft, anywhere: bool) -> int:
 
 
 @kernel
-def open_cheaper(draft: Draft, source: int, search: int) -> int:
-    """Open the empty node with the cheapest room that would take a pod of the source, or return NOWHERE."""
-    best, row, what_if = NOWHERE, largest_pod(draft, source), draft.what_if
-    nodes, constraints = what_if.state.nodes, what_if.constraints
-    permit_move(draft, row, True)
-    for index in range(len(nodes)):
-        own, node = draft.nodes[index], nodes[index]
-        if is_paid(node) or what_if.closed[index] or not own.may_receive or own.tried == search:
-            continue
-        cheaper = (
-            own.room_price < draft.nodes[source].room_price or what_if.prices[index] < what_if.prices[source]
-        )
-        usable = constraints.permitted[index] and not _ties_accelerators(nodes[source], node)
-        if cheaper and usable and takes(node, what_if.state.pods[row], what_if.state.demand[0].metered):
-            best = index if best == NOWHERE or own.room_price < draft.nodes[best].room_price else best
-    if best == NOWHERE:
-        return NOWHERE
-    for index in range(len(nodes)):  # Its twins would do no better.
-        twin = nodes[index].signature == nodes[best].signature
-        for key in range(1, len(constraints.domains)):
-            twin &= constraints.domains[key, index] == constraints.domains[key, best]
-        if twin:
-            draft.nodes[index].tried = search
-    draft.nodes[best].opened = True
-    return best
-
-
-@kernel
-def _list_victims(draft: Draft, row: int, index: int, most: int) -> int:
+def _list_victims(draft: Draft, row: int, index: int, most: int, search: int) -> int:
     """List the few pods whose leaving makes room for this one. Return how many, or NOWHERE if over `most`."""
     pods, pools, node = (
         draft.what_if.state.pods,
@@ -214,6 +190,7 @@ def _list_victims(draft: Draft, row: int, index: int, most: int) -> int:
             usable = draft.pods[other].movable and (
                 pools[other] != pools[row] or pod_size(victim) < pod_size(pod)
             )
+            usable &= draft.pods[other].tried != search
             for listed in draft.victims[:count]:
                 usable &= listed != other
             freed = 0.1 if slots > count else 0.0
@@ -232,28 +209,40 @@ def _list_victims(draft: Draft, row: int, index: int, most: int) -> int:
 
 
 @kernel
-def fewest_victims(draft: Draft, row: int, most: int, search: int) -> tuple[int, int]:
-    """Return the untried node where the fewest moves make room for the pod, and how many. They are listed."""
+def next_victim(draft: Draft, row: int, most: int, search: int) -> int:
+    """Return a pod to move, from the node where the fewest moves make room for this one; or NOWHERE."""
     constraints, pod = draft.what_if.constraints, draft.what_if.state.pods[row]
     permit_move(draft, row, False)
     best, seen = NOWHERE, 0
     for index in draft.order[::-1]:
         node = draft.what_if.state.nodes[index]
         large = pod.cpu <= node.cpu and pod.memory <= node.memory and pod.gpu <= node.gpus * CARD
-        if not (large and constraints.permitted[index] and _is_open(draft, index)):
+        if not (large and constraints.permitted[index] and is_open(draft, index)):
             continue
-        if draft.nodes[index].may_give and draft.nodes[index].tried != search:
-            count = _list_victims(draft, row, index, most)
+        if draft.nodes[index].may_give:
+            count = _list_victims(draft, row, index, most, search)
             if pod.node != NOWHERE:  # For a Pending pod, every node is looked at.
                 seen += 1
             if count > 0:
-                best, most = index, count - 1
+                best, most = draft.victims[0], count - 1
         if most == 0 or seen == MOST_OFFERED:
             break
-    if best == NOWHERE:
-        return NOWHERE, 0
-    draft.nodes[best].tried = search
-    return best, _list_victims(draft, row, best, most + 1)
+    return best
+
+
+@kernel
+def push_victim(draft: Draft, depth: int, row: int) -> None:
+    link, node = draft.chain[depth], draft.what_if.state.pods[row].node
+    link[POD], link[NODE], link[KEPT] = row, node, checkpoint(draft.what_if)[0]
+    draft.what_if.closed[node] = True
+
+
+@kernel
+def drop_victim(draft: Draft, depth: int, search: int) -> None:
+    """The chain's last pod finds no place. Take back the moves that were made for the one before it."""
+    draft.pods[draft.chain[depth, POD]].tried = search
+    draft.what_if.closed[draft.chain[depth, NODE]] = False
+    revert(draft.what_if, draft.chain[depth - 1, KEPT])
 
 
 @kernel
@@ -267,7 +256,7 @@ def is_hot(draft: Draft, index: int) -> bool:
 def hottest_pod(draft: Draft, index: int, search: int) -> int:
     """Return the smallest untried pod whose leaving cools the node, or else the one that helps most."""
     node, row, best, highest = draft.what_if.state.nodes[index], draft.what_if.first_pod[index], NOWHERE, 0.0
-    cpu, memory = _heat(node)
+    cpu, memory = heat(node)
     while row != NOWHERE and is_hot(draft, index):
         pod = draft.what_if.state.pods[row]
         part = min(
@@ -280,3 +269,21 @@ def hottest_pod(draft: Draft, index: int, search: int) -> int:
     if best != NOWHERE:
         draft.pods[best].tried = search
     return best
+
+
+@kernel
+def count_emptiable(draft: Draft) -> int:
+    count = 0
+    for index in range(len(draft.nodes)):
+        if may_empty(draft, index):
+            count += 1
+    return count
+
+
+@kernel
+def next_emptiable(draft: Draft, first: int) -> int:
+    """Return the next place in the order, from this one on, whose node may be emptied; or NOWHERE."""
+    for place in range(first, len(draft.order)):
+        if may_empty(draft, draft.order[place]):
+            return place
+    return NOWHERE

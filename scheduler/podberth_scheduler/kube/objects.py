@@ -23,6 +23,8 @@ DISPATCH_RECORD, MEMBER_SELECTOR = "podberth.io/dispatch", "podberth.io/member-s
 EXPECTS, COST_MARK = "podberth.io/expects", "podberth.io/deletion-cost"
 REPACKING, ADOPTED_MARK = "podberth.io/repacking", "podberth.io/adopted"
 ARCHITECTURE, TEMPLATE_HASH = "kubernetes.io/arch", "pod-template-hash"
+PLACEHOLDER = "podberth.io/placeholder"  # A pod's label, which names the repacker that made it.
+PRESENT = "podberth.io/present"  # A node's label, which keeps placeholders off it.
 PASSED_ON = "podberth.io/hub-suspend"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _AUTOSCALER = "cluster-autoscaler.kubernetes.io"
@@ -322,6 +324,10 @@ class Pod(Object, frozen=True):
     @property
     def ready(self) -> bool:
         return any(c.type == "Ready" and c.status == "True" for c in self.status.conditions or ())
+
+    @property
+    def is_placeholder(self) -> bool:
+        return PLACEHOLDER in (self.metadata.labels or ())
 
     @property
     def opted_out(self) -> bool:

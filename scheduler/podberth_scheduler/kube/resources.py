@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 from podberth_scheduler.kube import dra
 from podberth_scheduler.kube.jobs import BATCH, Job
+from podberth_scheduler.kube.karpenter import NodePool
 from podberth_scheduler.kube.objects import (
     Budget,
     ConfigMap,
@@ -69,6 +70,7 @@ STATUS_NAME = "cluster-autoscaler-status"
 AUTOSCALER_STATUS = Resource(
     "configmaps", ConfigMap, fields=f"metadata.name={STATUS_NAME}", may_be_absent=True
 )
+NODE_POOLS = Resource("nodepools", NodePool, "/apis/karpenter.sh/v1", may_be_absent=True)
 _DRA = "/apis/resource.k8s.io/v1"
 DEVICE_CLASSES = Resource("deviceclasses", dra.DeviceClass, _DRA, may_be_absent=True)
 RESOURCE_SLICES = Resource("resourceslices", dra.ResourceSlice, _DRA, may_be_absent=True)

@@ -71,8 +71,12 @@ def _holds(expression: Expression, value: str | None) -> bool:
             return value is not None
         case "DoesNotExist":
             return value is None
-        case "Gt" | "Lt" if value and len(values) == 1 and all(map(_INTEGER.fullmatch, (value, *values))):
-            return int(value) > int(values[0]) if expression.operator == "Gt" else int(value) < int(values[0])
+        case "Gte" | "Lte" if value in values:  # Karpenter's
+            return True
+        case "Gt" | "Lt" | "Gte" | "Lte" if (
+            value and len(values) == 1 and all(map(_INTEGER.fullmatch, (value, *values)))
+        ):
+            return int(value) > int(values[0]) if "G" in expression.operator else int(value) < int(values[0])
     return False
 
 

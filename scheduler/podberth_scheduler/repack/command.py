@@ -47,7 +47,7 @@ def plan(
 
 @app.command()
 def undo(context: typer.Context, kubeconfig: Kubeconfig = None) -> None:
-    """Put back the pods that the repacker has released, and remove its marks. Stop the repacker first."""
+    """Put back released pods, and remove the marks and placeholders. Stop the repacker first."""
     from podberth_scheduler.kube.api import ApiError, ApiServer
     from podberth_scheduler.repack.marks import remove_marks
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from podberth_model.cluster.moment import Habits, Moment
+from podberth_model.cluster.offers import Offer, Starting, startable
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.rules import Scope
 from podberth_model.placement.placer import Placer
@@ -23,10 +24,12 @@ from podberth_scheduler.kube.planned import ExtenderStatus, before_release
 from podberth_scheduler.kube.selectors import parse_selector
 from podberth_scheduler.repack.backoff import Backoff
 from podberth_scheduler.repack.beginnings import Beginnings
+from podberth_scheduler.repack.buyer import Buyer
+from podberth_scheduler.repack.catalogue import Catalogue
 from podberth_scheduler.repack.extender import ExtenderClient, Unavailable
 from podberth_scheduler.repack.heat import Heat
 from podberth_scheduler.repack.marks import Marker
-from podberth_scheduler.repack.metrics import PURPOSES, Pause, RepackMetrics
+from podberth_scheduler.repack.metrics import PURPOSES, Outcome, Pause, RepackMetrics
 from podberth_scheduler.repack.mover import Mover
 from podberth_scheduler.repack.settings import Settings
 from podberth_scheduler.repack.under_way import Result, UnderWay
@@ -74,6 +77,8 @@ class Controller:
             timeout=settings.timeout_seconds,
             ended=self._ended,
         )
+        self._catalogue = Catalogue(runtime.writer, settings.lease_namespace, view, prices)
+        self.buyer, self._peak = Buyer(runtime, view, self._catalogue, self._metrics, settings), 0.0
         self._prices, self._habits, self._status = prices, Habits(), ExtenderStatus(active=False)
         self._beginnings = Beginnings()
         self._wasted: dict[str, float] = {}
@@ -85,15 +90,20 @@ class Controller:
 
     def deposed(self) -> None:
         self._mover.abandon()
+        self.buyer.forget()
 
     def step(self) -> None:
         if self._settings.apply:
             self._mover.put_back_strays()
+            self.buyer.follow()
+            self.buyer.remove_strays()
         if self._mover.under_way.moves:
             self._next_round = 0.0
             self._mover.follow()
             if time.time() < self._backoff.stopped_until and self._marker.marked:
                 self._unmark()
+        elif self.buyer.waiting:  # The plan counts on the cluster as it is.
+            self._next_round = 0.0
         elif time.time() >= self._next_round and self._usage.polled.is_set():
             self._next_round = time.time() + self._settings.interval
             self._round()
@@ -106,27 +116,53 @@ class Controller:
         scope = replace(scope, held=backoff.held(now), resting=resting, just_moved=backoff.just_moved(now))
         return replace(scope, began_as=self._beginnings.spreads(now))
 
-    def _planning(self) -> Planning:
+    def _planning(self, *, may_start: bool = False) -> Planning:
         namespaces = parse_selector(self._status.namespace_selector)
         reading = Reading(fixed_nodes=self._settings.fixed, namespaces=namespaces)
-        facts = self._view.facts(reading, usage_lost=self._usage.lost)
-        return Planning(
-            Moment(facts, self._prices, self._habits), self._scope(), pending_for=self._pending_for
+        settings, lessons, offers = self._settings, self.buyer.lessons, list[Offer]()
+        kinds = self._catalogue.kinds() if may_start else ()
+        facts = self._view.facts(reading, usage_lost=self._usage.lost, kinds=kinds)
+        self.buyer.watch(facts)
+        facts = lessons.applied(facts)
+        if may_start:
+            self._catalogue.remember(facts, save=settings.apply)
+            if lessons.may_buy(facts.time):
+                resting = lessons.resting(facts.time) | self._catalogue.barred(facts)
+                offers = startable(facts, self._prices, Starting(settings.start_nodes, resting))
+        moment = Moment(facts, self._prices, self._habits, offers)
+        planning = Planning(moment, self._scope(), pending_for=self._pending_for)
+        planning.expect(
+            patience=self._limits.patience,
+            most_started=settings.max_started_nodes,
+            started_share=settings.max_started_share,
+            peak=self._peak,
         )
+        if self.buyer.commitment:
+            planning.carry(self.buyer.commitment)
+        return planning
 
     def _round(self) -> None:
         with self._metrics.plans.time():
             now, (samples, _) = time.time(), self._view.usage
-            pauses, planning = self._pauses(now), self._planning()
+            may_start = self._settings.start_nodes is not False and not self.buyer.under_way
+            pauses, planning = self._pauses(now), self._planning(may_start=may_start)
             sampled = dict(zip(samples.keys, samples.values[:, 0].tolist(), strict=True))
             plan = planning.plan(
                 self._placer, self._heat.stayed_hot(planning.hot_nodes(), sampled, now, self._hot_for)
             )
         self._wasted = planning.wait(self._wasted, now - self._planned, self._limits.patience)
-        self._planned = now
+        self._planned, self._peak = now, planning.peak
         self._report(plan, len(planning.holds), pauses)
         if Pause.DRY_RUN in pauses:
             return
+        if pauses:
+            self.buyer.withdraw(Outcome.CHANGED, "; ".join(pauses.values()))
+        else:
+            carrying, under_way = planning.carrying, self.buyer.under_way
+            self.buyer.go_on(planning.commit(), planning.moment.facts, carrying=carrying)
+            if under_way and not self.buyer.under_way:  # This plan still counted on the placeholders.
+                self._next_round = 0.0
+                return
         if pauses.keys() - {Pause.WINDOW}:
             self._unmark()
             return
@@ -181,6 +217,7 @@ class Controller:
         metrics.cost.labels("now").set(plan.cost_before)
         metrics.cost.labels("planned").set(plan.cost_after)
         metrics.blocked.set(blocked)
+        metrics.planned_nodes.set(len(plan.started_nodes))
         for purpose, label in PURPOSES.items():
             metrics.planned.labels(label).set(counts[purpose])
         for pause in Pause:
@@ -195,6 +232,8 @@ class Controller:
                 plan.cost_after,
             )
             if Pause.DRY_RUN in pauses:
+                for each in plan.started_nodes:
+                    log.info("would start %s, for %.4g an hour", each.node.name, each.hourly_cost)
                 for move in moves[:_LOGGED_MOVES]:
                     log.info(
                         "would move %s from %s to %s, %s", move.pod.name, move.pod.node, move.target, move.why

@@ -5,12 +5,13 @@ pods onto the other nodes, and Karpenter would take it as hard and buy a node.
 """
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from podberth_scheduler.kube.api import ApiError, ApiServer, listed
 from podberth_scheduler.kube.objects import COST_MARK, DELETION_COST, EXPECTS, REPACKING, Json, Node, Pod
 from podberth_scheduler.kube.planned import RELEASED
 from podberth_scheduler.kube.resources import NODES, Resource
+from podberth_scheduler.repack.placeholders import remove_placeholders
 from podberth_scheduler.repack.releases import put_back
 from podberth_scheduler.repack.view import RepackView
 from podberth_scheduler.runtime.controller import ControllerRuntime
@@ -69,12 +70,13 @@ def mark_pod(writer: Writer, pod: Pod, cost: str | None) -> Json | None:
     return writer.update(pod.path, changes)
 
 
-def remove_marks(api: ApiServer) -> Iterator[str]:
-    """Put back every released pod, remove every mark, and name each node and pod that changes."""
+def remove_marks(api: ApiServer, is_own: Callable[[Pod], bool] = lambda _: True) -> Iterator[str]:
+    """Put back every released pod, remove every mark and placeholder, and name each object that changes."""
     writer = Writer(api)
     for pod in listed(api, Resource("pods", Pod, labels=RELEASED)):
         put_back(writer, pod)
         yield f"pod {pod.metadata.namespace}/{pod.metadata.name}"
+    yield from remove_placeholders(api, is_own)
     for node in nodes_to_mark(listed(api, NODES), (), {}):
         mark_node(writer, node.metadata.name, marked=False, expects=None)
         yield f"node {node.metadata.name}"

@@ -22,6 +22,12 @@ def print_report(plan: Plan) -> None:
         print(
             f"After {len(plan.moves)} moves, which empty {emptied} nodes, they cost {plan.cost_after:.4g}.\n"
         )
+        if plan.started_nodes:
+            starts = (
+                [each.node.name, f"{each.hourly_cost:.4g}", str(each.pods)] for each in plan.started_nodes
+            )
+            print_columns(("NODE TO START", "AN HOUR", "PODS"), starts)
+            print()
         print_columns(
             ("POD", "FROM", "TO", "WHY"), ([m.pod.name, m.pod.node, m.target, m.why] for m in plan.moves)
         )

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 
 from podberth_model.cluster.moment import Moment
+from podberth_model.cluster.offers import Starting, startable
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.rules import ADOPTED, DEFAULT_SCHEDULER
 from podberth_model.network.folder import DEFAULT_MODEL, Model, load_model
@@ -14,6 +15,7 @@ from podberth_model.plan.planning import Planning
 from podberth_model.plan.warming import warm_up
 from podberth_scheduler.kube.api import ApiError, ApiServer
 from podberth_scheduler.kube.informer import fill_once
+from podberth_scheduler.repack.catalogue import Catalogue
 from podberth_scheduler.repack.controller import STEP_SECONDS, Controller
 from podberth_scheduler.repack.marks import remove_marks
 from podberth_scheduler.repack.settings import PlanSettings, Settings
@@ -22,6 +24,7 @@ from podberth_scheduler.runtime.controller import ControllerRuntime
 from podberth_scheduler.runtime.metrics import Metrics
 from podberth_scheduler.runtime.runtime import Runtime
 from podberth_scheduler.runtime.settings import USAGE_INTERVAL, USAGE_MAX_AGE
+from podberth_scheduler.runtime.writes import Writer
 from podberth_scheduler.state.describer import Reading
 from podberth_scheduler.state.usage import UsagePoller
 
@@ -50,7 +53,8 @@ def run_repacker(settings: Settings) -> None:
 
     def ending() -> None:
         try:
-            log.info("removed the marks of %d nodes and pods", len(list(remove_marks(runtime.api))))
+            changed = list(remove_marks(runtime.api, controller.buyer.placeholders.is_own))
+            log.info("removed the marks of %d nodes and pods", len(changed))
         except ApiError as error:
             log.warning("marks or released pods may be left, so run `podberth repack undo`: %s", error)
 
@@ -75,4 +79,7 @@ def plan_once(settings: PlanSettings) -> Plan:
     scope = settings.scope(
         ADOPTED if settings.scheduler_name == DEFAULT_SCHEDULER else [settings.scheduler_name]
     )
-    return Planning(Moment(view.facts(reading, usage_lost=usage.lost), prices), scope).plan(Placer(model))
+    catalogue = Catalogue(Writer(api), settings.lease_namespace, view, prices)
+    facts = view.facts(reading, usage_lost=usage.lost, kinds=catalogue.kinds())
+    offers = startable(facts, prices, Starting(settings.start_nodes, catalogue.barred(facts)))
+    return Planning(Moment(facts, prices, offers=offers), scope).plan(Placer(model))

@@ -59,6 +59,11 @@ class Writer:
                     raise
         return None
 
+    def merge(self, path: str, item: Mapping[str, Any]) -> None:
+        """Create the object, or add these fields to it."""
+        if self.update(path, lambda _: dict(item)) is None:
+            self.create(path.rpartition("/")[0], item)
+
     def patch_status(self, path: str, status: Mapping[str, Any], *, version: str | None) -> Json:
         return self.patch(f"{path}/status", {"status": status}, version=version)
 

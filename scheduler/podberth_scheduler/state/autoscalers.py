@@ -21,15 +21,21 @@ NODE_POOL_LABELS = (
 )
 CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 SAFE_TO_EVICT = {"true": True, "false": False, "on-completion": False}
-LEAVING = {  # by taint
+DRAINING = {  # by taint
     "ToBeDeletedByClusterAutoscaler": "Cluster Autoscaler is draining it",
-    "DeletionCandidateOfClusterAutoscaler": "Cluster Autoscaler is about to remove it",
     "karpenter.sh/disrupted": "Karpenter is draining it",
     "karpenter.sh/disruption": "Karpenter is draining it",
+}
+LEAVING = {
+    **DRAINING,
+    "karpenter.sh/unregistered": "it is not ready",
     "node.kubernetes.io/unschedulable": "it is cordoned",
     "node.kubernetes.io/not-ready": "it is not ready",
     "node.kubernetes.io/unreachable": "it is unreachable",
 }
+# The autoscaler lifts this soft taint as soon as the node is needed again, so it is room like any other.
+UNNEEDED = "DeletionCandidateOfClusterAutoscaler"
+PASSING = (*LEAVING, UNNEEDED)  # These say where a node is going, and not what its owner wants of it.
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _PART = re.compile(rf"([0-9]{{1,18}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNITS)})")
 _UNMATCHED = "?"
@@ -52,6 +58,7 @@ def local_volumes(pod: Pod) -> list[Volume]:
 
 class _Health(Struct, frozen=True):
     min_size: int = 0
+    max_size: int | None = None
     cloud_provider_target: int = 0
 
 
@@ -93,6 +100,7 @@ class Management(NamedTuple):
     minimum: int = 0
     kept: str = ""
     protected: bool = False
+    maximum: int | None = None
 
 
 class Autoscalers:
@@ -120,6 +128,9 @@ class Autoscalers:
     def _group_of(self, node: Node) -> NodeGroup | None:
         return next((group for group in self._groups if group.has(node)), None)
 
+    def of_group(self, name: str) -> Management | None:
+        return next((_in_group(group) for group in self._groups if group.name == name), None)
+
     def of(self, node: Node) -> Management:
         found = Management(kept="no autoscaler manages it" if self._seen else "")
         if _is_karpenters(node):
@@ -127,9 +138,7 @@ class Autoscalers:
         elif _is_control_plane(node):
             found = Management(kept="it runs the control plane")
         elif group := self._group_of(node) or self._others:
-            found = Management(
-                Autoscaler.CLUSTER_AUTOSCALER, group.name, min(max(group.health.min_size, 0), 2**31)
-            )
+            found = _in_group(group)
         # Each autoscaler reads only its own annotation.
         if (
             node.annotations.do_not_disrupt == "true"
@@ -141,6 +150,12 @@ class Autoscalers:
         if self._fixed and matches(self._fixed, node.metadata.labels or {}):
             return found._replace(kept="--fixed-nodes selects it")
         return found
+
+
+def _in_group(group: NodeGroup) -> Management:
+    least, most = (min(max(size or 0, 0), 2**31) for size in (group.health.min_size, group.health.max_size))
+    maximum = None if group.health.max_size is None else most
+    return Management(Autoscaler.CLUSTER_AUTOSCALER, group.name, least, maximum=maximum)
 
 
 def _is_karpenters(node: Node) -> bool:

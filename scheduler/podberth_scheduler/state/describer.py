@@ -1,7 +1,7 @@
 """Turns Kubernetes objects into facts. The repacker and the recorder share it, and so see one cluster."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -23,6 +23,7 @@ from podberth_scheduler.kube.selectors import (
 from podberth_scheduler.kube.workloads import Workload
 from podberth_scheduler.state import autoscalers, rules
 from podberth_scheduler.state.inventory import HeldPod, Inventory, Template
+from podberth_scheduler.state.kinds import Kind
 from podberth_scheduler.state.names import Names
 from podberth_scheduler.state.pod_index import PodFacts, Term
 from podberth_scheduler.state.samples import Samples
@@ -63,7 +64,7 @@ class Describer:
         nodes, statuses = self._inventory.nodes.items.values(), self._inventory.node_groups.values()
         self._autoscalers = autoscalers.Autoscalers(nodes, statuses, self._reading.fixed_nodes)
 
-    def cluster(self, now: float) -> Facts:
+    def cluster(self, now: float, kinds: Iterable[Kind] = ()) -> Facts:
         inventory = self._inventory
         budgets = [self.budget(each, now) for each in inventory.budgets.items.values()]
         templates = {
@@ -82,7 +83,13 @@ class Describer:
             workloads=list(filter(None, workloads)),
             budgets=budgets,
             usage=self.usage(now),
+            templates=[self._template(kind, now) for kind in kinds],
         )
+
+    def _template(self, kind: Kind, now: float) -> facts.Node:
+        managed = self._autoscalers.of_group(kind.group) or self._autoscalers.of(kind.node)
+        node = self.node(kind.node, now, managed)
+        return replace(node, domains={key: value for key, value in node.domains.items() if key != HOST})
 
     def pod(self, pod: HeldPod, now: float) -> facts.Pod:
         return self._own(pod, self._in_groups(pod.template.pod, self._common(pod.template)), now)
@@ -111,8 +118,8 @@ class Describer:
         numbers = [held[uid].number for uid in pods.keys]
         return facts.Usage(now, [*map(self._names, nodes.keys)], *_use(nodes), numbers, *_use(pods))
 
-    def node(self, node: Node, now: float) -> facts.Node:
-        names, info, managed = self._names, NodeInfo.of(node), self._autoscalers.of(node)
+    def node(self, node: Node, now: float, managed: autoscalers.Management | None = None) -> facts.Node:
+        names, info, managed = self._names, NodeInfo.of(node), managed or self._autoscalers.of(node)
         labels, price, taints = (
             info.labels,
             node_price(info, self._reading.prices),
@@ -151,9 +158,11 @@ class Describer:
             autoscaler=managed.autoscaler,
             node_group=names(managed.group),
             group_minimum=managed.minimum,
+            group_maximum=managed.maximum,
             kept=managed.kept,
             protected=managed.protected,
             leaving="it is being deleted" if node.metadata.deletion_timestamp else leaving,
+            draining=not autoscalers.DRAINING.keys().isdisjoint(taints),
             marked=info.marked,
         )
 
@@ -223,7 +232,7 @@ class Describer:
             sole_claims=tuple(map(names, dict.fromkeys(mounts.sole))),
             served_by_revision=any(each.key == TEMPLATE_HASH for each in serving),
             safe_to_evict=autoscalers.SAFE_TO_EVICT.get(notes.safe_to_evict or ""),
-            protected_until=autoscalers.protected_until(pod, None),
+            protected_until=0 if pod.is_placeholder else autoscalers.protected_until(pod, None),
             replacement=self._replacement(template, controller) if controller else None,
             outdated=controller is not None and is_outdated(pod, controller),
         )

@@ -15,14 +15,13 @@ from podberth_scheduler.kube.objects import (
     Toleration,
 )
 from podberth_scheduler.kube.selectors import NOTHING, node_matches, required_node_terms
-from podberth_scheduler.state.autoscalers import LEAVING
+from podberth_scheduler.state.autoscalers import PASSING
 from podberth_scheduler.state.namespaces import Services
 from podberth_scheduler.state.pod_index import Term, affinity_terms
 from podberth_scheduler.state.spreading import PREFERRED, spreading_of
 from podberth_scheduler.state.volumes import Terms, both
 
-# These say where a node is going, and not what its owner wants of it.
-_PASSING = tuple(Toleration(key, operator="Exists") for key in LEAVING)
+_PASSING = tuple(Toleration(key, operator="Exists") for key in PASSING)
 
 
 class Pool(NamedTuple):

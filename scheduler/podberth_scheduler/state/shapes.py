@@ -72,6 +72,7 @@ def pod_shape(pod: Pod, requests: Amounts, cards: frozenset[Card] = frozenset())
     """`cards` are the kinds of GPU node that the cluster has."""
     owner = (pod := before_release(pod)).controller
     daemon = owner is not None and owner.kind in ("DaemonSet", "Node")  # A Node owns its static pods.
+    daemon |= pod.is_placeholder  # It is no work either.
     stateful = owner is not None and owner.kind == "StatefulSet"
     revision = zlib.crc32(owner.name.encode()) + 1 if owner and owner.kind == "ReplicaSet" else 0
     card_models = _card_models(pod, _gpu_resources(requests), cards)

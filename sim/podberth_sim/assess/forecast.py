@@ -10,7 +10,7 @@ from podberth_model.compiled import Flags, Floats
 from podberth_model.network.folder import load_model
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
-from podberth_model.plan.plan import Plan
+from podberth_model.plan.plan import Plan, Started
 from podberth_model.plan.planning import Planning
 from podberth_sim.assess.present import Placement, Present
 from podberth_sim.assess.roll_outs import CHECKS, roll_out_episode
@@ -30,6 +30,7 @@ class Run(NamedTuple):
     paid: Flags  # by node
     evictions: int = 0
     costs: Floats | None = None  # for an hour, between the checks
+    started: tuple[Started, ...] = ()  # Their pods are not in the placement.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,12 @@ class Forecast:
     plan: Plan  # the one that `podberth repack plan` would show
 
     def costs(self, option: str) -> Floats:
-        return np.array([self.present.prices @ run.paid for run in self.runs[option]])
+        return np.array(
+            [
+                self.present.prices @ run.paid + sum(each.hourly_cost for each in run.started)
+                for run in self.runs[option]
+            ]
+        )
 
     def typical(self, option: str) -> Run:
         """Return the run of the median cost."""
@@ -70,9 +76,10 @@ def _roll_out(present: Present, policy: Policy, seed: int) -> tuple[Run, Flags]:
 
 def _repacked(present: Present, plan: Plan) -> Run:
     rows, targets = present.moment.rows, {move.pod.uid: move.target for move in plan.moves}
-    nodes = np.array([rows[targets.get(pod.uid, pod.node)] for pod in present.pods])
+    nodes = np.array([rows.get(targets.get(pod.uid, pod.node), NOWHERE) for pod in present.pods])
     paid = np.isin(list(rows), [each.node for each in plan.staying_nodes])
-    return Run(Placement(present.today.pods, nodes), paid, len(plan.moves))
+    placement = Placement(present.today.pods[nodes != NOWHERE], nodes[nodes != NOWHERE])
+    return Run(placement, paid, len(plan.moves), started=plan.started_nodes)
 
 
 def lowest_cost(present: Present) -> float:
@@ -93,7 +100,12 @@ def lowest_cost(present: Present) -> float:
     room = np.maximum(present.room - present.summed(staying, present.requests), moving)
     room[virtual] = 0
     counts = np.stack([present.paid(staying), np.ones(len(room))], axis=1)
-    return cheapest(present.prices, room.T, moving.sum(axis=0), counts)
+    # A node that may be started is like one that holds only its DaemonSets' pods.
+    like = [present.moment.rows[offer.nodes[0]] for offer in present.offers]
+    daemons = Placement(today.pods[~present.work], today.nodes[~present.work])
+    new = np.maximum(present.room - present.summed(daemons, present.requests), 0)[like]
+    room, counts = np.concatenate([room, new]), np.concatenate([counts, np.tile([0, 1], (len(like), 1))])
+    return cheapest(np.append(present.prices, present.prices[like]), room.T, moving.sum(axis=0), counts)
 
 
 def forecast(present: Present, model: str) -> Forecast:

@@ -8,6 +8,7 @@ import numpy as np
 from podberth_model.cluster.facts import MIB, Usage
 from podberth_model.cluster.moment import Moment
 from podberth_model.cluster.node import CARD, HOT_CPU, HOT_MEMORY, NOWHERE
+from podberth_model.cluster.offers import Starting, startable
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.rules import Hold, Judge, Mover, Scope
 from podberth_model.compiled import Flags, Floats, Longs
@@ -37,7 +38,10 @@ class Placement(NamedTuple):
 class Present:
     """Its pods are those that have a node."""
 
-    def __init__(self, history: History, price_list: PriceList, scope: Scope) -> None:
+    def __init__(
+        self, history: History, price_list: PriceList, scope: Scope, start_nodes: bool | None = None
+    ) -> None:
+        self.offers = startable(history.present, price_list, Starting(start_nodes))
         self.history, self.price_list, self.scope = history, price_list, scope
         self.moment = moment = Moment(history.present._replace(usage=None), price_list)
         rows = np.flatnonzero(moment.homes != NOWHERE)
@@ -85,7 +89,7 @@ class Present:
             facts = facts._replace(
                 usage=Usage(facts.time, names, node_cpu, node_memory, numbers, cpu, memory)
             )
-        return Moment(facts, self.price_list)
+        return Moment(facts, self.price_list, offers=self.offers)
 
     def summed(self, placement: Placement, by_pod: Floats) -> Floats:
         sums = np.zeros((len(self.nodes), *by_pod.shape[1:]))

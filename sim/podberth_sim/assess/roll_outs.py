@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from podberth_model.cluster.facts import Pod
+from podberth_model.cluster.state import absent
 from podberth_model.cluster.tables import compile_facts
 from podberth_model.compiled import Flags, Floats, Longs
 from podberth_sim.assess.present import Present
@@ -15,7 +16,6 @@ from podberth_sim.placement.episode import (
     Kind,
     RecordedUsage,
     Samples,
-    absent,
     changes_to,
     events_until,
     new_lifecycles,

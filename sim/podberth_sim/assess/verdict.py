@@ -37,7 +37,10 @@ def bills_of(forecast: Forecast) -> dict[str, Bill]:
     present, bills = forecast.present, {}
     for option, runs in forecast.runs.items():
         costs = forecast.costs(option)
-        counts = [(run.paid.sum(), present.hot(run.placement).sum(), run.evictions) for run in runs]
+        counts = [
+            (run.paid.sum() + len(run.started), present.hot(run.placement).sum(), run.evictions)
+            for run in runs
+        ]
         nodes, hot, evictions = np.mean(counts, axis=0).round(1).tolist()
         bills[option] = Bill(
             cost=round(float(costs.mean()), 2),
@@ -96,6 +99,8 @@ def bill_by_pool(forecast: Forecast) -> list[dict[str, Any]]:
         option: np.bincount(pool_of, present.prices * np.mean([run.paid for run in runs], axis=0))
         for option, runs in forecast.runs.items()
     }
+    for each in forecast.plan.started_nodes:
+        costs[REPACKED][pool_of[present.moment.rows[each.like]]] += each.hourly_cost
     return [
         {
             "pool": str(names[pool]),

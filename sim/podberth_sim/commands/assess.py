@@ -68,7 +68,8 @@ def assess(
         seen = recorded(name, [f"{flag}={value}" for flag, value in given.items()])
         history = history_of(seen, price_list, scheduler_name or ())
     console.print("Simulating the next roll-outs")
-    found = forecast(Present(history, price_list, options.scope({*ADOPTED, *(scheduler_name or ())})), model)
+    scope = options.scope({*ADOPTED, *(scheduler_name or ())})
+    found = forecast(Present(history, price_list, scope, options.start_nodes), model)
     bills, obstacles = bills_of(found), obstacles_of(found)
     if as_json:
         listed = {"obstacles": [each._asdict() for each in obstacles], "notes": notes_on(found)}

@@ -13,8 +13,10 @@ from podberth_model.cluster.price_list import PriceList
 from podberth_model.errors import InputError, RunError
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
+from podberth_sim.lab.autoscaled import contest
 from podberth_sim.lab.demo import report
 from podberth_sim.lab.demo.generated import generate
+from podberth_sim.lab.demo.live import Decisions
 from podberth_sim.lab.demo.manifests import manifests_of, price_file, read_manifests
 from podberth_sim.lab.demo.outcome import Scheduler
 from podberth_sim.lab.demo.picture import picture
@@ -26,7 +28,7 @@ from podberth_sim.placement.scenarios.base import PlacementOptions
 from podberth_sim.replay.cluster import predicted_cost, running_cluster
 from podberth_sim.replay.opening import open_history
 from podberth_sim.seeds import Purpose, generator
-from podberth_sim.workloads.production import ordinary_cluster
+from podberth_sim.workloads.production import market_cluster, ordinary_cluster
 
 ALL_SEEN = 100  # In a larger cluster kube-scheduler looks at only some of the nodes for each pod.
 
@@ -54,7 +56,9 @@ def demo(
     prices: Annotated[Path | None, typer.Option(help="The price CSV for --manifests.")] = None,
     no_prices: Annotated[bool, typer.Option("--no-prices", help="Podberth must estimate prices.")] = False,
     no_usage: Annotated[bool, typer.Option("--no-usage", help="The cluster has no metrics-server.")] = False,
-    simulate: Annotated[bool, typer.Option("--simulate", help="Show the simulator's bill too.")] = False,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="Keep the nodes fixed, and show the simulator's bill too.")
+    ] = False,
 ) -> None:
     """Compare kube-scheduler, MostAllocated and Podberth on a local control plane: the bill, then GPUs."""
     if trace is None and (nodes or sample):
@@ -66,7 +70,10 @@ def demo(
         raise InputError("these options belong to different contests; run them one at a time")
     load_model(model, PLACEMENT)  # Refuse a bad one now, and not after the baselines have run.
     out, runs = Console(highlight=False), []
-    if trace is None and only is not Contest.GPUS:
+    decisions = []
+    if trace is None and only is not Contest.GPUS and not (manifests or no_prices or no_usage or simulate):
+        decisions += [_autoscaled(seed, model=model, out=out) for seed in range(seeds)]
+    elif trace is None and only is not Contest.GPUS:
         shown = PlacementOptions(no_prices=no_prices, no_usage=no_usage)
         runs += _bills(manifests, prices, shown, seeds=seeds, simulate=simulate, model=model, out=out)
     if trace is None and not of_bill:
@@ -79,8 +86,21 @@ def demo(
         out.print(report.stranding([results.outcomes for results in runs], simulated))
         if len(samples[0].workload.nodes) > ALL_SEEN:
             out.print(f"Above {ALL_SEEN} nodes kube-scheduler offers only some; the simulator saw all.")
-    if not all(results.decisions.by_network for results in runs):
+    if not all(each.by_network for each in (*decisions, *(results.decisions for results in runs))):
         raise RunError("too many decisions were not the network's, so these figures do not show the model")
+
+
+def _autoscaled(seed: int, *, model: str, out: Console) -> Decisions:
+    cluster = market_cluster(generator(Purpose.EVALUATION, seed), small_spot=seed % 2 == 1)
+    out.print(
+        f"[bold]The bill of {len(cluster.services)} Deployments[/] on a real local Kubernetes control plane,\n"
+        "where a stand-in autoscaler starts nodes and removes empty ones\n"
+    )
+    results = contest.run_contest(cluster, model=model, console=Console(stderr=True, highlight=False))
+    for part in (contest.table(results), report.who_decided(results[Scheduler.PODBERTH].decisions)):
+        out.print(part)
+        out.print()
+    return results[Scheduler.PODBERTH].decisions
 
 
 def _bills(

@@ -16,10 +16,10 @@ from podberth_model.cluster.constraints import Lists, Profiles
 from podberth_model.cluster.facts import Facts, Pod
 from podberth_model.cluster.node import ANY_CARD, CARD, EXTENDED, NOWHERE, Node, PodRow
 from podberth_model.cluster.rules import Judge, Mover, Scope
-from podberth_model.cluster.state import new_nodes, new_pods, open_nodes
+from podberth_model.cluster.state import CAPACITY, new_nodes, new_pods, open_nodes
 from podberth_model.cluster.tables import Tables
 from podberth_model.compiled import Flags, Floats, Ints, Longs, Singles, Table, new_table
-from podberth_model.plan.moves import PATIENCE
+from podberth_model.plan.patience import PATIENCE
 from podberth_sim.workloads.lists import POD_SLOTS, TICK_SECONDS, NodeList, PodList, Usage
 
 # What becomes of a pod that fits nowhere.
@@ -43,7 +43,7 @@ class Kind(IntEnum):
 
 
 class Scaler(IntEnum):
-    """What removes nodes. All add them alike. Those named for other tools are models of them."""
+    """What adds and removes nodes. Those named for other tools are models of them."""
 
     EMPTY = 1
     CLUSTER_AUTOSCALER = 2
@@ -52,6 +52,7 @@ class Scaler(IntEnum):
     DESCHEDULER = 5
     REPACK = 6  # Podberth's, which may also move Jobs, as the others do
     REPACK_REPLICAS = 7  # Podberth's, with the controller's defaults
+    EXPANDER = 8  # Cluster Autoscaler with Podberth's expander, beside a repacker
 
 
 KARPENTERS = Scaler.KARPENTER, Scaler.KARPENTER_BALANCED
@@ -194,25 +195,13 @@ class Episode:
         return replace(self, lifecycles=lifecycles, events=events)
 
 
-_CAPACITY = ("cpu", "memory", "gpus", "pod_slots", "card_model", "extended")
-
-
 def changes_to(nodes: Table[Node]) -> Table[NodeChange]:
     """Return a change for each row, which gives the node in that row its capacity and its pools."""
     changes = new_table(NodeChange, len(nodes))
     changes["node"] = changes["pools"] = np.arange(len(nodes))
-    for column in _CAPACITY:
+    for column in CAPACITY:
         changes[column] = nodes[column]
     return changes
-
-
-def absent(nodes: Table[Node]) -> Table[Node]:
-    """Return the nodes as they are before they appear: with what is known of their prices, and no room."""
-    nodes = nodes.copy()
-    for column in (*_CAPACITY, "idle_cards"):
-        nodes[column] = 0
-    open_nodes(nodes)
-    return nodes
 
 
 def list_events(times: dict[Kind, Floats]) -> Table[Event]:

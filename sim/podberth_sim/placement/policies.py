@@ -147,8 +147,8 @@ class Rollout:
         """Play to the end with the episode's scaler, or if it has none to the end or a pause."""
         if episode.scaler in REPACKERS:
             assert isinstance(self._network, learned.CompiledNetwork)
-            fleet, repacker = new_fleet(episode, self.world), new_repacker(episode, self.world)
-            run_repacked(self.world, fleet, repacker, self._network, self.work, self._scores, self.outputs)
+            repacker = new_repacker(episode, self.world, fleet := new_fleet(episode, self.world))
+            run_repacked(self.world, fleet, repacker, self.run, self.work, self._network)
         elif episode.scaler:
             fleet = new_fleet(episode, self.world)
             run_scaled_network(self.world, fleet, self._network, self.work, self._scores, self.outputs)

@@ -7,7 +7,7 @@ import numpy as np
 
 from podberth_model.cluster.node import Node
 from podberth_model.cluster.price_list import PriceList
-from podberth_model.cluster.state import open_nodes
+from podberth_model.cluster.state import absent, open_nodes
 from podberth_model.cluster.tables import compile_facts, numbered
 from podberth_model.compiled import Flags, Floats, Ints, Singles, Table, new_table
 from podberth_sim.placement.baselines import KUBE_DEFAULT
@@ -16,7 +16,6 @@ from podberth_sim.placement.episode import (
     Episode,
     Kind,
     NodeChange,
-    absent,
     changes_to,
     cluster_shares,
     events_until,

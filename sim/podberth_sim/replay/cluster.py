@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace as changed
 
-from podberth_model.cluster.facts import FOR_EVER, HOST, Demand, Offer, Pod, offers_of
+from podberth_model.cluster.facts import FOR_EVER, HOST, Demand, Pod
 from podberth_model.cluster.node import NOWHERE, UNSET_CPU, UNSET_MEMORY
+from podberth_model.cluster.offers import Offer, offers_of
 from podberth_model.cluster.price_list import SPOT, PriceList
 from podberth_model.cluster.rules import Judge, Mover, Scope
 from podberth_model.cluster.tables import numbered

@@ -15,10 +15,11 @@ from podberth_model.cluster.node import NOWHERE
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.prices import hourly_prices
 from podberth_model.cluster.rules import ADOPTED, DRAINED_BY, Hold, Judge, Mover, Scope
+from podberth_model.cluster.state import absent
 from podberth_model.cluster.tables import compile_facts
 from podberth_model.compiled import Ints, Table
 from podberth_model.errors import InputError
-from podberth_sim.placement.episode import Lifecycle, absent, changes_to, new_lifecycles
+from podberth_sim.placement.episode import Lifecycle, changes_to, new_lifecycles
 from podberth_sim.replay.collector import CollectedChange, Collector, larger
 from podberth_sim.replay.history import History
 

@@ -214,3 +214,26 @@ def batch_cluster(rng: np.random.Generator, cluster: Cluster) -> Cluster:
 def ordinary_cluster(rng: np.random.Generator) -> Cluster:
     """The demo's: 30 nodes of seven kinds in three zones, with any services."""
     return production_cluster(rng, 30, pools=mixed_pools(rng, 30, 8, 3))
+
+
+def market_cluster(rng: np.random.Generator, *, small_spot: bool) -> Cluster:
+    """Deployments on 17 nodes of six kinds in three zones, whose groups may grow at will.
+
+    With `small_spot`, spot is on offer in the smallest size alone, and otherwise in a middle one.
+    """
+    mix = [(4, 4, False, 3), (8, 4, False, 5), (16, 4, False, 3), (8, 8, False, 2), (16, 2, False, 1)]
+    mix.append((4 if small_spot else 8, 4, True, 3))
+    kinds = [_kind(rng, cores, gib, spread=0.05, spot=spot) for cores, gib, spot, _ in mix]
+    pools = [replace(pool, most=20) for pool in _over_zones(kinds, [count for *_, count in mix], 3)]
+    # No pod selects a kind, so the choice of kinds is free.
+    usable = tuple(range(len(pools)))
+    services = (replace(each, pools=usable) for each in _services(rng, pools, usable))
+    return Cluster(
+        pools=tuple(pools),
+        services=tuple(
+            replace(each, controller=Controller.DEPLOYMENT, budget=0, movable=True) for each in services
+        ),
+        daemon_pods=2,
+        daemon_cpu=150.0,
+        daemon_memory=256.0 * MIB,
+    )

@@ -49,10 +49,10 @@ def volume(claim, zone, namespace="default", phase="Bound"):
     }
 
 
-def autoscaler_status(groups):
+def autoscaler_status(groups, **health):
     """Takes each group's size and minimum, by name."""
     listed = [
-        {"name": name, "health": {"cloudProviderTarget": size, "minSize": least}}
+        {"name": name, "health": {"cloudProviderTarget": size, "minSize": least, **health}}
         for name, (size, least) in groups.items()
     ]
     metadata = {"name": "cluster-autoscaler-status", "namespace": "kube-system"}

@@ -3,6 +3,7 @@
 import time
 
 from podberth_model.cluster.moment import Moment
+from podberth_model.cluster.offers import Starting, startable
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.rules import Scope
 from podberth_model.placement.placer import Placer
@@ -70,9 +71,17 @@ class Cluster:
             by_node[self.view.pods[f"uid-{name}"].node] += cores
         measure(self.view, by_node, cores_by_pod)
 
-    def planning(self, *, namespaces=(), fixed_nodes=(), **scope):
-        facts = self.view.facts(Reading(namespaces=namespaces, fixed_nodes=fixed_nodes))
-        return Planning(Moment(facts, PriceList()), Scope(**{"schedulers": {"podberth"}} | scope))
+    def planning(
+        self, *, namespaces=(), fixed_nodes=(), kinds=(), starting=None, commitment=None, terms=None, **scope
+    ):
+        facts = self.view.facts(Reading(namespaces=namespaces, fixed_nodes=fixed_nodes), kinds=kinds)
+        moment = Moment(facts, PriceList(), offers=startable(facts, PriceList(), starting or Starting()))
+        planning = Planning(moment, Scope(**{"schedulers": {"podberth"}} | scope))
+        if terms:
+            planning.expect(**{"patience": 0, "most_started": 20, "started_share": 1, "peak": 0} | terms)
+        if commitment:
+            planning.carry(commitment)
+        return planning
 
     def planned(self, **scope):
         planning = self.planning(**scope)

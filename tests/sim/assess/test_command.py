@@ -126,7 +126,6 @@ def test_a_recording_of_version_2_reads_as_it_always_has():
     assert [pool["pool"] for pool in found["pools"]] == ["general: m", "m spot"]
     assert {each["what"] for each in found["obstacles"]} >= {
         "A pod has local storage in the volume that the recording does not name",
-        "A pod has persistent volumes, which the planner cannot check",
         "A pod belongs to the scheduler volcano",
         "A pod is under the budget default/strict, which allows no disruption",
     }

@@ -45,7 +45,7 @@ def measure(*, nodes: int, jobs: int) -> Steps:
         list(counting(pool.map(plane.api.create, items), "Creating nodes and Jobs", len(items)))
         plane.start_controllers(["job"], qps=_QPS)
         plane.start_scheduler(stock_config(), qps=_QPS)
-        queue = plane.start_queue()
+        queue = plane.start_queue("--unfit-deadline=never")  # Those that fit no node stay, and are looked at.
 
         def steps(count: int) -> tuple[float, float]:
             """Return the mean time of the next steps, and the releases so far."""

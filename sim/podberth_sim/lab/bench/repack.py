@@ -79,20 +79,20 @@ def _speed(nodes: int) -> Speed:
 
 
 def _gap(seed: int) -> Gap:
-    """Only requests and pod slots count, since those are all that the solver is told."""
+    """Only requests, pod slots and the floor count, since those are all that the solver is told."""
     rng = generator(Purpose.EVALUATION, seed)
     cluster = production_cluster(rng, SMALL_NODES, pools=(pools := mixed_pools(rng, SMALL_NODES, 8, 1)))
     machines = [pool for pool in pools for _ in range(pool.count)]
     services = [each for each in cluster.services if each.cpu and not each.gpus]
     room = np.array([(each.cpu, each.memory, each.pod_slots) for each in machines], float)
     requests, free = np.array([(each.cpu, each.memory, 1) for each in services]), room.copy()
-    placed, pods = np.zeros(len(services)), list[Object]()
+    placed, pods = np.zeros((len(machines), len(services))), list[Object]()
     for number, service in enumerate(services):
         for _ in range(service.replicas):
             left = ((free - requests[number]) / room).min(axis=1)
             if left.max() >= 0:
                 free[left.argmax()] -= requests[number]
-                placed[number] += 1
+                placed[left.argmax(), number] += 1
                 pods.append(_pod(len(pods), f"app-{number}", f"node-{left.argmax()}", requests[number]))
     nodes = [
         node(f"node-{n}", cpu=m.cpu / 1000, memory=m.memory, pods=m.pod_slots) for n, m in enumerate(machines)
@@ -127,11 +127,11 @@ def _pod(number: int, app: str, on: str, requests: Floats) -> Object:
     return item | {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
 
 
-def cheapest_nodes(prices: Floats, room: Floats, requests: Floats, replicas: Floats) -> float:
+def cheapest_nodes(prices: Floats, room: Floats, requests: Floats, placed: Floats) -> float:
     """The variables are whether each node is in use, and then each node's count of each service's pods."""
     from scipy.optimize import LinearConstraint, milp  # Slow to import, and every command loads this file.
 
-    nodes, services = len(prices), len(replicas)
+    (nodes, services), replicas = placed.shape, placed.sum(axis=0)
     rules = [
         LinearConstraint(
             np.hstack([np.zeros((services, nodes)), np.tile(np.eye(services), nodes)]), replicas, replicas
@@ -139,8 +139,12 @@ def cheapest_nodes(prices: Floats, room: Floats, requests: Floats, replicas: Flo
     ]
     for asked, held in zip(requests.T, room.T, strict=True):
         rules.append(LinearConstraint(np.hstack([-np.eye(nodes), np.kron(np.diag(1 / held), asked)]), ub=0))
+    # Like nodes are used in order, which spares the solver most of its search.
+    twins = np.flatnonzero((prices[1:] == prices[:-1]) & (room[1:] == room[:-1]).all(axis=1))
+    steps = np.eye(nodes, nodes * (1 + services))
+    rules.append(LinearConstraint(steps[twins] - steps[twins + 1], lb=0))
     costs = np.append(prices, np.zeros(nodes * services))
-    most = np.append(np.ones(nodes), np.tile(replicas, nodes))
+    most = np.append(np.ones(nodes), np.tile(replicas - (placed.max(axis=0) < replicas), nodes))
     found = milp(
         costs, integrality=1, bounds=(0, most), constraints=rules, options={"time_limit": SOLVER_SECONDS}
     )

@@ -71,6 +71,11 @@ class ControlPlane:
         """The 34 of Kubernetes 1.34."""
         return int(self.api.get("/version")["minor"])
 
+    @property
+    def certificate(self) -> Path:
+        """The self-signed one that all its servers use."""
+        return self._credentials.certificate
+
     def kubeconfig_for(self, token: str) -> Path:
         """A kubeconfig for this plane that uses another token, such as one from `api.token`."""
         cluster = {"server": self.api.url, "certificate-authority": str(self._credentials.certificate)}
@@ -102,9 +107,30 @@ class ControlPlane:
         command.append(f"--extender-url={extender.url}")
         return start_server(self._group, command, env=self._environment(), flag="--metrics-port")
 
-    def start_queue(self) -> Extender:
+    def start_expander(self, *flags: str) -> tuple[Extender, str]:
+        """Runs `podberth expander`. Returns its metrics and process, and the address of its service."""
+        port, tls = (
+            free_port(),
+            (f"--tls-cert-file={self.certificate}", f"--tls-key-file={self._credentials.key}"),
+        )
+        command = [*PODBERTH, "expander", f"--kubeconfig={self.kubeconfig}", f"--port={port}", *tls, *flags]
+        return start_server(
+            self._group, command, env=self._environment(), flag="--metrics-port"
+        ), f"{LOOPBACK}:{port}"
+
+    def start_program(
+        self, command: Sequence[str | Path], env: Mapping[str, str], ready: Callable[[], bool]
+    ) -> Process:
+        """Runs any other program that works on this plane, such as an autoscaler."""
+        process = self._group.launch(
+            Path(command[0]).name, command, env={**self._environment(), **env}, ready=ready
+        )
+        process.wait_ready()
+        return process
+
+    def start_queue(self, *flags: str) -> Extender:
         """Runs `podberth queue`. The result has its metrics and its process."""
-        command = [*PODBERTH, "queue", f"--kubeconfig={self.kubeconfig}"]
+        command = [*PODBERTH, "queue", f"--kubeconfig={self.kubeconfig}", *flags]
         return start_server(self._group, command, env=self._environment(), flag="--metrics-port")
 
     def podberth_config(self, extender_url: str, *flags: str) -> Object:

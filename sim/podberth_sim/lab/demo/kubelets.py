@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from ipaddress import ip_network
 
 from podberth_model.errors import InputError
@@ -24,13 +25,17 @@ _WORKLOADS = {
 }
 
 
-def amounts(*resources: Mapping[str, str]) -> tuple[float, float, int]:
-    """Return the sums of cores, bytes and GPUs."""
+@lru_cache(maxsize=4096)
+def _quantity(text: str) -> float:
     from kubernetes.utils.quantity import parse_quantity  # It takes half a second, which other commands skip.
 
+    return float(parse_quantity(text))
+
+
+def amounts(*resources: Mapping[str, str]) -> tuple[float, float, int]:
+    """Return the sums of cores, bytes and GPUs."""
     cpu, memory, gpus = (
-        float(sum(parse_quantity(each.get(name, 0)) for each in resources))
-        for name in ("cpu", "memory", kube.GPU)
+        sum(_quantity(each.get(name, "0")) for each in resources) for name in ("cpu", "memory", kube.GPU)
     )
     return cpu, memory, int(gpus)
 
@@ -74,6 +79,9 @@ class Kubelets:
     def step(self) -> bool:
         """Return whether any pod was started or ended."""
         items, acted = self._api.pods(), False
+        self._tend_nodes(items)
+        known = {None, *(node.name for node in self._nodes)}
+        items = [item for item in items if item["spec"].get("nodeName") in known]
         for item in items:
             with suppress(kube.ApiError):  # Its controller may have deleted it meanwhile.
                 if "deletionTimestamp" in item["metadata"]:
@@ -88,6 +96,9 @@ class Kubelets:
                     self._api.request("PATCH", f"{self._api.path(item)}/status", {"status": status})
         self._report([item for item in items if "deletionTimestamp" not in item["metadata"]])
         return acted
+
+    def _tend_nodes(self, pods: list[kube.Object]) -> None:
+        """Here the nodes never change."""
 
     def _complete(self) -> Iterator[bool]:
         for path, wanted in _WORKLOADS.items():

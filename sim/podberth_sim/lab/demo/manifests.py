@@ -13,11 +13,10 @@ from podberth_model.errors import InputError
 from podberth_model.files import opened, read_text
 from podberth_sim.lab import controlplane as kube
 from podberth_sim.placement.polls import DAEMON_USE
-from podberth_sim.workloads.clusters import Cluster, Controller, Rule, Service
+from podberth_sim.workloads.clusters import Cluster, Controller, Pool, Rule, Service
 from podberth_sim.workloads.lists import MIB
 
 USE = "example.com/use"  # On a pod template: "[cores, MiB]". Without it a pod uses what it requests.
-POOL = "example.com/pool"
 _HOST, _ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 _REQUIRED, _PREFERRED = (
     f"{kind}DuringSchedulingIgnoredDuringExecution" for kind in ("required", "preferred")
@@ -47,44 +46,50 @@ def _items(document: kube.Object | list[kube.Object]) -> list[kube.Object]:
 
 
 def price_file(cluster: Cluster) -> str:
-    rows = (f"{p.instance_type},{'spot' if p.spot else 'on-demand'},{p.price}" for p in cluster.pools)
+    rows = (f"{p.instance_type},{capacity_of(p)},{p.price}" for p in cluster.pools)
     return "\n".join(["instance_type,capacity_type,hourly_price", *dict.fromkeys(rows), ""])
 
 
+def capacity_of(pool: Pool) -> str:
+    return "spot" if pool.spot else "on-demand"
+
+
 def manifests_of(cluster: Cluster) -> list[kube.Object]:
+    return [*_nodes(cluster), *workloads_of(cluster)]
+
+
+def workloads_of(cluster: Cluster) -> Iterator[kube.Object]:
     pods = cluster.daemon_pods
     daemon = Service(replicas=0, cpu=cluster.daemon_cpu / pods, memory=cluster.daemon_memory / pods, pools=())
     daemon = replace(daemon, used_cpu=DAEMON_USE[0] * daemon.cpu, used_memory=DAEMON_USE[1] * daemon.memory)
-    return [
-        *_nodes(cluster),
-        *(_workload("DaemonSet", f"agent-{number}", daemon) for number in range(pods)),
-        *(_workload(each.controller, f"app-{number}", each) for number, each in enumerate(cluster.services)),
-    ]
+    for number in range(pods):
+        yield _workload("DaemonSet", f"agent-{number}", daemon, cluster)
+    for number, service in enumerate(cluster.services):
+        yield _workload(service.controller, f"app-{number}", service, cluster)
+
+
+def node_of(pool: Pool, name: str) -> kube.Object:
+    return kube.node(
+        name,
+        cpu=pool.cpu / 1000,
+        memory=pool.memory,
+        gpus=pool.gpus,
+        pods=pool.pod_slots,
+        zone=f"zone-{pool.zone}",
+        labels={INSTANCE_TYPE: pool.instance_type, CAPACITY_TYPE: capacity_of(pool)},
+    )
 
 
 def _nodes(cluster: Cluster) -> Iterator[kube.Object]:
     numbers: Counter[str] = Counter()
-    for row, pool in enumerate(cluster.pools):
+    for pool in cluster.pools:
         kind = pool.instance_type.rpartition("-")[0] + ("-spot" if pool.spot else "")
-        labels = {
-            POOL: str(row),
-            INSTANCE_TYPE: pool.instance_type,
-            CAPACITY_TYPE: "spot" if pool.spot else "on-demand",
-        }
         for _ in range(pool.count):
             numbers[kind] += 1
-            yield kube.node(
-                f"{kind}-{numbers[kind]}",
-                cpu=pool.cpu / 1000,
-                memory=pool.memory,
-                gpus=pool.gpus,
-                pods=pool.pod_slots,
-                zone=f"zone-{pool.zone}",
-                labels=labels,
-            )
+            yield node_of(pool, f"{kind}-{numbers[kind]}")
 
 
-def _workload(kind: str, name: str, service: Service) -> kube.Object:
+def _workload(kind: str, name: str, service: Service, cluster: Cluster) -> kube.Object:
     selector = {"matchLabels": {"app": name}}
     pod = kube.pod(
         name,
@@ -92,7 +97,7 @@ def _workload(kind: str, name: str, service: Service) -> kube.Object:
         memory=service.memory or None,
         gpus=service.gpus,
         scheduler="default-scheduler",
-        affinity=_affinity(service, selector),
+        affinity=_affinity(service, selector, cluster),
     )["spec"]
     if service.over_zones is not Rule.NONE:
         action = "DoNotSchedule" if service.over_zones is Rule.REQUIRED else "ScheduleAnyway"
@@ -108,10 +113,11 @@ def _workload(kind: str, name: str, service: Service) -> kube.Object:
     return {"apiVersion": version, "kind": str(kind), "metadata": {"name": name}, "spec": spec}
 
 
-def _affinity(service: Service, selector: kube.Object) -> kube.Object:
-    pools = [{"key": POOL, "operator": "In", "values": [str(row) for row in service.pools]}]
+def _affinity(service: Service, selector: kube.Object, cluster: Cluster) -> kube.Object:
+    types = sorted({cluster.pools[row].instance_type for row in service.pools})
+    pools = [{"key": INSTANCE_TYPE, "operator": "In", "values": types}]
     affinity: kube.Object = {}
-    if service.pools:
+    if 0 < len(service.pools) < len(cluster.pools):
         affinity["nodeAffinity"] = {_REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": pools}]}}
     term = {"topologyKey": _HOST, "labelSelector": selector}
     if service.apart is Rule.REQUIRED:

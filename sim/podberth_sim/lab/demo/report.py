@@ -20,7 +20,7 @@ def figures(outcomes: Outcomes) -> Table:
         rows["Hot nodes"] = [each.hot_nodes for each in outcomes.values()]
     rows[f"Stranded GPUs, of {workload.gpus}"] = [each.stranded_gpus for each in outcomes.values()]
     rows[f"Pods left Pending, of {len(workload.pods)}"] = [len(each.pending) for each in outcomes.values()]
-    cells = [[name, *_marked(values)] for name, values in rows.items()]
+    cells = [[name, *marked(values)] for name, values in rows.items()]
     return figure_table(["Fewer is better", *outcomes], cells)
 
 
@@ -38,11 +38,11 @@ def bill(outcomes: Outcomes, repacked: Repacked | None) -> Table:
     }
     if repacked:
         rows["Evictions"] = "d", [*(0 for _ in outcomes), repacked.evictions]
-    cells = [[name, *_marked(values, form)] for name, (form, values) in rows.items()]
+    cells = [[name, *marked(values, form)] for name, (form, values) in rows.items()]
     return figure_table(["Less is better", *columns], cells)
 
 
-def _marked(values: Sequence[float], form: str = "d") -> list[str | Text]:
+def marked(values: Sequence[float], form: str = "d") -> list[str | Text]:
     return [Text(format(value, form), "bold green" if value == min(values) else "") for value in values]
 
 

@@ -86,12 +86,14 @@ def started(cluster: Ordinary) -> Iterator[Started]:
 
 def roll(api: kube.Api, scheduler: str, revision: int) -> None:
     template = {"metadata": {"annotations": {"example.com/revision": str(revision)}}}
-    for deployment in _deployments(api):
+    for deployment in deployments(api):
         api.patch(deployment, {"spec": {"template": template | {"spec": {"schedulerName": scheduler}}}})
 
 
-def start_podberth(running: Started, cluster: Ordinary, model: str) -> tuple[kube.Extender, kube.Process]:
-    extender = running.plane.start_extender(*cluster.flags(model), f"--usage-interval={POLL_SECONDS}")
+def start_podberth(
+    running: Started, cluster: Ordinary, model: str, *flags: str
+) -> tuple[kube.Extender, kube.Process]:
+    extender = running.plane.start_extender(*cluster.flags(model), *flags, f"--usage-interval={POLL_SECONDS}")
     return extender, running.plane.start_scheduler(running.plane.podberth_config(extender.url), qps=QPS)
 
 
@@ -115,14 +117,14 @@ def roll_out(
             podberth, name = start_podberth(running, cluster, model), "podberth"
         elif scheduler is Scheduler.MOST_ALLOCATED:
             plane.start_scheduler(kube.most_allocated_config(name := "most-allocated"), qps=QPS)
-        deployments = _deployments(api)
+        items = deployments(api)
         for step, factor in enumerate((None, SCALE_OUT, 1, None)):
             if metrics and podberth:
                 metrics.wait_polled()
             if factor is None:
                 roll(api, name, step)
             else:
-                for each in deployments:
+                for each in items:
                     api.patch(each, {"spec": {"replicas": math.ceil(each["spec"]["replicas"] * factor)}})
             kubelets.settle()
             on_step()
@@ -136,7 +138,7 @@ def roll_out(
         return RolledOut(outcome, decisions, repacked)
 
 
-def _deployments(api: kube.Api) -> list[kube.Object]:
+def deployments(api: kube.Api) -> list[kube.Object]:
     kind = {"apiVersion": "apps/v1", "kind": "Deployment"}
     return [item | kind for item in api.get("/apis/apps/v1/deployments")["items"]]
 

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.cluster.node import NOWHERE, Node
-from podberth_model.cluster.prices import pod_size
 from podberth_model.cluster.state import open_nodes
-from podberth_model.cluster.what_if import WhatIf, add_node, checkpoint, first_fit, fork, new_what_if, revert
-from podberth_model.compiled import Flags, Floats, Ints, Table, allocating_kernel, new_table, subkernel
+from podberth_model.cluster.what_if import Supply, WhatIf, first_fit, fork, new_what_if
+from podberth_model.compiled import Flags, Floats, Ints, Table, new_table, subkernel
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.operations import change_node, count_eviction, enqueue, set_pools, take_off
 from podberth_sim.placement.world import WAITING, World
@@ -26,6 +25,7 @@ class Machine:
     pool: int  # machines of one pool are alike
     ready_at: float
     replacement: int  # a node that must be ready before this one is drained
+    held: bool  # by the repacker's placeholder, so that no scaler removes it
 
 
 class Status:
@@ -40,7 +40,7 @@ class Status:
 class Fleet(NamedTuple):
     status: Table[Status]  # one row
     machines: Table[Machine]
-    new_nodes: Table[Node]  # each as it is when it has just started
+    supply: Supply
     ready: Flags
     unneeded_since: Floats
     down: Ints  # scratch, by owner: its pods that wait
@@ -67,7 +67,7 @@ def new_fleet(episode: Episode, world: World) -> Fleet:
     return Fleet(
         status=status,
         machines=machines,
-        new_nodes=started(episode),
+        supply=Supply(started(episode), episode.pools),
         ready=ready,
         unneeded_since=np.full(len(ready), np.inf),
         down=np.zeros(len(world.state.owners), np.int32),
@@ -142,17 +142,6 @@ def drain(world: World, fleet: Fleet) -> int:
 
 
 @subkernel
-def _try_node(world: World, fleet: Fleet, node: int) -> None:
-    pools, row = world.pools, world.changes[node].pools
-    add_node(
-        fleet.what_if,
-        node,
-        fleet.new_nodes[node : node + 1],
-        pools.values[pools.start[row] : pools.start[row + 1]],
-    )
-
-
-@subkernel
 def try_pods(fleet: Fleet, pods: Ints, targets: Ints) -> int:
     """Move what fits, in the what-if. Put the other pods at the front of `pods`, and return how many."""
     left = 0
@@ -160,54 +149,3 @@ def try_pods(fleet: Fleet, pods: Ints, targets: Ints) -> int:
         if not first_fit(fleet.what_if, row, targets):
             pods[left], left = row, left + 1
     return left
-
-
-@allocating_kernel
-def cheapest_node(world: World, fleet: Fleet, pods: Ints, for_all: bool) -> int:
-    """Return the absent node that asks least for what it takes of these pods, or NOWHERE."""
-    best, lowest, pool, kept, target = (
-        NOWHERE,
-        np.inf,
-        NOWHERE,
-        checkpoint(fleet.what_if)[0],
-        np.empty(1, np.int32),
-    )
-    for node in range(len(world.order)):
-        if fleet.machines[node].phase != ABSENT or fleet.machines[node].pool == pool:
-            continue
-        pool, target[0], taken, all_fit = fleet.machines[node].pool, node, 0.0, True
-        _try_node(world, fleet, node)
-        for row in pods:
-            if first_fit(fleet.what_if, row, target):
-                taken += pod_size(world.state.pods[row])
-            else:
-                all_fit = False
-        if taken > 0 and (all_fit or not for_all) and world.nodes[node].price / taken < lowest:
-            best, lowest = node, world.nodes[node].price / taken
-        revert(fleet.what_if, kept)
-    return best
-
-
-@allocating_kernel
-def scale_up(world: World, fleet: Fleet) -> None:
-    """Start nodes for the waiting pods that the nodes already starting will not take."""
-    clock = world.clock[0]
-    pods, waiting = np.empty(clock.queued, np.int32), 0
-    for row in world.queue[: clock.queued]:
-        if world.pods[row].phase == WAITING:
-            pods[waiting], waiting = row, waiting + 1
-    fork(fleet.what_if, world.state)
-    booting, count = np.empty(len(world.order), np.int32), 0
-    for node in range(len(world.order)):
-        if fleet.machines[node].phase == BOOTING:
-            _try_node(world, fleet, node)
-            booting[count], count = node, count + 1
-    while True:
-        waiting = try_pods(fleet, pods[:waiting], booting[:count])
-        node = cheapest_node(world, fleet, pods[:waiting], False) if waiting else NOWHERE
-        if node == NOWHERE:
-            break
-        set_phase(world, fleet, node, BOOTING)
-        _try_node(world, fleet, node)
-        booting[count], count = node, count + 1
-    revert(fleet.what_if, 0)

@@ -9,12 +9,12 @@ from podberth_model.cluster.ordering import insert_falling
 from podberth_model.cluster.prices import pod_size
 from podberth_model.cluster.what_if import fork, revert
 from podberth_model.compiled import Ints, allocating_kernel
+from podberth_sim.placement.autoscalers.buying import one_node
 from podberth_sim.placement.autoscalers.fleet import (
     ABSENT,
     BOOTING,
     DRAINING,
     Fleet,
-    cheapest_node,
     set_phase,
     try_pods,
 )
@@ -41,9 +41,9 @@ def _simulate(world: World, fleet: Fleet, nodes: Ints) -> int:
             row, count = what_if.next_pod[row], count + 1
     left, added = try_pods(fleet, pods[:count], world.order), NOWHERE
     if left:
-        added = cheapest_node(world, fleet, pods[:left], True)
+        added, whole = one_node(world, fleet, pods[:left], False)
         # Replacing spot nodes by a spot node is off by default.
-        usable = added != NOWHERE and not (spot and world.state.nodes[added].spot)
+        usable = whole and not (spot and world.state.nodes[added].spot)
         for node in nodes:  # It would keep a node of the same type, and not start another.
             usable = usable and fleet.machines[node].pool != fleet.machines[added].pool
         saving = saving - world.nodes[added].price if usable else 0.0
@@ -64,7 +64,8 @@ def consolidate(world: World, fleet: Fleet, draining: int) -> None:
     fork(what_if, world.state)
     nodes, keys, count, emptied = np.empty(len(world.order), np.int32), np.empty(len(world.order)), 0, 0
     for node in range(len(world.order)):
-        if not fleet.ready[node] or world.state.nodes[node].fixed or emptied >= allowed:
+        kept = world.state.nodes[node].fixed or fleet.machines[node].held
+        if not fleet.ready[node] or kept or emptied >= allowed:
             continue
         row, pods = what_if.first_pod[node], world.state.nodes[node].work_pods
         while row != NOWHERE and fleet.movable[row]:

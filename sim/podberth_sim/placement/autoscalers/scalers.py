@@ -6,6 +6,7 @@ from podberth_model.cluster.bill import is_paid
 from podberth_model.cluster.node import NOWHERE, Node
 from podberth_model.cluster.what_if import fork
 from podberth_model.compiled import subkernel
+from podberth_sim.placement.autoscalers.buying import scale_up
 from podberth_sim.placement.autoscalers.fleet import (
     ABSENT,
     BOOTING,
@@ -15,7 +16,6 @@ from podberth_sim.placement.autoscalers.fleet import (
     count_down,
     drain,
     evict,
-    scale_up,
     set_phase,
 )
 from podberth_sim.placement.autoscalers.karpenter import consolidate
@@ -33,7 +33,7 @@ DESCHEDULER_SECONDS, DESCHEDULER_THRESHOLD = 120.0, 0.2
 def _remove_empty(world: World, fleet: Fleet) -> None:
     now, since = world.clock[0].time, fleet.unneeded_since
     for node in range(len(world.order)):
-        empty = fleet.ready[node] and not is_paid(world.state.nodes[node])
+        empty = fleet.ready[node] and not (is_paid(world.state.nodes[node]) or fleet.machines[node].held)
         since[node] = min(since[node], now) if empty else math.inf
         if now - since[node] >= UNNEEDED_SECONDS:
             set_phase(world, fleet, node, ABSENT)
@@ -46,6 +46,8 @@ def _remove_unneeded(world: World, fleet: Fleet, draining: int, changed: bool) -
         find_unneeded(world.state, fleet.what_if, fleet.movable, fleet.ready, since, clock.time)
     clock.discouraged, may_remove = 0, clock.time - fleet.status[0].scaled_up >= AFTER_SCALE_UP
     for node in range(len(world.order)):
+        if fleet.machines[node].held:
+            since[node] = math.inf
         if may_remove and clock.time - since[node] >= UNNEEDED_SECONDS and deleted < DELETIONS_AT_ONCE:
             if world.state.nodes[node].work_pods == 0:
                 set_phase(world, fleet, node, ABSENT)
@@ -98,7 +100,7 @@ def autoscale(world: World, fleet: Fleet) -> None:
     # Pods that have just been evicted, or have just got a node, must be placed before room is judged.
     if not started and clock.rate[Total.WAITING_PODS] == waiting:
         changed, status.scale_down_changes = status.scale_down_changes != clock.changes, clock.changes
-        if status.scaler == Scaler.CLUSTER_AUTOSCALER:
+        if status.scaler in (Scaler.CLUSTER_AUTOSCALER, Scaler.EXPANDER):
             _remove_unneeded(world, fleet, draining, changed)
         elif status.scaler not in (Scaler.KARPENTER, Scaler.KARPENTER_BALANCED):
             _remove_empty(world, fleet)

@@ -12,7 +12,7 @@ from podberth_model.cluster.bill import paid_nodes
 from podberth_model.cluster.node import HOT_CPU, HOT_MEMORY
 from podberth_model.compiled import Ints, Singles
 from podberth_model.errors import InputError
-from podberth_model.plan.moves import PATIENCE
+from podberth_model.plan.patience import PATIENCE
 from podberth_model.tables.table import read_tables
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.bound import lowest_cost
@@ -175,6 +175,10 @@ class Bill(_Priced):
         placement, plus, scaler = text.rpartition("+")
         if _REPACKING.search(placement) and scaler in SCALERS and SCALERS[scaler] not in REPACKERS:
             return replace(self.policy(placement), beside=SCALERS[scaler])
+        if plus and SCALERS.get(scaler) is Scaler.EXPANDER:
+            raise InputError(
+                f"policy {text}: the expander runs beside a repacker, as in podberth+repack+expander"
+            )
         if not plus or Path(text).is_dir():
             placement, scaler = text, "empty"
         scaler, colon, minutes = scaler.partition(":")
@@ -186,7 +190,8 @@ class Bill(_Priced):
             raise InputError(f"policy {text}: {scaler} plans with a model, so it needs one before the +")
         if colon and not (repacks and minutes.replace(".", "", 1).isdecimal()):
             raise InputError(f"policy {text}: only repack takes a setting, which is its patience in minutes")
-        return Scaled(found, SCALERS[scaler], 60 * float(minutes) if colon else PATIENCE)
+        patience = 60 * float(minutes) if colon else PATIENCE
+        return Scaled(found, SCALERS[scaler], patience, Scaler.EXPANDER if repacks else Scaler.EMPTY)
 
     def episode(self, rng: np.random.Generator, *, training: bool = False) -> Episode:
         # Training plays a shorter time, in which services roll more often and usage is polled less.

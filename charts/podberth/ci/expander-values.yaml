@@ -1,0 +1,2 @@
+expander:
+  enabled: true

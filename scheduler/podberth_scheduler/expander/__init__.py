@@ -1,0 +1,1 @@
+"""Cluster Autoscaler's gRPC expander, which chooses the node group that grows."""

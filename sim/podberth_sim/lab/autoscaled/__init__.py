@@ -1,0 +1,1 @@
+"""Clusters on the local control plane whose nodes come and go."""
