@@ -18,6 +18,7 @@ from tests.autoscalers.programs import SPEED_UP, ClusterAutoscaler, Karpenter
 
 FREE = ("--min-on-demand=0",)  # The autoscalers may put a whole workload on spot too.
 SMALL_SPOT = {0: True, 1: True, 2: False}  # by seed
+COUNTS = "evictions", "started", "unused", "hot_nodes", "waited", "restless"
 RUNS = int(os.environ.get("PODBERTH_RUNS", 2))
 AT_ONCE = 3 * os.cpu_count()  # The runs mostly wait.
 # Cluster Autoscaler's phases stand for an hour. Karpenter's timers cannot be shortened, so its phases last
@@ -68,12 +69,8 @@ def compared(*names):
         for (_, seed, name), run in zip(keys, pool.map(run_trial, trials), strict=True):
             found[name][seed].append(run)
             costs = " ".join(f"{each:.2f}" for each in (run.first, *run.by_phase))
-            print(
-                f"\n{name}, seed {seed}: {costs}, mean {run.mean:.2f}, {run.evictions} evictions, {run.started} nodes "
-                f"started, {run.unused} unused, {run.hot_nodes} hot, {run.waited:.0f} s waited, {run.restless} restless",
-                end="",
-                flush=True,
-            )
+            counts = ", ".join(f"{each} {getattr(run, each):.0f}" for each in COUNTS)
+            print(f"\n{name}, seed {seed}: {costs}, mean {run.mean:.2f}, {counts}", end="", flush=True)
     return found
 
 

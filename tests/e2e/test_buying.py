@@ -48,8 +48,9 @@ class Market(Repacking):
         self.autoscaler.running, self.autoscaler.removes, self.autoscaler.delivers = False, True, {}
         self.dear, small = self.autoscaler.add(LARGE), self.autoscaler.add(SMALL)
         self.cloud.step()
-        for number, on in enumerate((self.dear, self.dear, self.dear, small)):
-            self.deploy(f"app{number}", [on], cpu=3)
+        for number in range(3):
+            self.deploy(f"app{number}", [self.dear], cpu=3)
+        self.deploy("app3", [small], cpu=3, nodeSelector={"node.kubernetes.io/instance-type": "cheap"})
         self.start()
         self.cloud.reset()
         self.autoscaler.start()
@@ -167,7 +168,7 @@ def test_an_emptied_node_that_nothing_removes_is_filled_again(market):
     with market.repacker(*market.flags, "--removal-timeout=3s") as repacker:
         market.until(lambda: repacker.metric("podberth_repack_staying_nodes"), "the lesson")
         market.until(
-            lambda: {on for n in range(4) for on in market.places(f"app{n}")} == {market.dear}, "the way back"
+            lambda: {on for n in range(3) for on in market.places(f"app{n}")} == {market.dear}, "the way back"
         )
         assert (market.cloud.started, "NodeStays" in market.events()) == (3, True)
 

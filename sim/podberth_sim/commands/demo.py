@@ -93,7 +93,7 @@ def demo(
 def _autoscaled(seed: int, *, model: str, out: Console) -> Decisions:
     cluster = market_cluster(generator(Purpose.EVALUATION, seed), small_spot=seed % 2 == 1)
     out.print(
-        f"[bold]The bill of {len(cluster.services)} Deployments[/] on a real local Kubernetes control plane,\n"
+        f"[bold]The bill of {len(cluster.services)} Deployments[/] on a real local control plane,\n"
         "where a stand-in autoscaler starts nodes and removes empty ones\n"
     )
     results = contest.run_contest(cluster, model=model, console=Console(stderr=True, highlight=False))
