@@ -183,6 +183,12 @@ class Karpenter:
             where = [within(CAPACITY, capacity_of(pool)), within(ZONE, f"zone-{pool.zone}")]
             entry = types.setdefault(pool.instance_type, {"name": pool.instance_type, **usual})
             entry["offerings"].append({"Price": pool.price, "Available": True, "Requirements": where})
+            # Karpenter asks for spot in a replacement, and the provider crashes on a type that has none.
+            if not pool.spot:
+                where = [within(CAPACITY, "spot"), where[1]]
+                entry["offerings"].append(
+                    {"Price": pool.price + 1e-6, "Available": True, "Requirements": where}
+                )
         return list(types.values())
 
     def start(self):
@@ -192,7 +198,7 @@ class Karpenter:
         self.plane.api.patch(self.pool, {"spec": {"disruption": disruption}})
 
     def step(self):
-        pass
+        assert "Observed a panic" not in self.process.log()  # It would then do nothing, and look dear.
 
 
 def within(key, *values):

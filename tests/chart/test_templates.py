@@ -74,6 +74,7 @@ def test_the_scheduler_image_follows_the_clusters_version(version, tag):
         ("extenderOnly.enabled=true,extenderOnly.tlsSecret=a,admission.enabled=true", "own scheduler"),
         ("admission.namespaceSelector.team=web", "team"),
         ("probes.startup.timeoutSecond=9", "timeoutSecond"),
+        ("prices=type;cost", "instance_type and hourly_price"),
         ("serviceAccount.create=false", "serviceAccount.name"),
         ("alerts.enabled=true", "podMonitor.enabled"),
         ("podMonitor.enabled=true,alerts.enabled=true,alerts.disabled={PodberthSloww}", "PodberthSloww"),

@@ -67,7 +67,7 @@
   annotations:
     summary: The repacker has stopped, because of a replacement that was not Ready, the extender, or missing usage.
 
-- alert: PodberthPurchasesFailing
+- alert: PodberthRepackPurchasesFailing
   expr: sum(increase(podberth_repack_purchases_total{SCOPE, outcome!~"carried_through|changed"}[6h])) >= 2
   labels: {severity: warning}
   annotations:

@@ -149,3 +149,17 @@ tests:
           - exp_labels: {severity: critical, job: podberth-admission, namespace: podberth}
             exp_annotations:
               summary: Pods were adopted before the scheduler went down, and stay Pending until it is back or they are deleted.
+
+  - name: purchases that a changing cluster ends are fine, and nodes that do not come are not
+    interval: 10m
+    input_series:
+      - {series: 'podberth_repack_purchases_total{job="podberth-repack", namespace="podberth", outcome="changed"}', values: 0+1x12}
+      - {series: 'podberth_repack_purchases_total{job="podberth-repack", namespace="podberth", outcome="no_node"}', values: 0x3 1x4 2x4}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: PodberthRepackPurchasesFailing}
+      - eval_time: 110m
+        alertname: PodberthRepackPurchasesFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: podberth-repack, namespace: podberth}
+            exp_annotations:
+              summary: The nodes that the repacker asks for do not come, or do not stay. See the Events PurchaseWithdrawn.

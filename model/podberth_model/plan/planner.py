@@ -44,15 +44,26 @@ def plan(draft: Draft, state: State, pending: Ints, work: Workspace, network: Ne
 
 
 def _carry_through(draft: Draft, work: Workspace, network: Network) -> bool:
-    """Empty the committed nodes onto those that were opened for them. Return whether that still saves."""
-    (kept, cost), sources = checkpoint(draft.what_if), draft.sources[: promises.list_committed(draft)]
-    carrying = False
-    if len(sources):
+    """Empty the committed nodes onto those that were opened for them. Return whether that still saves.
+
+    A node that can no longer be emptied drops out, and the others are tried without it.
+    """
+    (kept, cost), carrying = checkpoint(draft.what_if), False
+    while count := promises.list_committed(draft):
+        sources = draft.sources[:count]
         _close(draft, sources)
         promises.keep_promises(draft)
-        if not squeeze(draft, sources, True, work, network):
-            revert(draft.what_if, kept)
-        carrying = _settle(draft, kept, cost, int(sources[0]))
+        stuck = [
+            node
+            for at, node in enumerate(sources)
+            if not squeeze(draft, sources[at : at + 1], True, work, network)
+        ]
+        if not stuck:
+            carrying = _settle(draft, kept, cost, int(sources[0]))
+            break
+        _undo(draft, kept)
+        draft.nodes["committed"][stuck[0]] = False
+        draft.pods["promised"][draft.pods["home"] == stuck[0]] = NOWHERE
     promises.confirm(draft)
     return carrying
 

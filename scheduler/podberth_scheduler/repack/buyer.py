@@ -66,6 +66,7 @@ class Buyer:
         self._runtime, self._view, self._catalogue, self._metrics = runtime, view, catalogue, metrics
         self._timeout, self.placeholders = settings.start_seconds, Placeholders(runtime.writer, settings)
         self.lessons = Lessons(start_timeout=self._timeout, removal_timeout=settings.removal_seconds)
+        self._applies = settings.apply
         self.commitment: Commitment | None = None
         self._purchase: Purchase | None = None
 
@@ -80,7 +81,7 @@ class Buyer:
     def watch(self, facts: Facts) -> None:
         held = {pod.spec.node_name for pod in self._view.placeholders.snapshot().values()}
         for name in self.lessons.watch(facts, held):
-            if node := self._catalogue.node(name):
+            if self._applies and (node := self._catalogue.node(name)):
                 message = "Nothing removes it, so Podberth now uses it as room that is paid for"
                 self._runtime.events.say(node.metadata, "NodeStays", message, kind="Node", warning=True)
         self._metrics.staying.set(len(self.lessons.staying))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from podberth_model.cluster.facts import Facts
 
 LONGEST_SECONDS = 86_400.0
+STAYS_SECONDS = 7 * LONGEST_SECONDS  # To find out again takes all the moves there and back.
 KIND_RESTS = 6  # times as long as all purchases
 STAYS = "nothing removed it when it was empty"
 
@@ -51,7 +52,7 @@ class Lessons:
         found = [name for name in found if name not in self.staying]
         if self._replaced.intersection(found):  # Others like it may stay too, so it is a failure.
             self._resting[""] = now + LONGEST_SECONDS
-        self.staying |= dict.fromkeys(found, now + LONGEST_SECONDS)
+        self.staying |= dict.fromkeys(found, now + STAYS_SECONDS)
         self._replaced = (self._replaced & self._empty_since.keys()) - self.staying.keys()
         return found
 

@@ -70,6 +70,37 @@ def test_a_pod_that_fits_nowhere_waits_three_minutes_for_the_cheapest_node_that_
     assert world.total[Total.WAITING_PODS] == 180
 
 
+@pytest.mark.parametrize(
+    ("scaler", "beside", "bought"),
+    [
+        (Scaler.CLUSTER_AUTOSCALER, None, 0.9),  # the least waste, whatever it costs
+        (Scaler.KARPENTER, None, 0.5),  # the cheapest single node
+        (Scaler.EMPTY, None, 0.4),  # the best value, one after another
+        (Scaler.REPACK_REPLICAS, Scaler.EXPANDER, 0.4),
+    ],
+)
+def test_each_scaler_buys_as_its_real_one_does(scaler, beside, bought):
+    pools = [pool(1), pool(0, 6, 0.9, most=1), pool(0, 16, 0.5, most=1), pool(0, 4, 0.2, most=2)]
+    services = [service(1, 8, movable=False), service(0, 3, (0, 1, 2, 3), controller=Controller.JOB)]
+    episode = episode_of(pools, services, [0], scaler, minutes=8, change=lambda times: times.scale(1, 60, 2))
+    world = parse_policy("podberth" if beside else "most-allocated").play(replace(episode, beside=beside))
+    assert world.clock["rate"][0, Total.PRICE] == pytest.approx(1 + bought)
+
+
+@pytest.mark.parametrize("beside", [Scaler.EXPANDER, Scaler.KARPENTER, Scaler.EMPTY])
+def test_beside_any_scaler_the_repacker_splits_a_dear_node_with_no_pod_waiting(beside):
+    cluster = [pool(1, 16), pool(0, 4, 0.1, most=9)], [service(1, 3, (0, 1)) for _ in range(5)], [0] * 5
+    world = parse_policy("podberth").play(
+        replace(episode_of(*cluster, Scaler.REPACK_REPLICAS), beside=beside)
+    )
+    clock = world.clock[0]
+    assert (clock["rate"][Total.PRICE], clock["displaced"], world.total[Total.WAITING_PODS]) == (
+        pytest.approx(0.5),
+        5,
+        0,
+    )
+
+
 def test_a_pool_does_not_pass_its_maximum():
     world = played([pool(1, most=2)], [service(1, 6)], [0], Scaler.EMPTY, change=lambda t: t.scale(0, 60, 5))
     assert world.clock["rate"][0, [Total.PRESENT, Total.WAITING_PODS]].tolist() == [2, 3]
@@ -92,7 +123,7 @@ def test_each_scaler_drains_by_its_own_threshold(scaler, cores, drains):
     assert end_of([pool(2)], [service(1, each) for each in cores], [0, 1], scaler) == (2 - drains, drains)
 
 
-@pytest.mark.parametrize("scaler", Scaler)
+@pytest.mark.parametrize("scaler", sorted({*Scaler} - {Scaler.EXPANDER}))
 def test_no_scaler_evicts_a_pod_that_may_not_move(scaler):
     services = [service(1, 4, movable=False), service(1, 1, movable=False)]
     assert end_of([pool(2)], services, [0, 1], scaler) == (2, 0)
@@ -227,6 +258,8 @@ def test_a_roll_out_replaces_every_pod_within_the_default_surge(replicas):
 def test_on_a_generated_cluster_no_node_is_overfilled_and_no_bill_is_under_the_bound(scaler):
     (bill,) = open_scenarios(["bill"], machines=12)
     episode = replace(bill.episode(generator(Purpose.VALIDATION, 1)), scaler=SCALERS[scaler])
+    if scaler == "expander":
+        episode = replace(episode, scaler=Scaler.REPACK, beside=Scaler.EXPANDER)
     world = parse_policy("podberth").play(episode)
     nodes = world.state.nodes
     there = nodes["pod_slots"] > 0
@@ -251,6 +284,7 @@ def test_hidden_prices_and_usage_still_judge_the_run():
     [
         ("podberth+autopilot", "karpenter-balanced"),
         ("most-allocated+repack", "plans with a model"),
+        ("podberth+expander", "beside a repacker"),
         ("podberth+repack:soon", "patience in minutes"),
         ("podberth+karpenter:5", "only repack takes a setting"),
     ],

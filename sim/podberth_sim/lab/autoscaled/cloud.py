@@ -4,11 +4,11 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from podberth_model.cluster.price_list import CAPACITY_TYPE, INSTANCE_TYPE
+from podberth_model.cluster.price_list import INSTANCE_TYPE
 from podberth_sim.lab import controlplane as kube
 from podberth_sim.lab.controlplane.objects import timestamp
 from podberth_sim.lab.demo.kubelets import Kubelets
-from podberth_sim.lab.demo.manifests import capacity_of, node_of
+from podberth_sim.lab.demo.manifests import node_of
 from podberth_sim.lab.demo.workload import Node
 from podberth_sim.workloads.clusters import Pool
 
@@ -29,7 +29,7 @@ class Cloud(Kubelets):
     def __init__(self, api: kube.Api, pools: Sequence[Pool], metrics: kube.MetricsStandIn | None) -> None:
         super().__init__(api, [], metrics)
         self.pools, self._last = pools, time.monotonic()
-        self._rows = {(p.instance_type, capacity_of(p), f"zone-{p.zone}"): row for row, p in enumerate(pools)}
+        self._rows = {(p.instance_type, f"zone-{p.zone}"): row for row, p in enumerate(pools)}
         self.nodes: dict[str, kube.Object] = {}
         self.pods: list[kube.Object] = []
         self.hourly_cost = 0.0
@@ -43,7 +43,7 @@ class Cloud(Kubelets):
 
     def row_of(self, node: kube.Object) -> int:
         labels = node["metadata"]["labels"]
-        return self._rows[labels[INSTANCE_TYPE], labels[CAPACITY_TYPE], labels[ZONE]]
+        return self._rows[labels[INSTANCE_TYPE], labels[ZONE]]
 
     def _tend_nodes(self, pods: list[kube.Object]) -> None:
         before, now = self.nodes, time.monotonic()

@@ -20,7 +20,7 @@ from podberth_sim.workloads.timelines import SCALE_OUT
 
 PHASES = (None, SCALE_OUT, 1, None)  # A number scales the replicas, and None is a roll-out.
 # Only what has to do with time differs from the defaults.
-HURRIED = ("--apply", "--patience=0s", "--interval=1", "--no-leader-elect", "--start-timeout=90s")
+HURRIED = ("--apply", "--patience=0s", "--interval=2", "--no-leader-elect", "--start-timeout=90s")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +87,7 @@ def run_trial(trial: Trial, on_step: Callable[[Cloud], None] = lambda _: None) -
             plane.start_scheduler(kube.most_allocated_config(name := "most-allocated"), qps=QPS)
         elif trial.scheduler is Scheduler.PODBERTH:
             flags = f"--model={trial.model}", f"--prices={prices}", *trial.flags
-            extender, name = plane.start_extender(*flags, "--usage-interval=1"), "podberth"
+            extender, name = plane.start_extender(*flags, "--usage-interval=3"), "podberth"
             scheduler = plane.start_scheduler(plane.podberth_config(extender.url), qps=QPS)
             repacker = plane.start_repacker(extender, *HURRIED, *flags)
         autoscaler.start()

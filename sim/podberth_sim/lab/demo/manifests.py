@@ -46,8 +46,8 @@ def _items(document: kube.Object | list[kube.Object]) -> list[kube.Object]:
 
 
 def price_file(cluster: Cluster) -> str:
-    rows = (f"{p.instance_type},{capacity_of(p)},{p.price}" for p in cluster.pools)
-    return "\n".join(["instance_type,capacity_type,hourly_price", *dict.fromkeys(rows), ""])
+    rows = (f"{pool.instance_type},{pool.price}" for pool in cluster.pools)
+    return "\n".join(["instance_type,hourly_price", *dict.fromkeys(rows), ""])
 
 
 def capacity_of(pool: Pool) -> str:
