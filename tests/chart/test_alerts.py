@@ -31,7 +31,11 @@ def test_each_alert_has_a_quiet_case_a_firing_case_and_a_runbook_entry():
 
 def test_no_alert_watches_a_container_that_does_not_run():
     everything = set(rules(scenario("monitoring")))
-    assert set(rules(*EVERY_ALERT)) - everything == {"PodberthRepackStopped", "PodberthAdmissionPodsWaiting"}
+    assert set(rules(*EVERY_ALERT)) - everything == {
+        "PodberthRepackStopped",
+        "PodberthRepackPurchasesFailing",
+        "PodberthAdmissionPodsWaiting",
+    }
     assert set(rules(scenario("off"))) == {"PodberthNoLeader"}
     assert set(rules(scenario("extender-only"))) == everything - {"PodberthNoLeader"}
 

@@ -99,6 +99,7 @@ class Demand:
     free_gpu: float
     pods_to_fill: float
     metered: bool
+    usage_lost: bool  # The cluster had usage, and now has none. A gap in a recording does not show that.
     cpu_ratio: float  # of use to requests, over all sampled pods; 0 until there are some
     memory_ratio: float
     estimate_scale: float  # brings estimated prices to the scale of listed ones

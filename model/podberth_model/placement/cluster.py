@@ -349,6 +349,8 @@ class Cluster:
         ):
             _write_samples(table, rows, np.ascontiguousarray(uses, np.float64))
         absorb_samples(self.state, max(float(seconds), 1e-3))
+        demand = self.state.demand
+        demand["usage_lost"] = demand["cpu_ratio"][0] > 0 and not (self.state.nodes["cpu_sample"] >= 0).any()
 
     def note_demand(self, pod: Pod) -> None:
         """Count an arriving pod in the mix of recent demand."""
@@ -378,7 +380,7 @@ class Cluster:
 
     def narrow(self, pod: Pod, rows: Ints, totals: Totals | None, *, scored: bool) -> Ints:
         """Return the known rows that the network should judge."""
-        lost = self.state.demand["cpu_ratio"][0] > 0 and not self.state.demand["metered"][0]
+        lost = self.state.demand["usage_lost"][0]
         if totals is None and not (
             pod.replicated or self.marked_nodes or len(self._architectures) > 1 or lost
         ):

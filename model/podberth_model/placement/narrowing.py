@@ -65,9 +65,7 @@ def _kept(state: State, row: int, offered: Ints, stated: Longs, default: Longs, 
                 wanted[place] = keeps(floor, part, state.nodes[index], index)
             _keep_if_usable(state, row, offered, kept, wanted, BROKEN - 1)
     demand, pod = state.demand[0], state.pods[row]
-    if (
-        demand.cpu_ratio > 0 and not demand.metered
-    ):  # The cluster has lost its usage, and the network is blind.
+    if demand.usage_lost:  # The network then sees only requests.
         estimate(pod, state.owners[pod.owner], demand)
         for place, index in enumerate(offered):
             node = state.nodes[index]

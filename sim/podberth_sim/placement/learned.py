@@ -51,9 +51,7 @@ def run_network(
     while next_pod(world):
         row, offered, liked = clock.pod, world.order, world.order
         hard, soft = count_rules(constraints.rules, constraints.profile[row])
-        soft += clock.discouraged + clock.marked + state.pods[row].replicated
-        if state.demand[0].cpu_ratio > 0 and not state.demand[0].metered:  # Usage is lost.
-            soft += 1
+        soft += clock.discouraged + clock.marked + state.pods[row].replicated + state.demand[0].usage_lost
         allowance = 0 if scores == ALWAYS else host_allowance(constraints, row)
         stated = clock.discouraged > 0 or states_preferences(constraints.rules, constraints.profile[row])
         scored = scores == ALWAYS or (stated and allowance == 0)

@@ -139,4 +139,5 @@ def apply_poll(world: World, event: Event) -> None:
                 (totals.cpu, totals.memory) if totals.sampled else (NO_SAMPLE, NO_SAMPLE)
             )
         absorb_samples(state, min(max(event.time - clock.polled, 1e-3), _LONGEST_STEP))
+        state.demand[0].usage_lost = not shown and state.demand[0].cpu_ratio > 0
     clock.polled = event.time

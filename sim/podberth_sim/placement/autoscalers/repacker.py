@@ -257,7 +257,7 @@ def _advance(world: World, fleet: Fleet, repacker: Repacker) -> tuple[int, int]:
     if clock.changes != before or (last.starting and not _has_come(world, fleet)):
         return NOTHING, 0
     interval = min(max(repacker.limits.patience, PLAN_SECONDS[0]), PLAN_SECONDS[1])
-    if not (last.starting or last.moving) and clock.time - last.planned < interval:
+    if not (last.starting or last.moving or last.planned == 0) and clock.time - last.planned < interval:
         return NOTHING, 0
     # The rounds between moves go on with what is due, and leave the long search to the next full plan.
     seeks = repacker.draft.terms[0].seeks_exchanges = (
