@@ -29,7 +29,7 @@ bench-bill: $(VENV)
 	$(FIGURES) roll-outs
 	$(FIGURES) bill
 	$(FIGURES) bill --trace $(TRACES)/bytedance-m3 --seeds 4
-	$(FIGURES) bill --trace $(TRACES)/azure-2017 --seeds 12
+	$(FIGURES) bill --trace $(TRACES)/azure-2017 --seeds 8
 
 bench-repack: setup
 	$(FIGURES) scalers

@@ -167,7 +167,7 @@ def _ratio(ours: Floats, theirs: Floats) -> str:
 
 
 @app.command()
-def bill(trace: Path | None = None, seeds: int = 60, workers: Workers = None) -> None:
+def bill(trace: Path | None = None, seeds: int = 30, workers: Workers = None) -> None:
     """`bill`, with each cost as a share of MostAllocated's under the same scaler."""
     _print_bills({each: f"{FREE}+{each.partition('+')[2]}" for each in BY_PLACEMENT}, trace, seeds, workers)
 
