@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import typer
 
+from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.cluster.node import NOWHERE
 from podberth_model.commands import launch
 from podberth_model.compiled import Floats
@@ -169,26 +170,30 @@ def _ratio(ours: Floats, theirs: Floats) -> str:
 @app.command()
 def bill(trace: Path | None = None, seeds: int = 30, workers: Workers = None) -> None:
     """`bill`, with each cost as a share of MostAllocated's under the same scaler."""
-    _print_bills({each: f"{FREE}+{each.partition('+')[2]}" for each in BY_PLACEMENT}, trace, seeds, workers)
+    references = {each: f"{FREE}+{each.partition('+')[2]}" for each in BY_PLACEMENT}
+    _print_bills(references, PlacementOptions(trace=trace), seeds, workers)
 
 
 @app.command()
 def scalers(
-    trace: Path | None = None, seeds: int = 30, only: list[str] | None = None, workers: Workers = None
+    trace: Path | None = None,
+    seeds: int = 30,
+    only: list[str] | None = None,
+    min_on_demand: int = MIN_ON_DEMAND,
+    workers: Workers = None,
 ) -> None:
     """`bill`, with each cost as a share of MostAllocated's under Karpenter."""
     policies = (
         *BY_SCALER,
         *(f"podberth+repack-replicas{beside}" for beside in ("", "+cluster-autoscaler", "+karpenter")),
     )
-    _print_bills(
-        dict.fromkeys(only or policies, BY_SCALER[1]) | {BY_SCALER[1]: BY_SCALER[1]}, trace, seeds, workers
-    )
+    references = dict.fromkeys((*(only or policies), BY_SCALER[1]), BY_SCALER[1])
+    _print_bills(references, PlacementOptions(trace=trace, min_on_demand=min_on_demand), seeds, workers)
 
 
-def _print_bills(references: dict[str, str], trace: Path | None, seeds: int, workers: Workers) -> None:
+def _print_bills(references: dict[str, str], options: PlacementOptions, seeds: int, workers: Workers) -> None:
     with open_executor(workers=workers) as executor:
-        found = compare(Bill(PlacementOptions(trace=trace)), list(references), seeds=seeds, executor=executor)
+        found = compare(Bill(options), list(references), seeds=seeds, executor=executor)
     others = [
         "evictions_per_100_pod_days",
         "under_count_minutes_per_100_pod_days",

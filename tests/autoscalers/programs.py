@@ -3,14 +3,15 @@
 import json
 import os
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import yaml
 
 from podberth_sim.controlplane import free_port, wait_for
-from podberth_sim.lab.autoscaled.cloud import ZONE
+from podberth_sim.lab.autoscaled.cloud import NODES, ZONE
 from podberth_sim.lab.autoscaled.stand_in import GROUP, group_node
-from podberth_sim.lab.controlplane.api import answers
+from podberth_sim.lab.controlplane.api import ApiError, answers
 from podberth_sim.lab.demo.manifests import capacity_of, node_of
 
 TYPE, CAPACITY = "node.kubernetes.io/instance-type", "karpenter.sh/capacity-type"
@@ -101,7 +102,7 @@ class Karpenter:
     """Its disruption is paused until `start`, and is then at its defaults."""
 
     def __init__(self, plane, cloud, *, policy=None):
-        self.plane, api, self.policy = plane, plane.api, policy
+        self.plane, api, self.cloud, self.policy = plane, plane.api, cloud, policy
         definitions = sorted(Path(os.environ["PODBERTH_AUTOSCALERS"]).rglob("karpenter.*.yaml"))
         assert definitions, "Karpenter's CRDs are missing from PODBERTH_AUTOSCALERS"
         plane.kubectl("create", *(f"--filename={each}" for each in definitions))
@@ -199,6 +200,13 @@ class Karpenter:
 
     def step(self):
         assert "Observed a panic" not in self.process.log()  # It would then do nothing, and look dear.
+        # A node of a made-up spot offer must count as on demand, or Karpenter would never replace it.
+        for node in self.cloud.nodes.values():
+            labels, real = node["metadata"]["labels"], capacity_of(self.cloud.pools[self.cloud.row_of(node)])
+            if labels[CAPACITY] != real and "karpenter.sh/initialized" in labels:
+                with suppress(ApiError):  # It may have been removed.
+                    path = f"{NODES}/{node['metadata']['name']}"
+                    self.plane.api.request("PATCH", path, {"metadata": {"labels": {CAPACITY: real}}})
 
 
 def within(key, *values):

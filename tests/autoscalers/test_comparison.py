@@ -26,8 +26,8 @@ AT_ONCE = 3 * os.cpu_count()  # The runs mostly wait.
 FIXED, SETTLED = {"phase_seconds": 3600 / SPEED_UP}, {"phase_seconds": 420, "quiet_seconds": 45}
 # The scheduler, the autoscaler, the phases, and the simulator's policy.
 SET_UPS = {
-    "karpenter": (Scheduler.MOST_ALLOCATED, Karpenter, SETTLED, "most-allocated+karpenter"),
-    "karpenter+podberth": (Scheduler.PODBERTH, Karpenter, SETTLED, "podberth+repack-replicas:0+karpenter"),
+    "karpenter": (Scheduler.MOST_ALLOCATED, Karpenter, SETTLED, "most-allocated+karpenter-1-13"),
+    "karpenter+podberth": (Scheduler.PODBERTH, Karpenter, SETTLED, "podberth+repack-replicas:0+karpenter-1-13"),
     "autoscaler": (Scheduler.MOST_ALLOCATED, ClusterAutoscaler, FIXED, "most-allocated+cluster-autoscaler"),
     "autoscaler+podberth": (
         Scheduler.PODBERTH,

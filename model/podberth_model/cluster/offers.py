@@ -31,12 +31,8 @@ class Starting(NamedTuple):
 
 
 def kind_name(node: Node) -> str:
-    parts = (
-        node.instance_type,
-        SPOT * (node.capacity_type == SPOT),
-        node.zone,
-        node.node_pool or node.node_group,
-    )
+    spot = SPOT if node.capacity_type == SPOT else ""
+    parts = node.instance_type, spot, node.zone, node.node_pool or node.node_group
     return " ".join(filter(None, parts))
 
 

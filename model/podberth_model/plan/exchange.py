@@ -20,6 +20,7 @@ from podberth_model.plan.packing import (
     fill_open_nodes,
     new_packing,
     new_scratch,
+    share_of_work,
     worth_of_room,
 )
 from podberth_model.plan.search import LEAD, may_empty
@@ -126,9 +127,7 @@ def _worth_of_spare_room(packing: Packing, going: int, count: int) -> float:
     share = 0.0
     for column in range(count):
         if going >> column & 1:
-            share += min(
-                packing.room[column, CPU] / packing.cpu, packing.room[column, MEMORY] / packing.memory
-            )
+            share += share_of_work(packing.room[column], packing.cpu, packing.memory)
     return worth_of_room(share, packing.coming, packing.room_price)
 
 
@@ -228,9 +227,9 @@ def _open(draft: Draft, index: int) -> None:
     draft.nodes[index].opened, what_if.closed[index] = True, False
     if draft.nodes[index].startable:
         add_node(what_if, draft.supply, index)
-    for row in what_if.log[
-        : what_if.tally[0].logged if draft.nodes[index].purpose == Purpose.EMPTY else 0, 0
-    ]:
+    if draft.nodes[index].purpose != Purpose.EMPTY:
+        return
+    for row in what_if.log[: what_if.tally[0].logged, 0]:
         if row != NOWHERE and draft.pods[row].home == index and what_if.state.pods[row].node != index:
             permit_move(draft, row, True)
             if what_if.constraints.permitted[index] and has_log_room(what_if):
@@ -246,13 +245,12 @@ def open_next(draft: Draft, sources: Ints, squeezes: bool) -> tuple[int, int]:
     cpu = memory = 0.0
     for column in range(len(sources), packing.first_option):
         cpu, memory = cpu + packing.room[column, CPU], memory + packing.room[column, MEMORY]
-    options = len(packing.prices) - packing.first_option
     tried = np.ones(len(packing.prices), np.bool_)
     if len(packing.pods) > LOOK_AHEAD_PODS:
         _price_from(packing, scratch, NOWHERE, going, markup, (0.0, 0.0), 0.0)
         if scratch.opened.sum() > 1:
             tried = scratch.opened > 0
-    for column in range(packing.first_option, packing.first_option + options):
+    for column in range(packing.first_option, len(packing.prices)):
         if tried[column]:
             price = _price_from(
                 packing, scratch, column, going, markup, (cpu, memory), SQUEEZE if squeezes else 0.0

@@ -24,9 +24,8 @@ RESOURCES = 6
 MOST_TARGETS, MOST_OPTIONS = 48, 64
 # Room for the work that is coming is worth this share of its price, since that work is not always there.
 DUTY = 0.5
-SQUEEZE = (
-    0.5  # Pods that fit nowhere may fit after a few more moves, if they need only this share of the room.
-)
+# Pods that fit nowhere may fit after a few more moves, if they need only this share of the room.
+SQUEEZE = 0.5
 
 
 class Packing(NamedTuple):
@@ -78,6 +77,12 @@ def _write_needs(needs: Floats, pod: PodRow, metered: bool) -> None:
     needs[CPU], needs[MEMORY], needs[SLOTS], needs[GPUS] = pod.cpu, pod.memory, 1, pod.gpu
     cpu, memory = (max(pod.cpu_now, pod.cpu_mean), pod.memory_now) if metered else assumed_requests(pod)
     needs[USED_CPU], needs[USED_MEMORY] = cpu, memory
+
+
+@inlined
+def share_of_work(room: Floats, cpu: float, memory: float) -> float:
+    """Return the share of this much work that the room holds."""
+    return float(min(room[CPU] / cpu, room[MEMORY] / memory))
 
 
 @inlined
@@ -199,7 +204,7 @@ def new_packing(draft: Draft, sources: Ints) -> Packing:
             add_node(what_if, draft.supply, index)
         _write_room(room[column], state.nodes[index], metered)
         prices[column], on_demand[column] = what_if.prices[index], state.nodes[index].on_demand
-        share = min(room[column, CPU] / progress.cpu, room[column, MEMORY] / progress.memory)
+        share = share_of_work(room[column], progress.cpu, progress.memory)
         if column >= first and share > 0:
             room_price = min(room_price, prices[column] / share)
 
@@ -392,8 +397,7 @@ def cover(
             still, taken = _fill(packing, scratch, left, column, going, False)
             price *= markup if starts else 1.0
             if still == 0:
-                room = scratch.room[column]
-                share = min(room[CPU] / packing.cpu, room[MEMORY] / packing.memory)
+                share = share_of_work(scratch.room[column], packing.cpu, packing.memory)
                 sure = min(sure, total + price - worth_of_room(share, packing.coming, packing.room_price))
             elif taken > 0 and price / taken < lowest:
                 best, lowest = column, price / taken

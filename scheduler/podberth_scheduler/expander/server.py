@@ -19,7 +19,8 @@ from podberth_scheduler.expander.advisor import Advisor
 from podberth_scheduler.expander.metrics import Answer, ExpanderMetrics
 from podberth_scheduler.expander.protocol import METHOD, SERVICE, read_question, write_answer
 from podberth_scheduler.expander.settings import Settings
-from podberth_scheduler.kube.api import ApiError, ApiServer
+from podberth_scheduler.expander.templates import Publisher
+from podberth_scheduler.kube.api import ApiServer
 from podberth_scheduler.runtime.files import Files
 from podberth_scheduler.runtime.http import status_app
 from podberth_scheduler.runtime.runtime import Informers, Runtime
@@ -27,7 +28,6 @@ from podberth_scheduler.runtime.settings import USAGE_INTERVAL, USAGE_MAX_AGE
 from podberth_scheduler.runtime.tls import Certificates, TlsFiles
 from podberth_scheduler.runtime.writes import Writer
 from podberth_scheduler.state.inventory import Inventory
-from podberth_scheduler.state.kinds import KINDS_NAME, Kind, as_data, kinds_path
 from podberth_scheduler.state.usage import UsagePoller
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def serve(settings: Settings) -> None:
         Placer(load_model(settings.model or DEFAULT_MODEL, PLACEMENT)),
         ApiServer(settings.kubeconfig),
     )
-    inventory, warm, published = Inventory(), threading.Event(), dict[str, Kind]()
+    inventory, warm = Inventory(), threading.Event()
 
     def ready() -> bool:
         return warm.is_set() and informers.synced
@@ -105,14 +105,7 @@ def serve(settings: Settings) -> None:
         informers.add(resource, store, first=True)
     advisor = Advisor(inventory, Grower(placer, prices, settings.min_on_demand), metrics)
 
-    def publish() -> None:
-        if (kinds := advisor.kinds) != published:
-            published.clear()
-            published.update(kinds)
-            try:
-                Writer(api).merge(kinds_path(settings.namespace), as_data("expander", kinds.values()))
-            except ApiError as error:
-                log.warning("cannot save the templates in the ConfigMap %s: %s", KINDS_NAME, error.cause)
+    publisher = Publisher(Writer(api), settings.namespace)
 
     def start() -> None:
         warm_up_grower(placer)
@@ -121,7 +114,7 @@ def serve(settings: Settings) -> None:
             usage = UsagePoller(api, inventory, runtime.counters, max_age=USAGE_MAX_AGE)
             runtime.repeat("usage", usage.poll, every=USAGE_INTERVAL)
             runtime.repeat("work", advisor.look, every=_LOOK_SECONDS)
-            runtime.repeat("templates", publish, every=_PUBLISH_SECONDS)
+            runtime.repeat("templates", lambda: publisher.publish(advisor.kinds), every=_PUBLISH_SECONDS)
 
     with runtime.running() as listeners:
         server = _listen(settings, advisor, metrics, ready)

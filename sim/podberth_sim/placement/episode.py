@@ -53,9 +53,10 @@ class Scaler(IntEnum):
     REPACK = 6  # Podberth's, which may also move Jobs, as the others do
     REPACK_REPLICAS = 7  # Podberth's, with the controller's defaults
     EXPANDER = 8  # Cluster Autoscaler with Podberth's expander, beside a repacker
+    KARPENTER_1_13 = 9  # Up to that version it tries the nodes with the fewest pods first, at any price.
 
 
-KARPENTERS = Scaler.KARPENTER, Scaler.KARPENTER_BALANCED
+KARPENTERS = Scaler.KARPENTER, Scaler.KARPENTER_BALANCED, Scaler.KARPENTER_1_13
 REPACKERS = Scaler.REPACK, Scaler.REPACK_REPLICAS
 
 

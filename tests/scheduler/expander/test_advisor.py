@@ -1,5 +1,7 @@
 """Which node group the expander chooses, and that it never answers with nothing."""
 
+from unittest.mock import Mock
+
 import msgspec
 import pytest
 
@@ -9,7 +11,10 @@ from podberth_model.plan.growing import Grower
 from podberth_scheduler.expander.advisor import Advisor
 from podberth_scheduler.expander.metrics import ExpanderMetrics
 from podberth_scheduler.expander.protocol import Option, Question, read_question, write_answer
+from podberth_scheduler.expander import templates
+from podberth_scheduler.kube.api import ApiError
 from podberth_scheduler.kube.objects import Node
+from podberth_scheduler.state.kinds import Kind
 from podberth_sim.controlplane import owned_by
 from tests.scheduler import rig
 from tests.scheduler.expander.wire import field, request
@@ -31,8 +36,8 @@ def answer(*pods, grower=None, ready=True):
     )
     advisor = Advisor(cluster.view, grower or Grower(Placer(rig.shipped_model()), PriceList(), 1), metrics)
     uids = frozenset(each["metadata"]["uid"] for each in pods)
-    templates = {name: msgspec.convert(item, Node) for name, item in GROUPS.items()}
-    chosen = advisor.answer(Question([Option(name, 1, uids) for name in GROUPS], templates), ready=ready)
+    nodes = {name: msgspec.convert(item, Node) for name, item in GROUPS.items()}
+    chosen = advisor.answer(Question([Option(name, 1, uids) for name in GROUPS], nodes), ready=ready)
     counted = [each.labels["answer"] for each in metrics.answers.collect()[0].samples if each.value == 1]
     return [each.group for each in chosen], *counted
 
@@ -86,3 +91,13 @@ def test_both_forms_of_the_request_are_read(as_bytes):
         sent.annotations,
     )
     assert write_answer(question.options) == field(1, field(1, "group"), b"\x10\x03")
+
+
+def test_templates_that_could_not_be_saved_are_saved_later_and_only_once(monkeypatch):
+    monkeypatch.setattr(templates, "RETRY_SECONDS", 0)
+    writer = Mock(**{"merge.side_effect": [ApiError("down"), None]})
+    publisher = templates.Publisher(writer, "podberth")
+    kinds = {"dear": Kind.of(msgspec.convert(GROUPS["dear"], Node), "group dear", "dear")}
+    for _ in range(3):
+        publisher.publish(kinds)
+    assert writer.merge.call_count == 2

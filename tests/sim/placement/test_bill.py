@@ -140,6 +140,26 @@ def test_karpenter_replaces_a_node_by_a_cheaper_one_but_not_spot_by_spot(spot, e
     assert end_of(pools, [service(1, 2, (0, 1))], [0], Scaler.KARPENTER) == end
 
 
+@pytest.mark.parametrize(
+    ("scaler", "most", "end"),
+    [(Scaler.KARPENTER, 3, (2, 0)), (Scaler.KARPENTER, 2, (1, 1)), (Scaler.CLUSTER_AUTOSCALER, 3, (1, 1))],
+)
+def test_karpenter_keeps_a_preference_as_long_as_it_could_start_a_node_for_it(scaler, most, end):
+    assert end_of([pool(2, most=most)], [service(2, 1, apart=Rule.PREFERRED)], [0, 1], scaler) == end
+
+
+def test_karpenter_keeps_a_soft_spreading_over_zones():
+    pools = [pool(1, most=2, zone=zone) for zone in (0, 1)]
+    for rule, end in ((Rule.PREFERRED, (2, 0)), (Rule.NONE, (1, 1))):
+        assert end_of(pools, [service(2, 1, (0, 1), over_zones=rule)], [0, 1], Scaler.KARPENTER) == end
+
+
+@pytest.mark.parametrize(("scaler", "end"), [(Scaler.KARPENTER, (0.1, 2)), (Scaler.KARPENTER_1_13, (1, 1))])
+def test_karpenter_begins_with_the_dear_node_but_1_13_with_the_one_that_has_the_fewest_pods(scaler, end):
+    pools = [pool(1, spot=True), pool(1, price=0.1, spot=True)]
+    assert end_of(pools, [service(1, 1, (0, 1))] * 3, [0, 0, 1], scaler) == end
+
+
 def test_balanced_karpenter_leaves_many_pods_alone_for_a_small_saving():
     cluster = [pool(1), pool(0, price=0.9, most=1)], [service(7, 1, (0, 1))], [0] * 7
     assert end_of(*cluster, Scaler.KARPENTER) == (0.9, 7)

@@ -16,6 +16,7 @@ PODS_A_NODE = 30  # Kubernetes is designed for up to 5,000 nodes and 150,000 pod
 REPLICAS = 15
 NAMESPACES = 50
 _CORES = (32, 48, 64)
+PRICES = "instance_type,hourly_price\nm7i.8xlarge,1.0\nm7i.12xlarge,2.4\nm7i.16xlarge,3.2\n"  # Made up.
 
 
 class Member(NamedTuple):

@@ -16,6 +16,7 @@ from podberth_model.commands import PODBERTH
 from podberth_model.compiled import Floats
 from podberth_sim.lab.bench import fleet
 from podberth_sim.lab.bench.replay import NODES, PODS, Replay
+from podberth_sim.lab.bench.servers import megabytes
 from podberth_sim.lab.controlplane import Object, node, owned_by, pod, wait_for
 from podberth_sim.lab.controlplane.credentials import write_kubeconfig
 from podberth_sim.lab.controlplane.extender import start_server
@@ -23,11 +24,13 @@ from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environm
 from podberth_sim.lab.controlplane.waiting import START_SECONDS
 from podberth_sim.progress import counting
 from podberth_sim.seeds import Purpose, generator
+from podberth_sim.workloads.clusters import Service
 from podberth_sim.workloads.production import mixed_pools, production_cluster
 
 SMALL_NODES = 14
 SOLVER_SECONDS = 20
 _PLANS = 3
+_PLANNED = "moves", "nodes"
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,9 @@ class Speed:
     nodes: int
     pods: int
     moves: int
+    started: int  # nodes
     seconds: float  # from the snapshot to the finished plan
+    mebibytes: float  # the repacker's peak
 
 
 @dataclass(frozen=True)
@@ -65,25 +70,30 @@ def _served() -> Iterator[tuple[Replay, ProcessGroup, Path]]:
 
 
 def _speed(nodes: int) -> Speed:
-    """The pods are scattered at random over half-empty nodes, so about half of them must move."""
+    """The pods are scattered over half-empty nodes, so about half must move. Cheap nodes may be started."""
     members = list(fleet.members(nodes, random.Random(0)))
     with _served() as (replay, group, kubeconfig):
         replay.set_list(NODES, map(fleet.node_json, range(nodes)))
         replay.set_list(PODS, map(fleet.pod_json, members))
-        command = [*PODBERTH, "repack", f"--kubeconfig={kubeconfig}", "--interval=1"]
+        (prices := group.folder / "prices.csv").write_text(fleet.PRICES)
+        flags = f"--kubeconfig={kubeconfig}", f"--prices={prices}", "--start-nodes", "--interval=1"
+        command = [*PODBERTH, "repack", *flags]
         repacker = start_server(group, command, env=clean_environment(), flag="--metrics-port")
         times = "podberth_repack_plan_duration_seconds"
-        wait_for(lambda: repacker.metric(f"{times}_count") >= _PLANS, "the plans", timeout=START_SECONDS)
+        wait_for(lambda: repacker.metric(f"{times}_count") >= _PLANS, "the plans", timeout=_PLANS * START_SECONDS)
         seconds = repacker.metric(f"{times}_sum") / repacker.metric(f"{times}_count")
-        return Speed(nodes, len(members), round(repacker.metric("podberth_repack_planned_moves")), seconds)
+        moves, started = (round(repacker.metric(f"podberth_repack_planned_{each}")) for each in _PLANNED)
+        peak = megabytes(repacker.process, peak=True) * 1e6 / 2**20
+        return Speed(nodes, len(members), moves, started, seconds, peak)
 
 
 def _gap(seed: int) -> Gap:
     """Only requests, pod slots and the floor count, since those are all that the solver is told."""
-    rng = generator(Purpose.EVALUATION, seed)
-    cluster = production_cluster(rng, SMALL_NODES, pools=(pools := mixed_pools(rng, SMALL_NODES, 8, 1)))
+    rng, services = generator(Purpose.EVALUATION, seed), list[Service]()
+    while not services:  # In a few clusters no pod has requests.
+        cluster = production_cluster(rng, SMALL_NODES, pools=(pools := mixed_pools(rng, SMALL_NODES, 8, 1)))
+        services = [each for each in cluster.services if each.cpu and not each.gpus]
     machines = [pool for pool in pools for _ in range(pool.count)]
-    services = [each for each in cluster.services if each.cpu and not each.gpus]
     room = np.array([(each.cpu, each.memory, each.pod_slots) for each in machines], float)
     requests, free = np.array([(each.cpu, each.memory, 1) for each in services]), room.copy()
     placed, pods = np.zeros((len(machines), len(services))), list[Object]()

@@ -77,8 +77,11 @@ def of_soak(soak: Soak) -> Iterator[Table]:
 
 
 def of_plans(plans: Plans) -> Iterator[Table]:
-    speeds = ([f"{s.nodes:,}", f"{s.pods:,}", f"{s.moves:,}", f"{s.seconds:.2f}"] for s in plans.speeds)
-    yield _table("The time of a plan", "Nodes|Pods|Moves|Seconds", speeds)
+    speeds = (
+        [*(f"{count:,.0f}" for count in (s.nodes, s.pods, s.moves, s.started, s.mebibytes)), f"{s.seconds:.2f}"]
+        for s in plans.speeds
+    )
+    yield _table("The time of a plan", "Nodes|Pods|Moves|Started|MiB|Seconds", speeds)
     gaps = (
         [str(seed), *_scaled(1, gap.before, gap.planned, gap.optimum, gap.planned / gap.optimum, digits=3)]
         for seed, gap in enumerate(plans.gaps)

@@ -9,8 +9,9 @@ from podberth_model.cluster.ordering import insert_falling
 from podberth_model.cluster.prices import pod_size
 from podberth_model.cluster.what_if import add_node, checkpoint, first_fit, fork, revert
 from podberth_model.compiled import Ints, allocating_kernel, kernel, subkernel
-from podberth_sim.placement.autoscalers.fleet import ABSENT, BOOTING, Fleet, set_phase, try_pods
-from podberth_sim.placement.episode import Scaler
+from podberth_sim.placement.autoscalers.fleet import ABSENT, BOOTING, Fleet, set_phase
+from podberth_sim.placement.autoscalers.preferences import try_pod, try_pods
+from podberth_sim.placement.episode import KARPENTERS, Scaler
 from podberth_sim.placement.world import WAITING, World, uniform
 
 
@@ -36,7 +37,7 @@ def one_node(world: World, fleet: Fleet, pods: Ints, by_value: bool) -> tuple[in
         taken, all_fit, price = 0.0, True, world.nodes[target[0]].price
         add_node(fleet.what_if, fleet.supply, target[0])
         for row in pods:
-            if first_fit(fleet.what_if, row, target):
+            if try_pod(fleet, row, target):
                 taken += pod_size(world.state.pods[row])
             else:
                 all_fit = False
@@ -126,9 +127,7 @@ def scale_up(world: World, fleet: Fleet) -> None:
         if scaler in (Scaler.CLUSTER_AUTOSCALER, Scaler.EXPANDER):
             node, count = least_waste(world, fleet, waiting)
         else:
-            node = one_node(
-                world, fleet, waiting, scaler not in (Scaler.KARPENTER, Scaler.KARPENTER_BALANCED)
-            )[0]
+            node = one_node(world, fleet, waiting, scaler not in KARPENTERS)[0]
             count = 0 if node == NOWHERE else 1
         revert(fleet.what_if, 0)
         if count:

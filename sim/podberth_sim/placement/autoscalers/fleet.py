@@ -10,7 +10,7 @@ import numpy as np
 
 from podberth_model.cluster.node import NOWHERE, Node
 from podberth_model.cluster.state import open_nodes
-from podberth_model.cluster.what_if import Supply, WhatIf, first_fit, fork, new_what_if
+from podberth_model.cluster.what_if import Supply, WhatIf, fork, new_what_if
 from podberth_model.compiled import Flags, Floats, Ints, Table, new_table, subkernel
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.operations import change_node, count_eviction, enqueue, set_pools, take_off
@@ -44,6 +44,8 @@ class Fleet(NamedTuple):
     ready: Flags
     unneeded_since: Floats
     down: Ints  # scratch, by owner: its pods that wait
+    preferred: Flags  # scratch, by node
+    targets: Ints  # scratch
     movable: Flags  # by pod: the scaler may evict it
     what_if: WhatIf
 
@@ -71,6 +73,8 @@ def new_fleet(episode: Episode, world: World) -> Fleet:
         ready=ready,
         unneeded_since=np.full(len(ready), np.inf),
         down=np.zeros(len(world.state.owners), np.int32),
+        preferred=np.zeros(len(ready), np.bool_),
+        targets=np.zeros(len(ready), np.int32),
         movable=episode.drainable,
         what_if=new_what_if(world.state, world.constraints, world.nodes["price"], weighs_use=False),
     )
@@ -138,14 +142,4 @@ def drain(world: World, fleet: Fleet) -> int:
             set_phase(world, fleet, node, ABSENT)
         else:
             left += 1
-    return left
-
-
-@subkernel
-def try_pods(fleet: Fleet, pods: Ints, targets: Ints) -> int:
-    """Move what fits, in the what-if. Put the other pods at the front of `pods`, and return how many."""
-    left = 0
-    for row in pods:
-        if not first_fit(fleet.what_if, row, targets):
-            pods[left], left = row, left + 1
     return left

@@ -10,14 +10,8 @@ from podberth_model.cluster.prices import pod_size
 from podberth_model.cluster.what_if import fork, revert
 from podberth_model.compiled import Ints, allocating_kernel
 from podberth_sim.placement.autoscalers.buying import one_node
-from podberth_sim.placement.autoscalers.fleet import (
-    ABSENT,
-    BOOTING,
-    DRAINING,
-    Fleet,
-    set_phase,
-    try_pods,
-)
+from podberth_sim.placement.autoscalers.fleet import ABSENT, BOOTING, DRAINING, Fleet, set_phase
+from podberth_sim.placement.autoscalers.preferences import try_pods
 from podberth_sim.placement.episode import Scaler
 from podberth_sim.placement.world import Total, World
 
@@ -74,7 +68,8 @@ def consolidate(world: World, fleet: Fleet, draining: int) -> None:
             set_phase(world, fleet, node, ABSENT)
             emptied += 1
         elif row == NOWHERE:
-            insert_falling(nodes, keys, count, node, world.nodes[node].price / (1 + pods))
+            price = 1.0 if fleet.status[0].scaler == Scaler.KARPENTER_1_13 else world.nodes[node].price
+            insert_falling(nodes, keys, count, node, price / (1 + pods))
             count += 1
     # The room that one command counts on is not free for the next until it is done.
     if emptied or draining:

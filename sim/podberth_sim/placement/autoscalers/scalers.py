@@ -20,7 +20,7 @@ from podberth_sim.placement.autoscalers.fleet import (
 )
 from podberth_sim.placement.autoscalers.karpenter import consolidate
 from podberth_sim.placement.engine import retry_waiting
-from podberth_sim.placement.episode import Scaler
+from podberth_sim.placement.episode import KARPENTERS, Scaler
 from podberth_sim.placement.unneeded import UNNEEDED_SECONDS, find_unneeded
 from podberth_sim.placement.world import Total, World
 
@@ -102,7 +102,7 @@ def autoscale(world: World, fleet: Fleet) -> None:
         changed, status.scale_down_changes = status.scale_down_changes != clock.changes, clock.changes
         if status.scaler in (Scaler.CLUSTER_AUTOSCALER, Scaler.EXPANDER):
             _remove_unneeded(world, fleet, draining, changed)
-        elif status.scaler not in (Scaler.KARPENTER, Scaler.KARPENTER_BALANCED):
+        elif status.scaler not in KARPENTERS:
             _remove_empty(world, fleet)
         elif changed:
             consolidate(world, fleet, draining)

@@ -10,6 +10,7 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from typer import Option
 
+from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.compiled import Floats, Singles
 from podberth_model.errors import InputError
@@ -68,6 +69,9 @@ class PlacementOptions(Options):
         bool, Option("--no-prices", help="bill, roll-out: policies must estimate prices.")
     ] = False
     no_usage: Annotated[bool, Option("--no-usage", help="bill, roll-out: policies see no usage.")] = False
+    min_on_demand: Annotated[
+        int, Option(min=0, max=1_000_000, help="bill: the on-demand replicas that Podberth keeps.")
+    ] = MIN_ON_DEMAND
     serving_path: Annotated[
         ServingPath | None, Option(help="Model kube-scheduler's node sample, and the webhook that decides.")
     ] = None

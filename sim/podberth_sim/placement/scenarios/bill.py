@@ -140,7 +140,7 @@ class Bill(_Priced):
     """Seven days with an autoscaler, of which the first is not scored."""
 
     name = "bill"
-    takes = frozenset({"trace", "nodes", "prices", "machines", "no_prices", "no_usage"})
+    takes = frozenset({"trace", "nodes", "prices", "machines", "no_prices", "no_usage", "min_on_demand"})
     policies = tuple(dict.fromkeys((*BY_SCALER, *BY_PLACEMENT)))
     seeds = 20
     training_share = 6.0
@@ -221,6 +221,7 @@ class Bill(_Priced):
     def run(self, policy: Policy | None, seed: int) -> Outcome:
         assert isinstance(policy, Scaled)
         episode = self.episode(generator(Purpose.EVALUATION, seed))
+        episode.pods["min_on_demand"] = self.options.min_on_demand
         episode = replace(episode, scaler=policy.scaler, patience=policy.patience, beside=policy.beside)
         return self.played(policy.placement, episode, seed)
 
