@@ -11,13 +11,11 @@ USAGE = $(SIM) evaluate usage --trace $(TRACES)/bitbrains $(addprefix --policy ,
 
 .PHONY: models models-placement bench bench-bill bench-repack bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live
 
-models: models-placement models-queue models-federation ## Rebuild the shipped models, from generated workloads alone
+models: models-placement models-queue models-federation ## Train every model from random weights, on generated workloads alone
 
 models-placement: $(VENV)
-	$(SIM) train --start-from tests/released/models/pack --steps 600 --out runs/pack-1
-	$(SIM) train --start-from runs/pack-1 --hot-price 3.5 --seed 1 --steps 240 --out runs/pack-2
-	$(SIM) train gpu-fill --start-from runs/pack-2 --only 'gpu*' --only '*card*' --only has_gpus --hot-price 3.5 --steps 240 \
-		--validation-episodes 400 --out runs/pack
+	$(SIM) train --hot-price 3.5 --hidden 16 --steps 1200 --out runs/pack-1
+	$(SIM) train bill roll-out gpu-fill usage churn --start-from runs/pack-1 --hot-price 3.5 --seed 1 --steps 400 --out runs/pack
 	$(SIM) train usage churn --objective balance --hot-price 6 --steps 90 --validation-episodes 16 --out runs/balance
 	$(SIM) train vm-fill --machines 12 --only lopsided --only short_room --only cpu_stranded --only memory_stranded \
 		--only cpu_packed --only memory_packed --only '*_blocks_free' --only '*_fits' --steps 192 --validation-episodes 400 --out runs/vm
@@ -33,9 +31,11 @@ bench-bill: $(VENV)
 
 bench-repack: setup
 	$(FIGURES) scalers
+	$(FIGURES) scalers --min-on-demand 0 --only podberth+repack-replicas --only podberth+repack
 	$(FIGURES) scalers --trace $(TRACES)/bytedance-m3 --seeds 4
-	$(FIGURES) scalers --trace $(TRACES)/azure-2017 --seeds 8
-	$(SIM) bench repack
+	$(FIGURES) scalers --trace $(TRACES)/azure-2017 --seeds 4 --only podberth+repack \
+		$(addprefix --only most-allocated+,karpenter-balanced cluster-autoscaler)
+	$(SIM) bench repack --nodes 1000 --nodes 5000
 
 bench-gpu-fill: runs/half/manifest.json
 	$(FIGURES) lists $(TRACES) runs/half

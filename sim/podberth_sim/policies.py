@@ -11,7 +11,7 @@ from podberth_model.network.schema import Schema
 from podberth_model.network.weights import Weights
 
 SHIPPED_POLICY = "podberth"
-UNTRAINED = "untrained"  # The policy of the weights that training starts from.
+UNTRAINED = "untrained"  # A baseline: the network with weights that were set by hand.
 LEARNED = 0  # The kind of a policy that asks a network.
 # Each baseline's kind and, if it takes one, the default of its parameter.
 Baselines = Mapping[str, tuple[int, float | None]]

@@ -16,7 +16,7 @@ from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.report.page import Section
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.lists import MAX_NODES
-from podberth_sim.training.task import Plan, Request, first_weights
+from podberth_sim.training.task import Plan, Request, linear_network
 
 
 class Part(StrEnum):
@@ -75,8 +75,8 @@ class Scenario(ABC):
         """Say how to train one model on these scenarios, or raise InputError."""
 
     def untrained(self) -> Weights:
-        """Return the weights that training starts from."""
-        return first_weights(self.plan([self], Request()).task, (1,), generator(Purpose.SEARCH))
+        """Return the baseline of that name, whose weights were set by hand."""
+        return linear_network(self.plan([self], Request()).task.rule())
 
     def summary(self, comparison: Comparison) -> list[Section]:
         """Return what to say before the tables, on the terminal and on the page."""

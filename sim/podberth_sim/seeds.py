@@ -11,6 +11,7 @@ class Purpose(IntEnum):
     VALIDATION = 3
     SEARCH = 4
     SPLIT = 5
+    IMITATION = 6
 
 
 def generator(purpose: Purpose, *numbers: int) -> np.random.Generator:

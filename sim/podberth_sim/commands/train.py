@@ -18,14 +18,13 @@ from podberth_sim.catalogue import OPTIONS, SCENARIOS, open_scenarios
 from podberth_sim.executors import Dask, Workers, open_executor
 from podberth_sim.papers.ablations import AblationName
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
-from podberth_sim.seeds import Purpose, generator
-from podberth_sim.training.algorithms import new_trainer
+from podberth_sim.training.algorithms import new_network, new_trainer
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.run import Budget, run_training
 from podberth_sim.training.saving import lineage, save_run
-from podberth_sim.training.task import Request, first_weights, renewed_weights
+from podberth_sim.training.task import Request
 
-DEFAULT_SCENARIOS = ["roll-out", "bill", "gpu-fill", "usage", "churn"]
+DEFAULT_SCENARIOS = ["roll-out", "gpu-fill", "usage", "churn"]  # `bill` is too slow for a few minutes.
 DEFAULT_MINUTES = 3.0
 MAX_LAYERS, MAX_UNITS = 8, 512  # so that the files stay under the size limit of a model folder
 # These say where a run happens, not what it learns.
@@ -108,7 +107,7 @@ def train(
     plan = opened[0].plan(opened, request)
     source = start_from or plan.start_from or ""
     current = load_model(source, plan.schema) if source else None
-    if current and not plan.renews:
+    if current:
         own, version = current.manifest.features, current.manifest.shortlist_version
         if not set(own) <= set(plan.features or plan.schema.names) or version > plan.shortlist_version:
             plan = opened[0].plan(opened, replace(request, features=own, shortlist_version=version))
@@ -134,12 +133,6 @@ def train(
         raise InputError(f"--hidden: more than the limit of {MAX_LAYERS} layers")
     if plan.judge and locate(source).resolve() == out.resolve():
         raise InputError(f"--out {out}: holds the current model, which is needed to roll back")
-    if current is None:
-        start = first_weights(plan.task, tuple(hidden or method.hidden), generator(Purpose.SEARCH, seed))
-    else:
-        start = (
-            renewed_weights(plan.task, current, features) if plan.renews else current.weights_for(features)
-        )
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -148,6 +141,10 @@ def train(
     budget = Budget(steps, minutes or (None if steps else DEFAULT_MINUTES), validation_episodes)
     settings = {name: str(value) for name, value in context.params.items() if name not in _NOT_SETTINGS}
     with open_executor(workers=workers, dask=dask) as executor:
+        if current:
+            start, imitation = current.weights_for(features), dict[str, Any]()
+        else:
+            start, imitation = new_network(plan, tuple(hidden or method.hidden), seed=seed, executor=executor)
         trainer = new_trainer(method, plan.task, start, seed=seed, executor=executor)
         weights, record = run_training(
             trainer, plan.task, budget=budget, out=out, settings=settings, executor=executor
@@ -173,6 +170,7 @@ def train(
             "episodes": record.episodes,
             "seconds": round(record.seconds),
             "settings": vars(method) | {"hidden": weights.hidden},
+            **imitation,
             "lineage": earlier,
         },
         evaluation={

@@ -31,8 +31,8 @@ class FederationTask:
     def shares(self) -> dict[str, float]:
         return {f"{count} unequal" if count else "2 equal": 1.0 for count in self.fleets}
 
-    def prior(self) -> Singles:
-        """These weights make the gain the immediate reward, so training starts as `greedy-defer`."""
+    def rule(self) -> Singles:
+        """`greedy-defer`: the gain is the immediate reward."""
         named = {"load": self.rules.alpha, "apart": -2 * self.rules.beta, "lopsided": -self.rules.gamma}
         return SCHEMA.vector(named)
 

@@ -92,8 +92,8 @@ class NoLookAhead(Ablation):
 
     name = AblationName.NO_LOOK_AHEAD
     schema = _schema(name, *_POD_FEATURES)
-    # The node as it is gives no gain to weigh, so start from best-fit.
-    prior: ClassVar = {"cpu_requested": 1.0, "gpu_free": -1.0}
+    # The node as it is gives no gain to weigh, so it imitates best-fit.
+    rule: ClassVar = {"cpu_requested": 1.0, "gpu_free": -1.0}
 
     def network(self, world: World, layers: Layers, features: Sequence[str]) -> Network:
         return _ShortSightedNetwork(layers, POD.columns(features))

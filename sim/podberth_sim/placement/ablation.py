@@ -15,7 +15,7 @@ class Ablation(ABC):
 
     name: ClassVar[str]
     schema: ClassVar[Schema[Any]]
-    prior: ClassVar[Mapping[str, float] | None] = None  # in place of the scenario's
+    rule: ClassVar[Mapping[str, float] | None] = None  # in place of the scenario's
 
     @abstractmethod
     def network(self, world: World, layers: Layers, features: Sequence[str]) -> Network:

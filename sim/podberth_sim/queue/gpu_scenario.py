@@ -9,6 +9,7 @@ import numpy as np
 from typer import Option
 
 from podberth_model.errors import InputError
+from podberth_model.network.weights import Weights
 from podberth_model.queue.choices import MOST_CHOICES
 from podberth_model.queue.features import SCHEMA
 from podberth_model.queue.models import QUEUE_MODEL
@@ -20,7 +21,7 @@ from podberth_sim.queue import metrics, sections, workloads
 from podberth_sim.queue.agent import new_agent
 from podberth_sim.queue.baselines import BASELINES
 from podberth_sim.queue.engine import Workload, replay
-from podberth_sim.queue.gpu_task import GpuQueueTask
+from podberth_sim.queue.gpu_task import HAND_SET, GpuQueueTask
 from podberth_sim.report.frontier import frontier
 from podberth_sim.report.page import Section
 from podberth_sim.scenario import Options, Scenario
@@ -29,7 +30,7 @@ from podberth_sim.traces import itp, pai
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings
 from podberth_sim.training.ppo import PpoSettings
-from podberth_sim.training.task import Plan, Request
+from podberth_sim.training.task import Plan, Request, linear_network
 
 TRAINING_JOBS = 4000  # the longest stretch of a trace that makes one episode
 _SHARES = {"equal cards": 0.3, "mixed cards": 0.3, "no GPUs": 0.2}  # of training; the others have 1
@@ -107,6 +108,9 @@ class GpuQueue(Scenario):
 
     def policy(self, text: str) -> Policy:
         return parse_policy(text, BASELINES, {"podberth": QUEUE_MODEL}, SCHEMA, self.untrained)
+
+    def untrained(self) -> Weights:
+        return linear_network(SCHEMA.vector(HAND_SET))
 
     def run(self, policy: Policy, seed: int) -> Outcome:
         rng, found, details = generator(Purpose.EVALUATION, seed), [], {}

@@ -1,4 +1,4 @@
-"""Training on `gpu-queue`: its episodes, its reward, and the rule that it starts from."""
+"""Training on `gpu-queue`: its episodes, its reward, and the rule that it first imitates."""
 
 import math
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from podberth_model.compiled import Singles
 from podberth_model.queue.choices import MOST_CHOICES
 from podberth_model.queue.features import SCHEMA
 from podberth_sim.policies import LEARNED
@@ -16,6 +17,21 @@ from podberth_sim.queue.task import Episode, Played, QueueTask
 
 # What 1% of the longest wait, and one point of GPU utilisation, are worth in percent of the mean wait.
 LONGEST_WAIT_PRICE, UTILIZATION_PRICE = 0.5, 0.5
+# The baseline `untrained`. Nothing is trained from it.
+HAND_SET = {
+    "extra_work": -10.0,
+    "log_age": 2.0,
+    "age_over_worst": 1.0,
+    "slowness": -3.0,
+    "hold": -2.0,
+    "hold_ready": 2.0,
+    "hold_queue_length": -4.0,
+    "hold_time": -5.0,
+    "hold_age": 4.0,
+    "hold_age_over_worst": 1.5,
+    "hold_age_over_backlog": 2.0,
+    "wait": -4.0,
+}
 
 
 @dataclass(frozen=True)
@@ -30,22 +46,11 @@ class GpuQueueTask(QueueTask):
     def shares(self) -> dict[str, float]:
         return {name: share for name, (share, _) in self.families.items()}
 
-    def rule(self) -> dict[str, float]:
-        """The least work first on its fastest card; hold room for a job as it ages; seldom wait."""
-        return {
-            "extra_work": -10.0,
-            "log_age": 2.0,
-            "age_over_worst": 1.0,
-            "slowness": -3.0,
-            "hold": -2.0,
-            "hold_ready": 2.0,
-            "hold_queue_length": -4.0,
-            "hold_time": -5.0,
-            "hold_age": 4.0,
-            "hold_age_over_worst": 1.5,
-            "hold_age_over_backlog": 2.0,
-            "wait": -4.0,
-        }
+    def rule(self) -> Singles:
+        """The least work first, on its fastest card. Hold room for a job from half the limit on."""
+        return SCHEMA.vector(
+            {"extra_work": -10.0, "slowness": -3.0, "hold": -4.0, "hold_age": 8.0, "wait": -4.0}
+        )
 
     def episode(self, family: int, rng: np.random.Generator) -> Episode:
         workload = list(self.families.values())[family][1](rng)

@@ -35,14 +35,10 @@ class QueueTask(ABC):
     def shares(self) -> dict[str, float]: ...
 
     @abstractmethod
-    def rule(self) -> dict[str, float]:
-        """Return the weights of the hand-written policy that training starts from."""
+    def rule(self) -> Singles: ...
 
     @abstractmethod
     def episode(self, family: int, rng: np.random.Generator) -> Episode: ...
-
-    def prior(self) -> Singles:
-        return self.schema.vector(self.rule())
 
     def scales(self) -> Singles:
         return self.schema.vector({}, 2)

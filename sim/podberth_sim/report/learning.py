@@ -18,6 +18,6 @@ def learning_curves(comparison: Comparison) -> Iterator[Section]:
             ]
             yield Section(
                 f"How {policy} learned",
-                "Reward on validation episodes, which are never trained on, above the untrained network's.",
+                "Reward on validation episodes, which are never trained on, above the starting network's.",
                 chart=chart(series, x_label="Training step", y_label="Gain in reward (points)"),
             )

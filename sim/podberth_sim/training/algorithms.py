@@ -1,12 +1,25 @@
-"""Starts the trainer that a set of hyperparameters is for."""
+"""Starts a network from nothing, and the trainer that a set of hyperparameters is for."""
 
 from concurrent.futures import Executor
 from typing import Any
 
 from podberth_model.network.weights import Weights
+from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings, EvolutionStrategies
-from podberth_sim.training.task import Trainer
+from podberth_sim.training.task import Plan, Trainer, first_weights
+
+
+def new_network(
+    plan: Plan, hidden: tuple[int, ...], *, seed: int, executor: Executor
+) -> tuple[Weights, dict[str, Any]]:
+    """Return a random network that has learned the task's rule, and that stage's entry in the manifest."""
+    from podberth_sim.training.imitation import ImitationSettings, imitate
+
+    start, settings = first_weights(plan.task, hidden, generator(Purpose.SEARCH, seed)), ImitationSettings()
+    factors = zip(plan.features or plan.schema.names, plan.task.rule().tolist(), strict=True)
+    stage = {"rule": {name: factor for name, factor in factors if factor}, **vars(settings)}
+    return imitate(plan.task, start, settings, seed=seed, executor=executor), {"imitation": stage}
 
 
 def new_trainer(settings: Any, task: Any, start: Weights, *, seed: int, executor: Executor) -> Trainer:

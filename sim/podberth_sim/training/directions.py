@@ -10,6 +10,30 @@ import numpy as np
 
 from podberth_model.compiled import Floats, Singles
 from podberth_model.network.weights import Weights
+from podberth_sim.seeds import Purpose, generator
+from podberth_sim.training.task import Task
+
+MARGIN = np.array([-1, 1, 1, -1], np.float32)  # of a close call's values: the winner's gain less the rival's
+
+
+def draw_close_calls(
+    task: Task,
+    weights: Weights,
+    episodes: int,
+    most: int,
+    stream: tuple[Purpose, *tuple[int, ...]],
+    family: int,
+) -> Singles:
+    """Play so many episodes, and return at most so many calls of each."""
+    calls = []
+    for episode in range(episodes):
+        rng = generator(*stream, family, episode)
+        calls.append(rng.permutation(task.close_calls(family, rng, weights))[:most])
+    return np.concatenate(calls)
+
+
+def typical_size(margins: Singles) -> float:
+    return float(np.median(np.abs(margins[margins != 0]))) if margins.any() else 1.0
 
 
 def values_and_slopes(weights: Weights, inputs: Singles) -> tuple[Singles, Singles]:
@@ -36,10 +60,8 @@ def sensitivity(weights: Weights, close_calls: Singles) -> Floats:
     if not len(close_calls):
         return np.zeros((len(weights.vector),) * 2)
     values, slopes = values_and_slopes(weights, close_calls.reshape(-1, weights.inputs))
-    signs = np.array([-1, 1, 1, -1], np.float32)  # the winner's gain less the rival's
-    margins = np.abs(values.reshape(-1, 4) @ signs)
-    typical = np.median(margins[margins > 0]) if margins.any() else 1.0
-    moves = (signs @ slopes.reshape(len(margins), 4, -1)) / (margins + typical)[:, None]
+    margins = np.abs(values.reshape(-1, 4) @ MARGIN)
+    moves = (MARGIN @ slopes.reshape(len(margins), 4, -1)) / (margins + typical_size(margins))[:, None]
     return np.array(moves.T @ moves / len(moves), np.float64)
 
 

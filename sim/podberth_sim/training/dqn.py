@@ -1,6 +1,6 @@
 """CVD-RL's method (arXiv 2503.00537): Double DQN, where Q is the sum of the nodes' values after a placement.
 
-One placement moves the sum far less than its noise, so training starts from a hand-written policy's values,
+One placement moves the sum far less than its noise, so training starts from a simple rule's values,
 a transition spans many decisions, and each node's own error is in the loss beside the error of the sum.
 `placement.trajectory` says what a node earns.
 """

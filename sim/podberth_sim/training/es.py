@@ -10,7 +10,7 @@ from podberth_model.compiled import Floats, Singles
 from podberth_model.errors import InputError
 from podberth_model.network.weights import Weights
 from podberth_sim.seeds import Purpose, generator
-from podberth_sim.training.directions import search_bases, sensitivity
+from podberth_sim.training.directions import draw_close_calls, search_bases, sensitivity
 from podberth_sim.training.task import Arrays, Task, deal_families, falling
 
 MAX_WEIGHTS = 4000  # the search keeps a square matrix of this side
@@ -34,11 +34,9 @@ class EsSettings:
 
 
 def _survey(task: Task, weights: Weights, settings: EsSettings, seed: int, step: int, family: int) -> Floats:
-    calls = []
-    for episode in range(settings.survey_episodes):
-        rng = generator(Purpose.TRAINING, seed, step, family, episode)
-        calls.append(rng.permutation(task.close_calls(family, rng, weights))[: settings.survey_calls])
-    return sensitivity(weights, np.concatenate(calls))
+    stream = Purpose.TRAINING, seed, step
+    calls = draw_close_calls(task, weights, settings.survey_episodes, settings.survey_calls, stream, family)
+    return sensitivity(weights, calls)
 
 
 def _play_pairs(

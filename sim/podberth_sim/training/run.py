@@ -100,7 +100,7 @@ def run_training(
         )
 
     if not record.curve:
-        console.print("Judging the untrained network")
+        console.print("Judging the starting network")
         judge()
     started, saved_at = time.monotonic() - record.seconds, -np.inf
     with progress("Training", 1.0) as show:

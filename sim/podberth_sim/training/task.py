@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ from podberth_model.network.schema import Schema, ShortlistVersion
 from podberth_model.network.weights import Weights
 
 Arrays = dict[str, NDArray[Any]]
+_FIRST_OUTPUT = 0.01  # Small, since a weight that no episode touches stays as it was drawn.
 
 
 class Trainer(Protocol):
@@ -36,8 +37,8 @@ class Task(Protocol):
     @property
     def shares(self) -> dict[str, float]: ...
 
-    def prior(self) -> Singles:
-        """Return the linear path's first weights: a hand-written policy to start from."""
+    def rule(self) -> Singles:
+        """Return the simple rule that a new network first imitates, as a factor for each input."""
 
     def scales(self) -> Singles:
         """Return the factor for each input that brings its typical range to about one."""
@@ -117,17 +118,8 @@ class Plan:
     shortlist_version: ShortlistVersion = ShortlistVersion.PLAIN
     notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
     start_from: str | None = None  # the model to go on from, unless the user names one
-    # Whether that model is brought to `features`: it loses the others, and new ones get their first weights.
-    renews: bool = False
     # Compares the trained weights with that model, given its name or folder and where they will be written.
     judge: Callable[[Model, str, Weights, Path, Executor], Verdict] | None = None
-
-
-def renewed_weights(task: Task, model: Model, features: Sequence[str]) -> Weights:
-    weights = model.weights.rearranged(model.manifest.features, features)
-    new = ~np.isin(features, model.manifest.features)
-    weights.tensors()["linear.weight"][0, new] = task.prior()[new]
-    return weights
 
 
 def deal_families(task: Task, count: int, rng: np.random.Generator, but: Sequence[str] = ()) -> list[int]:
@@ -145,12 +137,27 @@ def falling(first: float, last: float, done: float) -> float:
 
 
 def first_weights(task: Task, hidden: tuple[int, ...], rng: np.random.Generator) -> Weights:
-    """Return a network that acts as the task's prior: random hidden layers under a zero output layer."""
-    scales = task.scales()
-    weights = Weights.zeros(len(scales), hidden)
+    """Return a random network."""
+    weights = Weights.zeros(len(task.scales()), hidden)
     linear, *layers = weights.tensors().values()
-    linear[0] = task.prior()
     for matrix in layers[:-2:2]:
         matrix[:] = rng.standard_normal(matrix.shape) * np.sqrt(2 / matrix.shape[1])
-    layers[0] *= scales
+    for output in (linear, layers[-2]):
+        output[:] = rng.normal(0, _FIRST_OUTPUT, output.shape)
+    return with_inputs_scaled(weights, task.scales())
+
+
+def with_inputs_scaled(weights: Weights, scales: Singles) -> Weights:
+    """Return the network that gives for any input what this one gives for that input times the scales."""
+    scaled = replace(weights, vector=weights.vector.copy())
+    linear, first_layer, *_ = scaled.tensors().values()
+    linear *= scales
+    first_layer *= scales
+    return scaled
+
+
+def linear_network(factors: Singles) -> Weights:
+    """Return a baseline that is a sum of the inputs, in the form of a network."""
+    weights = Weights.zeros(len(factors), (1,))
+    weights.tensors()["linear.weight"][0] = factors
     return weights

@@ -14,7 +14,7 @@ from podberth_sim.dispatch.workload import Episode, draw_episode
 from podberth_sim.evaluation import compare
 from podberth_sim.policies import LEARNED, Policy
 from podberth_sim.training.algorithms import new_trainer
-from podberth_sim.training.task import Request, first_weights
+from podberth_sim.training.task import Request, first_weights, linear_network
 
 
 def scenario(**options):
@@ -72,9 +72,9 @@ def test_generated_loads_are_the_protocols():
         assert offered == pytest.approx([load, load], abs=0.03)
 
 
-def test_training_starts_from_the_best_immediate_reward():
+def test_the_rule_that_training_imitates_is_the_best_immediate_reward():
     episode, rules = drawn(3), Rules(1.0, 0.7, 1.3)
-    start = first_weights(FederationTask((3,), rules), (4,), np.random.default_rng(0))
+    start = linear_network(FederationTask((3,), rules).rule())
     logs = [new_log(episode, 1) for _ in range(2)]
     for policy, log in zip(
         (Policy(LEARNED, weights=start), scenario().policy("greedy-defer")), logs, strict=True

@@ -17,6 +17,7 @@ from podberth_sim.seeds import Purpose, generator
 from podberth_sim.workloads.clusters import Cluster, Controller, Pool, Rule, Service
 from podberth_sim.workloads.lists import GIB
 from podberth_sim.workloads.production import production_cluster
+from podberth_sim.workloads.sizing import tightened
 from podberth_sim.workloads.timelines import HOUR, TERMINATION_SECONDS, Timeline
 from podberth_sim.workloads.untidy import untidy_cluster
 
@@ -158,6 +159,15 @@ def test_karpenter_keeps_a_soft_spreading_over_zones():
 def test_karpenter_begins_with_the_dear_node_but_1_13_with_the_one_that_has_the_fewest_pods(scaler, end):
     pools = [pool(1, spot=True), pool(1, price=0.1, spot=True)]
     assert end_of(pools, [service(1, 1, (0, 1))] * 3, [0, 0, 1], scaler) == end
+
+
+def test_tight_requests_follow_the_usual_cpu_and_the_daily_peaks_of_memory_but_not_for_jobs():
+    services = service(1, 4), service(1, 4), service(1, 4, controller=Controller.JOB)
+    series = np.tile(np.float32([1000, GIB]), (3, 2 * 288, 1))
+    series[0, ::288], series[1] = (9000, 2 * GIB), 1
+    found = tightened(Cluster(pools=(pool(1),), services=services), series).services
+    wanted = [(1150, 2.3 * GIB), (25, 250 * 2**20), (4000, 4 * GIB)]
+    assert np.array([(each.cpu, each.memory) for each in found]) == pytest.approx(np.array(wanted), rel=1e-3)
 
 
 def test_balanced_karpenter_leaves_many_pods_alone_for_a_small_saving():

@@ -52,11 +52,9 @@ def test_a_snapshot_that_is_cut_off_is_valued_but_not_learned_from():
     assert episode.returns.tolist() == [[10 + 103 / 2, 20 + 2 / 2]]
 
 
-def test_training_improves_on_an_untrained_network():
+def gain_from_random_weights(seed):
     task = PlacementTask((GpuFill(PlacementOptions(machines=20)),), Objective(), shortlist_size=16)
-    rng = np.random.default_rng(0)
-    untrained = first_weights(task, (8,), rng)
-    untrained.tensors()["linear.weight"][:] = rng.normal(0, 0.1, untrained.inputs)
+    untrained = first_weights(task, (8,), np.random.default_rng(seed))
     settings = DqnSettings(trace=0.3, snapshots=20, updates=30, first_rate=1e-2, last_rate=2e-3)
     trainer = new_trainer(settings, task, untrained, seed=0, executor=InProcess())
     for step in range(20):
@@ -64,4 +62,8 @@ def test_training_improves_on_an_untrained_network():
     before, after = (
         validate(task, each, 64, InProcess())["gpu-fill"] for each in (untrained, trainer.weights())
     )
-    assert after > before + 2
+    return after - before
+
+
+def test_training_improves_on_an_untrained_network():
+    assert np.mean([*map(gain_from_random_weights, range(3))]) > 2  # One random network may be lucky.

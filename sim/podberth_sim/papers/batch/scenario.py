@@ -7,6 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 from typer import Option
 
+from podberth_model.compiled import Singles
 from podberth_model.errors import InputError
 from podberth_model.queue.models import SHIPPED
 from podberth_sim.evaluation import Outcome
@@ -91,9 +92,9 @@ class BatchTask(QueueTask):
     def shares(self) -> dict[str, float]:
         return {f"rate {rate:g}": 1.0 for rate in self.rates}
 
-    def rule(self) -> dict[str, float]:
+    def rule(self) -> Singles:
         """Shortest job first."""
-        return {"urgency": 3.0, "duration": -3.0, "wait": -3.5}
+        return self.schema.vector({"urgency": 3.0, "duration": -3.0, "wait": -3.5})
 
     def episode(self, family: int, rng: np.random.Generator) -> Episode:
         jobs = engine.draw_jobs(rng, self.rates[family])

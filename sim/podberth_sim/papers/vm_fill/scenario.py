@@ -29,7 +29,6 @@ from podberth_sim.placement.payments import Pricing
 from podberth_sim.placement.policies import Baseline, Policy
 from podberth_sim.placement.scenarios.base import (
     SERVING,
-    Goal,
     Objective,
     PlacementOptions,
     PlacementScenario,
@@ -161,8 +160,11 @@ class VmFill(PlacementScenario):
     unread = frozenset(feature.name for feature in PLACEMENT.added)  # Its machines are all alike.
     shortlist_version = ShortlistVersion.PLAIN
 
-    def prior(self, goal: Goal) -> dict[str, float]:
-        return KEEPING_ROOM
+    hand_set = KEEPING_ROOM
+
+    def rule(self, objective: Objective) -> dict[str, float]:
+        """Keep free room in one piece."""
+        return {"room_together": 1.0}
 
     def node_rewards(self, episode: Episode, objective: Objective) -> NodeRewards:
         # One machine takes dozens of small VMs in a row, and would be paid the same lead for each.

@@ -22,9 +22,11 @@ from podberth_model.placement.shortlist import DEFAULT_SIZE
 from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.placement.ablation import Ablation
 from podberth_sim.placement.episode import Episode
+from podberth_sim.placement.hand_set import HAND_SET
 from podberth_sim.placement.policies import Network, Policy, ServingPath, parse_policy
-from podberth_sim.placement.scenarios import priors
+from podberth_sim.placement.scenarios import rules
 from podberth_sim.placement.scenarios.charts import placement_charts
+from podberth_sim.placement.scenarios.units import SCALES
 from podberth_sim.placement.trajectory import NodeRewards, play_trajectory
 from podberth_sim.placement.world import EVERY_NODE, World
 from podberth_sim.policies import UNTRAINED
@@ -34,7 +36,7 @@ from podberth_sim.seeds import Purpose, generator
 from podberth_sim.traces.lists import read_nodes
 from podberth_sim.training.dqn import DqnSettings
 from podberth_sim.training.es import EsSettings
-from podberth_sim.training.task import Plan, Request, Settings, Trajectory
+from podberth_sim.training.task import Plan, Request, Settings, Trajectory, linear_network
 from podberth_sim.workloads.lists import NodeList, PodList
 
 DEFAULT_HOT_PRICE = 5.0
@@ -69,6 +71,9 @@ class PlacementOptions(Options):
         bool, Option("--no-prices", help="bill, roll-out: policies must estimate prices.")
     ] = False
     no_usage: Annotated[bool, Option("--no-usage", help="bill, roll-out: policies see no usage.")] = False
+    tight_requests: Annotated[
+        bool, Option("--tight-requests", help="bill: requests are as the Vertical Pod Autoscaler sets them.")
+    ] = False
     min_on_demand: Annotated[
         int, Option(min=0, max=1_000_000, help="bill: the on-demand replicas that Podberth keeps.")
     ] = MIN_ON_DEMAND
@@ -92,7 +97,7 @@ class PlacementScenario(Scenario):
     search: ClassVar[EsSettings] = SEARCH
     q_learning: ClassVar[DqnSettings | None] = DqnSettings()  # None: `dqn` cannot train on it
     unread: ClassVar[frozenset[str]] = RETIRED  # the features that a new model leaves out
-    renews: ClassVar[bool] = False  # whether a model that training goes on from leaves them out too
+    hand_set: ClassVar[Mapping[str, float]] = HAND_SET  # the weights of the baseline `untrained`
     shortlist_version: ClassVar[ShortlistVersion] = ShortlistVersion.PRICED  # of a new model
     ablations: Mapping[str, Ablation] = {}  # by name; whoever opens the scenario may offer some
 
@@ -107,9 +112,9 @@ class PlacementScenario(Scenario):
     def reward(self, episode: Episode, world: World, objective: Objective) -> float:
         """Return what training maximises, in percentage points."""
 
-    def prior(self, goal: Goal) -> dict[str, float]:
-        """Return the weights that training starts from, by feature."""
-        return priors.ALWAYS | (priors.PACKING if goal is Goal.PACK else priors.BALANCING)
+    def rule(self, objective: Objective) -> dict[str, float]:
+        """Return the rule that a new network first imitates, by feature."""
+        return (rules.square_root if objective.goal is Goal.PACK else rules.squares)(objective.hot_price)
 
     def node_rewards(self, episode: Episode, objective: Objective) -> NodeRewards:
         """Return the reward in the form that Q-learning needs: node by node."""
@@ -120,7 +125,7 @@ class PlacementScenario(Scenario):
         if text == UNTRAINED:
             task = self.plan([self], Request()).task
             assert isinstance(task, PlacementTask)
-            return task.network(self.untrained())
+            return task.network(linear_network(task.by_feature(self.hand_set, 0.0)))
         return parse_policy(text, self.ablations.values())
 
     def run(self, policy: Policy | None, seed: int) -> Outcome:
@@ -157,7 +162,6 @@ class PlacementScenario(Scenario):
             shortlist_size=size,
             shortlist_version=version,
             methods=methods,
-            renews=first.renews,
             notes={"hot_price": price},
         )
 
@@ -175,19 +179,18 @@ class PlacementTask:
     def shares(self) -> dict[str, float]:
         return {scenario.name: scenario.training_share for scenario in self.scenarios}
 
-    def prior(self) -> Singles:
-        if self.ablation and self.ablation.prior:
-            return self._by_feature(self.ablation.prior, 0.0)
-        return self._by_feature(self.scenarios[0].prior(self.objective.goal), 0.0)
+    def rule(self) -> Singles:
+        own = self.ablation.rule if self.ablation else None
+        return self.by_feature(own or self.scenarios[0].rule(self.objective), 0.0)
 
     def scales(self) -> Singles:
         named = {
             name: scale
             for name in PLACEMENT.names
-            for start, scale in priors.SCALES.items()
+            for start, scale in SCALES.items()
             if name.startswith(start)
         }
-        return self._by_feature(named, 1.0)
+        return self.by_feature(named, 1.0)
 
     def network(self, weights: Weights) -> Network:
         return Network(weights, self.shortlist_size, self.features, self.shortlist_version, self.ablation)
@@ -216,7 +219,7 @@ class PlacementTask:
             episode, self.network(weights), node_rewards, explore=explore, snapshots=snapshots, rng=rng
         )
 
-    def _by_feature(self, named: Mapping[str, float], otherwise: float) -> Singles:
+    def by_feature(self, named: Mapping[str, float], otherwise: float) -> Singles:
         schema = self.ablation.schema if self.ablation else PLACEMENT
         return schema.vector(named, otherwise)[[schema.names.index(name) for name in self.features]]
 

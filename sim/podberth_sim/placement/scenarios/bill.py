@@ -36,6 +36,7 @@ from podberth_sim.workloads.clusters import Cluster
 from podberth_sim.workloads.draws import log_uniform
 from podberth_sim.workloads.lists import TICK_SECONDS
 from podberth_sim.workloads.production import batch_cluster, production_cluster
+from podberth_sim.workloads.sizing import tightened
 from podberth_sim.workloads.timelines import DAY, HOUR, STEP_SECONDS, days, roll_outs, use_series
 from podberth_sim.workloads.traced import WEEK, Arrivals, Run, Trace
 from podberth_sim.workloads.untidy import untidy_cluster
@@ -55,6 +56,14 @@ CHECK_SECONDS = 60.0
 TRACED_NODES = 100
 MAX_DAYS = 366
 BATCH_SHARE = 0.25  # of generated clusters, which run mostly Jobs
+TIGHT_SHARE = 0.25  # of generated training episodes
+# Each scaler's share of training episodes. One with the repacker takes several times as long.
+TRAINED_BESIDE = {
+    Scaler.CLUSTER_AUTOSCALER: 0.5,
+    Scaler.EMPTY: 0.25,
+    Scaler.KARPENTER: 0.15,
+    Scaler.REPACK_REPLICAS: 0.1,
+}
 # The reward is in percent of the bill. These are the prices of the other things that an operator minds.
 WAITING_PRICE = 25.0  # for 1% of pod time spent waiting
 EVICTION_PRICE = 0.4  # for each eviction in 100 pod-days
@@ -64,7 +73,6 @@ UNSEEN_HEAT = 0.15  # An operator who gives no usage cannot expect the scheduler
 
 class _Priced(PlacementScenario):
     q_learning = None
-    renews = True  # A model that knows no prices is too far from a good one for the search to reach it.
     bills: ClassVar[tuple[Total, Total]]  # what is paid for, and the GPU nodes' part of it
     # Of the hot price. Much heat here comes from requests that no placement mends.
     heat_share: ClassVar[float]
@@ -140,7 +148,9 @@ class Bill(_Priced):
     """Seven days with an autoscaler, of which the first is not scored."""
 
     name = "bill"
-    takes = frozenset({"trace", "nodes", "prices", "machines", "no_prices", "no_usage", "min_on_demand"})
+    takes = frozenset(
+        {"trace", "nodes", "prices", "machines", "no_prices", "no_usage", "min_on_demand", "tight_requests"}
+    )
     policies = tuple(dict.fromkeys((*BY_SCALER, *BY_PLACEMENT)))
     seeds = 20
     training_share = 6.0
@@ -151,6 +161,8 @@ class Bill(_Priced):
         super().__init__(options)
         if options.nodes and not options.trace:
             raise InputError("bill: --nodes needs --trace; a generated cluster has its own nodes")
+        if options.tight_requests and options.trace:
+            raise InputError("bill: --tight-requests needs a generated cluster; a trace has its own requests")
         self.trace = self.open(options.trace) if options.trace else None
 
     def open(self, trace: Path) -> Trace:
@@ -203,6 +215,8 @@ class Bill(_Priced):
             cluster = batch_cluster(rng, cluster) if rng.random() < BATCH_SHARE else cluster
             cluster = untidy_cluster(rng, cluster)
             series = use_series(rng, cluster.services, round(end / TICK_SECONDS), steady=False)
+            if self.options.tight_requests or (training and rng.random() < TIGHT_SHARE):
+                cluster = tightened(cluster, series)
             run = Run(cluster, days(rng, cluster.services, end, pace), end, series[:, ::stride].copy())
         episode = priced_episode(
             run.cluster,
@@ -215,8 +229,11 @@ class Bill(_Priced):
             first_nodes=run.first_nodes,
             seed=int(rng.integers(2**31)),
         )
-        scaler = Scaler.CLUSTER_AUTOSCALER if training and rng.random() < 0.5 else Scaler.EMPTY
-        return replace(self.hidden(rng, episode, training=training), scaler=scaler)
+        scaler = (
+            rng.choice(list(TRAINED_BESIDE), p=list(TRAINED_BESIDE.values())) if training else Scaler.EMPTY
+        )
+        episode = self.hidden(rng, episode, training=training)
+        return replace(episode, scaler=Scaler(scaler), beside=Scaler.EXPANDER)
 
     def run(self, policy: Policy | None, seed: int) -> Outcome:
         assert isinstance(policy, Scaled)

@@ -1,7 +1,6 @@
-"""The hand-written policies that placement training starts from, as weights of the features."""
+"""The baseline `untrained`: weights that were set by hand. Nothing is trained from them."""
 
-# A price feature is a sixteenth of a typical node's price.
-PACKING = {
+HAND_SET = {
     "cost_root": -6.0,
     "cost_staying": -3.0,
     "cost_staying_root": -18.0,
@@ -16,15 +15,6 @@ PACKING = {
     "cost_gpus_in_use": -1.0,
     "gpu_packed": 0.2,
     "metered_packed": 0.2,
-}
-BALANCING = {
-    "cpu_packed": -0.3,
-    "memory_packed": -0.3,
-    "lopsided": -0.3,
-    "cpu_now_squared": -12.0,
-    "memory_now_squared": -12.0,
-}
-ALWAYS = {
     "gpus_together": 0.3,
     "large_fits": 0.2,
     "short_fits": 0.5,
@@ -47,24 +37,4 @@ ALWAYS = {
     "excess_unmeasured": -400.0,
     "unrequested": -100.0,
     "overload": -16_000.0,
-}
-# A GPU is an eighth of these features and a card's waste less, so a step in their weights must be larger.
-SCALES = {
-    "card_": 8.0,
-    "shared_": 4.0,
-    "gpu_": 3.0,
-    "idle_": 3.0,
-    "risk_": 6.0,
-    "cpu_now": 3.0,
-    "cpu_mean": 3.0,
-    "memory_now": 3.0,
-    "cpu_swing": 4.0,
-    "memory_swing": 4.0,
-    "cost_": 16.0,
-    "held_": 32.0,
-    "room_taken": 16.0,
-    "sized_": 64.0,
-    "excess_": 400.0,
-    "unrequested": 200.0,
-    "overload": 4000.0,
 }
