@@ -141,7 +141,7 @@ repack:
   resources:
     requests:
       cpu: 100m
-      memory: 704Mi
+      memory: 768Mi
     limits:
       memory: 2Gi
 

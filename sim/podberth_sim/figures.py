@@ -21,7 +21,7 @@ from podberth_sim.catalogue import open_scenarios
 from podberth_sim.evaluation import Comparison, Estimate, compare
 from podberth_sim.executors import Workers, open_executor
 from podberth_sim.papers.vm_fill.scenario import POOLED, VmFill, VmFillOptions
-from podberth_sim.placement.episode import Episode, timed_episode
+from podberth_sim.placement.episode import KARPENTERS, REPACKERS, Episode, timed_episode
 from podberth_sim.placement.policies import Policy, ServingPath, parse_policy
 from podberth_sim.placement.priced import as_seen
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, PlacementOptions
@@ -311,10 +311,10 @@ def _steady_episode(ticks: int) -> Episode:
 
 
 def _bill_rate(policy: Policy) -> float:
-    """Return the pods placed in a second, with the time of the autoscaler and the usage polls counted."""
+    """Return the pods placed in a second, with the time of Cluster Autoscaler and the usage polls counted."""
     scenario = Bill(PlacementOptions())
     drawn = [scenario.episode(generator(Purpose.TRAINING, number), training=True) for number in range(50)]
-    play = policy.serve
+    drawn, play = [each for each in drawn if each.scaler not in (*REPACKERS, *KARPENTERS)], policy.serve
     placed = sum(
         np.count_nonzero((play(each).chosen[:, 0] != NOWHERE) & ~each.lifecycles["pinned"]) for each in drawn
     )

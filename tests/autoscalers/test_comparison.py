@@ -27,7 +27,12 @@ FIXED, SETTLED = {"phase_seconds": 3600 / SPEED_UP}, {"phase_seconds": 420, "qui
 # The scheduler, the autoscaler, the phases, and the simulator's policy.
 SET_UPS = {
     "karpenter": (Scheduler.MOST_ALLOCATED, Karpenter, SETTLED, "most-allocated+karpenter-1-13"),
-    "karpenter+podberth": (Scheduler.PODBERTH, Karpenter, SETTLED, "podberth+repack-replicas:0+karpenter-1-13"),
+    "karpenter+podberth": (
+        Scheduler.PODBERTH,
+        Karpenter,
+        SETTLED,
+        "podberth+repack-replicas:0+karpenter-1-13",
+    ),
     "autoscaler": (Scheduler.MOST_ALLOCATED, ClusterAutoscaler, FIXED, "most-allocated+cluster-autoscaler"),
     "autoscaler+podberth": (
         Scheduler.PODBERTH,

@@ -8,10 +8,10 @@ import pytest
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.placement.placer import Placer
 from podberth_model.plan.growing import Grower
+from podberth_scheduler.expander import templates
 from podberth_scheduler.expander.advisor import Advisor
 from podberth_scheduler.expander.metrics import ExpanderMetrics
 from podberth_scheduler.expander.protocol import Option, Question, read_question, write_answer
-from podberth_scheduler.expander import templates
 from podberth_scheduler.kube.api import ApiError
 from podberth_scheduler.kube.objects import Node
 from podberth_scheduler.state.kinds import Kind

@@ -80,7 +80,9 @@ def _speed(nodes: int) -> Speed:
         command = [*PODBERTH, "repack", *flags]
         repacker = start_server(group, command, env=clean_environment(), flag="--metrics-port")
         times = "podberth_repack_plan_duration_seconds"
-        wait_for(lambda: repacker.metric(f"{times}_count") >= _PLANS, "the plans", timeout=_PLANS * START_SECONDS)
+        wait_for(
+            lambda: repacker.metric(f"{times}_count") >= _PLANS, "the plans", timeout=_PLANS * START_SECONDS
+        )
         seconds = repacker.metric(f"{times}_sum") / repacker.metric(f"{times}_count")
         moves, started = (round(repacker.metric(f"podberth_repack_planned_{each}")) for each in _PLANNED)
         peak = megabytes(repacker.process, peak=True) * 1e6 / 2**20

@@ -78,7 +78,10 @@ def of_soak(soak: Soak) -> Iterator[Table]:
 
 def of_plans(plans: Plans) -> Iterator[Table]:
     speeds = (
-        [*(f"{count:,.0f}" for count in (s.nodes, s.pods, s.moves, s.started, s.mebibytes)), f"{s.seconds:.2f}"]
+        [
+            *(f"{count:,.0f}" for count in (s.nodes, s.pods, s.moves, s.started, s.mebibytes)),
+            f"{s.seconds:.2f}",
+        ]
         for s in plans.speeds
     )
     yield _table("The time of a plan", "Nodes|Pods|Moves|Started|MiB|Seconds", speeds)
