@@ -222,10 +222,11 @@ def test_a_released_pod_outlives_no_change_to_its_deployment(four, change, repli
         four.api.request("PATCH" if change else "DELETE", f"{DEPLOYMENTS}/web", change and {"spec": change})
         four.until(lambda: not four.released(), "the released pod to be put back, or to go")
         four.kubelets.starts = lambda _: True
+        if "template" in (change or ()):  # Between its steps, a roll-out also looks as if it were at rest.
+            four.until(lambda: not four.uids() & old, "the roll-out to replace every old pod")
         four.until(lambda: at_rest(four, "web", replicas), "the Deployment to settle")
         assert repacker.metric(EVICTIONS) == 0
     assert four.endpoints.fewest("web") >= min(replicas, 2)
-    assert "template" not in (change or ()) or not four.uids() & old
 
 
 def test_a_released_pod_goes_with_its_deployment_and_is_put_back_when_the_repacker_stops(four):

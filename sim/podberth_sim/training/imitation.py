@@ -61,6 +61,8 @@ def imitate(
     scales, rule, families = task.scales(), task.rule(), range(len(task.shares))
     # Gradient descent needs inputs of about one range.
     learner, weights = Learner(with_inputs_scaled(start, np.reciprocal(scales))), start
+    # The hidden units stay as they were drawn. Once they had been fitted to a rule, `es` hardly moved on.
+    learner.mlp[:-1].requires_grad_(False)
     seen: list[list[Singles]] = [[] for _ in families]
     for number in counting(range(settings.rounds), "Imitating the rule", settings.rounds):
         play = partial(

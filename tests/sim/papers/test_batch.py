@@ -59,7 +59,7 @@ def test_the_shipped_batch_models_beat_every_rule_on_their_own_measure(rate):
 
 @pytest.mark.parametrize("algorithm", ["ppo", "es"])
 def test_batch_training_learns(tmp_path, algorithm):
-    steps = {"ppo": "--steps=10", "es": "--steps=12"}[algorithm]
+    steps = {"ppo": "--steps=10", "es": "--steps=24"}[algorithm]
     invoke("train", "batch", "--rate=0.5", "--algorithm", algorithm, steps, "--out", tmp_path)
     first, *_, last = (point["reward"] for point in read_curve(tmp_path))
     assert -last < -0.95 * first

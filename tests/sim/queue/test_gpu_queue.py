@@ -152,7 +152,7 @@ def test_every_algorithm_trains_a_model_that_can_be_evaluated(tmp_path, algorith
     rows = (f"{60 * job},{rng.integers(60, 900)},{rng.choice([1, 2, 8])}\n" for job in range(200))
     trace.write_text("submission_time,duration,num_gpu\n" + "".join(rows))
     common, out = ("gpu-queue", "--trace", trace, "--machines=2"), tmp_path / "model"
-    invoke("train", *common, "--algorithm", algorithm, "--steps=3", "--validation-episodes=4", "--out", out)
+    invoke("train", *common, "--algorithm", algorithm, "--steps=15", "--validation-episodes=4", "--out", out)
     assert len({point["reward"] for point in read_curve(out)}) > 1
     assert means(*common, "--seeds=1", "--policy", out)[str(out)]["mean_wait"] > 0
 
