@@ -15,7 +15,7 @@ from podberth_scheduler.extender.explain.command import explain
 from podberth_scheduler.extender.scheduler_config import scheduler_config
 from podberth_scheduler.extender.settings import Settings
 from podberth_scheduler.queue import command as queue
-from podberth_scheduler.recorder.command import record
+from podberth_scheduler.recorder.command import prices, record
 from podberth_scheduler.removal.command import prepare_removal
 from podberth_scheduler.repack import command as repack
 
@@ -41,6 +41,7 @@ app.command()(explain)
 app.command(context_settings={"auto_envvar_prefix": "PODBERTH_ADMISSION"})(admission)
 app.command(context_settings={"auto_envvar_prefix": "PODBERTH_EXPANDER"})(expander)
 app.command(context_settings={"auto_envvar_prefix": "PODBERTH_RECORD"})(record)
+app.command(context_settings={"auto_envvar_prefix": "PODBERTH_RECORD"})(prices)
 app.add_typer(repack.app, name="repack", context_settings={"auto_envvar_prefix": "PODBERTH_REPACK"})
 app.add_typer(queue.app, name="queue", context_settings={"auto_envvar_prefix": "PODBERTH_QUEUE"})
 app.add_typer(dispatch.app, name="dispatch", context_settings={"auto_envvar_prefix": "PODBERTH_DISPATCH"})

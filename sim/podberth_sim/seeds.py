@@ -12,6 +12,7 @@ class Purpose(IntEnum):
     SEARCH = 4
     SPLIT = 5
     IMITATION = 6
+    CALIBRATION = 7
 
 
 def generator(purpose: Purpose, *numbers: int) -> np.random.Generator:

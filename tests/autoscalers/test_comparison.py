@@ -1,5 +1,6 @@
 """The bill beside the real autoscalers, against MostAllocated's and against the simulator's prediction."""
 
+import json
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -11,10 +12,12 @@ import pytest
 
 from podberth_sim.lab.autoscaled.prediction import predict
 from podberth_sim.lab.autoscaled.trial import Trial, run_trial
+from podberth_sim.lab.demo.manifests import price_file
 from podberth_sim.lab.demo.outcome import Scheduler
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.workloads.production import market_cluster
 from tests.autoscalers.programs import SPEED_UP, ClusterAutoscaler, Karpenter
+from tests.sim.assess.snapshots import assess
 
 FREE = ("--min-on-demand=0",)  # The autoscalers may put a whole workload on spot too.
 SMALL_SPOT = {0: True, 1: True, 2: False}  # by seed
@@ -108,6 +111,21 @@ def errors(found):
     return ratios
 
 
+def verdict_errors(found, autoscaler, folder):
+    """Return, by set-up and workload, the bill that `assess` gave at the start over the last live one."""
+    ratios = {}
+    for name, by_seed in found.items():
+        for seed, runs in by_seed.items():
+            (folder / "cluster.json").write_text(runs[0].snapshot)
+            (folder / "prices.csv").write_text(price_file(cluster_of(seed)))
+            files = f"--trace={folder / 'cluster.json'}", f"--prices={folder / 'prices.csv'}"
+            bills = json.loads(assess(*files, f"--autoscaler={autoscaler}", *FREE, "--json"))["bills"]
+            said = bills["podberth+repack" if "+" in name else "most-allocated"]["cost"]
+            ratios[name, seed] = said / fmean(run.by_phase[-1] for run in runs)
+            print(f"\n{name}, seed {seed}: assess said {said:.2f}, or {ratios[name, seed]:.2f} of it", end="")
+    return ratios
+
+
 def is_sound(found):
     runs = [
         run for name, by_seed in found.items() if "+" in name for runs in by_seed.values() for run in runs
@@ -137,6 +155,16 @@ def test_karpenter_and_podberth_settle_and_do_not_undo_each_others_work(karpente
 
 def test_the_simulator_predicts_the_bills_beside_karpenter(karpenter):
     assert errors(karpenter) == pytest.approx(dict.fromkeys(karpenter, 1), abs=0.1)
+
+
+def test_assess_predicts_the_bills_beside_karpenter(karpenter, tmp_path):
+    ratios = verdict_errors(karpenter, "karpenter", tmp_path)
+    assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.1)
+
+
+def test_assess_predicts_the_bills_beside_cluster_autoscaler(autoscaler, tmp_path):
+    ratios = verdict_errors(autoscaler, "cluster-autoscaler", tmp_path)
+    assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.1)
 
 
 @pytest.mark.parametrize(("name", "most"), [("autoscaler+podberth", 0.85), ("autoscaler+expander", 0.75)])

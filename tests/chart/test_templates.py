@@ -1,3 +1,4 @@
+import base64
 import json
 import re
 import tomllib
@@ -177,6 +178,16 @@ def test_a_price_file_reaches_the_extender_whole_and_a_new_one_replaces_the_pods
         assert one(items, "ConfigMap", "podberth-prices")["data"] == {"prices.csv": path.read_text()}
         templates.append(one(items, "Deployment")["spec"]["template"])
     assert templates[0] != templates[1]
+
+
+@pytest.mark.parametrize("name", ["utf16", "aws-offer", "aws-page", "azure", "gcp", "vantage"])
+def test_a_price_table_reaches_the_extender_as_it_was_saved(name):
+    path = CHECKOUT / f"tests/cases/prices/{name}.csv"
+    stored = one(render(f"--set-file=prices={path}"), "ConfigMap", "podberth-prices")
+    if name == "utf16":
+        assert base64.b64decode(stored["binaryData"]["prices.csv"]) == path.read_bytes()
+    else:
+        assert stored["data"]["prices.csv"].encode() == path.read_bytes()
 
 
 def test_the_role_of_a_repackers_dry_run_can_only_read():

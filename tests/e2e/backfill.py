@@ -104,6 +104,49 @@ def scrapes_of(lines, interval):
         yield time, series
 
 
+def samples_with_prices(lines, interval):
+    """Yield the samples of nodes that come and go, with OpenCost's prices and no usage."""
+    nodes, pods, waiting = {}, {}, lines[:0:-1]
+    for time in range(int(lines[0].time), int(lines[-1].time), interval):
+        while waiting and waiting[-1].time <= time:
+            match line := waiting.pop():
+                case facts.Node():
+                    nodes[line.name] = line
+                case facts.Pod():
+                    pods[line.number] = line
+                case records.Gone():
+                    del nodes[line.name]
+                case records.Ended():
+                    del pods[line.number]
+        for node in nodes.values():
+            named = f'node="{node.name}"'
+            yield (
+                "node_total_hourly_cost",
+                f'{named},instance_type="{node.instance_type}",region="r"',
+                node.price,
+                time,
+            )
+            for resource, amount in (_amounts(node.room) | {"pods": node.pod_slots}).items():
+                yield "kube_node_status_allocatable", f'{named},resource="{resource}"', amount, time
+        for pod in pods.values():
+            named = f'namespace="default",pod="{pod.uid}",uid="{pod.uid}"'
+            owner = f'created_by_kind="ReplicaSet",created_by_name="{pod.owner.rpartition("/")[2]}"'
+            yield "kube_pod_info", f'{named},node="{pod.node}",{owner}', 1, time
+            for resource, amount in _amounts(pod.requests).items():
+                yield (
+                    "kube_pod_container_resource_requests",
+                    f'{named},container="a",resource="{resource}"',
+                    amount,
+                    time,
+                )
+
+
+def _amounts(room):
+    return {"cpu": room.cpu / 1000, "memory": room.memory} | (
+        {"nvidia_com_gpu": room.gpus} if room.gpus else {}
+    )
+
+
 def backfill(folder, samples):
     """Takes each sample's metric, labels, value and time, in order of time."""
     with (folder / "samples.txt").open("w") as file:

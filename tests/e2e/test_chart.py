@@ -199,6 +199,7 @@ def test_prometheus_has_data_for_every_dashboard_query_and_alert(cluster, pair, 
     for rule in rules["spec"]["groups"][0]["rules"]:
         queries |= set(re.findall(r"\w+\{[^}]*\}", rule["expr"]))
     grafana = {"$namespace": "podberth", "$job": "podberth", "$__rate_interval": "5m", "$__range": "1h"}
+    grafana["$earlier_rate"] = "1.5"
     empty = {re.sub(r"\$\w+", lambda name: grafana[name[0]], query) for query in queries}
     assert len(empty) > 30
 

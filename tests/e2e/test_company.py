@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.price_file import read_prices
 from podberth_sim.lab.demo.kubelets import Kubelets
 from podberth_sim.lab.demo.manifests import USE
 from podberth_sim.lab.demo.repacking import AT_ONCE, finish_repacking
@@ -68,7 +68,7 @@ def spread(api):
 def test_a_live_run_reaches_the_planned_saving_with_no_hot_node_and_no_workload_under_its_floor(
     plane, metrics_api
 ):
-    api, prices = plane.api, PriceList.read(PRICES)
+    api, prices = plane.api, read_prices(PRICES)
     load(api)
     known = {
         each["metadata"]["name"]: prices.of_node(each["metadata"]["labels"])

@@ -82,7 +82,10 @@ def test_shipped_models_were_trained_on_generated_workloads(name, objective):
         ),
         (lambda path: edit_manifest(path, kind="queue"), "kind is 'queue'"),
         (lambda path: edit_manifest(path, shortlist_size=0), "shortlist_size: Input should be greater"),
-        (lambda path: edit_manifest(path, shortlist_version=9), "shortlist_version: Input should be 1 or 2"),
+        (
+            lambda path: edit_manifest(path, shortlist_version=9),
+            "shortlist_version: Input should be 1, 2 or 3",
+        ),
         (lambda path: edit_manifest(path, hidden=[3]), "not those of a network"),
     ],
 )

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podberth_model.cluster.price_list import CAPACITY_TYPE, INSTANCE_TYPE, REGION, NodePrice, PriceList
-from podberth_model.errors import InputError
+from podberth_model.cluster.price_file import read_prices
+from podberth_model.cluster.price_list import CAPACITY_TYPE, INSTANCE_TYPE, REGION, NodePrice
 from podberth_model.placement.cluster import Cluster
 from tests.model.builders import Use, add_node, pod, ranked, record_usage
 
@@ -22,7 +22,7 @@ M6I = {INSTANCE_TYPE: "m6i.large"}
 def read(tmp_path):
     def read(text=PRICES, **options):
         (tmp_path / "prices.csv").write_text(text)
-        return PriceList.read(tmp_path / "prices.csv", **options)
+        return read_prices(tmp_path / "prices.csv", **options)
 
     return read
 
@@ -52,6 +52,11 @@ def test_the_annotation_comes_first_and_then_the_most_specific_row(read, labels,
         {"eks.amazonaws.com/capacityType": "SPOT"},
         {"cloud.google.com/gke-spot": "true"},
         {"kubernetes.azure.com/scalesetpriority": "spot"},
+        {"node-role.kubernetes.io/spot-worker": "true"},
+        {"machine.openshift.io/interruptible-instance": ""},
+        {"cluster.x-k8s.io/interruptible": ""},
+        {"oci.oraclecloud.com/oke-is-preemptible": "true"},
+        {"node.kubernetes.io/lifecycle": "Ec2Spot"},
     ],
 )
 def test_each_clouds_spot_label_counts_unless_spot_is_priced_as_on_demand(read, label):
@@ -62,23 +67,6 @@ def test_each_clouds_spot_label_counts_unless_spot_is_priced_as_on_demand(read, 
 def test_a_file_from_a_spreadsheet_reads_like_the_clean_one(read):
     saved = "\ufeff" + PRICES.upper().replace(",", ";").replace("\n", "\r\n\r\n")
     assert read(saved) == read()
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("instance_type,price_per_month\na,1\n", "hourly_price"),
-        (PRICES + "a,,,free\n", "hourly_price"),
-        (PRICES + "a,,,-1\n", "hourly_price"),
-        (PRICES + "a,,,\n", "hourly_price"),
-        (PRICES + ",,,1\n", "instance_type"),
-        (PRICES + "a,lease,,1\n", "capacity_type"),
-        (PRICES + "c6i.large,,,9\n", "differs from an earlier row"),
-    ],
-)
-def test_a_bad_file_is_refused_with_its_cause(read, text, cause):
-    with pytest.raises(InputError, match=cause):
-        read(text)
 
 
 def test_estimates_take_the_scale_of_the_listed_prices_and_virtual_nodes_are_free():

@@ -2,8 +2,8 @@
 
 from podberth_model.cluster import rules
 from podberth_model.cluster.rules import Mover, Rule
+from podberth_sim.assess.forecast import bills_of
 from podberth_sim.assess.obstacles import obstacles_of
-from podberth_sim.assess.verdict import bills_of
 from podberth_sim.controlplane import node
 from tests.scheduler.repack.clusters import Cluster
 from tests.sim.assess.snapshots import forecast_of, snapshot_history, two_apps

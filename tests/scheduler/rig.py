@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import httpx
 import msgspec
 
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.network import folder
 from podberth_model.placement.placer import Placer
 from podberth_scheduler.extender.app import extender_app
@@ -133,7 +133,7 @@ class Rig:
         self.sync = SimpleNamespace(synced=True, knows_preferences=True)
         self.metrics = ExtenderMetrics()
         settings = Settings(**settings)
-        prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True)
+        prices = read_prices(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, may_be_empty=True)
         log = DecisionLog(settings.decision_log_size)
         self.cache = Cache(self.metrics, Ledger(lambda: self.now), log, prices, settings.min_on_demand)
         self.runtime = Runtime(self.metrics)

@@ -144,8 +144,9 @@ enableServiceLinks: false
 {{- if and .Values.model.configMap .Values.model.volume -}}
 {{- fail "set model.configMap or model.volume, not both" -}}
 {{- end -}}
-{{- if and .Values.prices (not (and (regexMatch `(?i)instance[\W_]*type` .Values.prices) (regexMatch `(?i)hourly[\W_]*price` .Values.prices))) -}}
-{{- fail "prices needs a header with the columns instance_type and hourly_price" -}}
+{{- $words := regexReplaceAll `[\W_]+` (trunc 65536 .Values.prices) "" | lower -}}
+{{- if and .Values.prices (not (regexMatch `instancetype.*(hourlyprice|spotprice)|(hourlyprice|spotprice).*instancetype|priceperunit|ondemandhourlyrate|armskuname|machinetype.*usd|apiname.*ondemand` $words)) -}}
+{{- fail "prices needs a header with the columns instance_type and hourly_price, or that of a cloud's own table" -}}
 {{- end -}}
 {{- if and .Values.model.path (not .Values.model.volume) -}}
 {{- fail "model.path is a folder in model.volume, which is not set" -}}

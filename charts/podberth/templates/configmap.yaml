@@ -13,6 +13,12 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "podberth.metadata" (list . "-prices") | nindent 2 }}
+{{- if contains "\x00" .Values.prices }}
+{{- /* A file in UTF-16 is no text to Kubernetes. */}}
+binaryData:
+  prices.csv: {{ .Values.prices | b64enc }}
+{{- else }}
 data:
   prices.csv: {{ .Values.prices | toJson }}
+{{- end }}
 {{- end }}

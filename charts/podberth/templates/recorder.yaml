@@ -85,6 +85,7 @@ metadata:
     {{- include "podberth.labels" . | nindent 4 }}
 rules:
   {{- include "podberth.factRules" . | nindent 2 }}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

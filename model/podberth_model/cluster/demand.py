@@ -103,6 +103,7 @@ class Demand:
     cpu_ratio: float  # of use to requests, over all sampled pods; 0 until there are some
     memory_ratio: float
     estimate_scale: float  # brings estimated prices to the scale of listed ones
+    typical_price: float  # of a node; the unit of the network's values
     grades: Annotated[Floats, GRADES]  # scratch
     # False while the model reads only version 1's features, which were defined over the whole cluster.
     offered_only: bool
@@ -185,7 +186,7 @@ def summarise(demand: Demand, nodes: Table[Node]) -> None:
             demand.extended_sums[part, kind] *= fade
     _survey_nodes(demand, nodes)
     if demand.offered_only:
-        demand.estimate_scale = compare_prices(nodes, demand.grades)
+        demand.estimate_scale, demand.typical_price = compare_prices(nodes, demand.grades)
     _summarise_ratios(demand)
     _choose_common(demand)
     _rate_shortage(demand, nodes)

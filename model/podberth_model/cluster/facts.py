@@ -5,7 +5,7 @@ No label or selector is among the facts. They are worked out into *pools*, which
 """
 
 from collections.abc import Sequence
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -22,6 +22,22 @@ CRITICAL = 2_000_000_000  # the priority of system-cluster-critical
 Amount = Annotated[int, msgspec.Meta(ge=0, le=MOST)]
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=FOR_EVER)]
 Number = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
+
+
+class Tenure(IntEnum):
+    """How a pod may come to leave its node, as far as the pod itself shows."""
+
+    MOVABLE = 0
+    PASSING = 1  # It ends by itself.
+    STUCK = 2  # An autoscaler will not drain it.
+
+
+def tenure_of(controller: str, *, safe_to_evict: bool | None, protected: bool, local: bool) -> Tenure:
+    if controller == "Job":
+        return Tenure.PASSING
+    if protected or safe_to_evict is False:
+        return Tenure.STUCK
+    return Tenure.MOVABLE if safe_to_evict or (controller in REPLACING and not local) else Tenure.STUCK
 
 
 class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):

@@ -9,6 +9,7 @@ node that has two. Everything else uses slot 0. Only the simulator has fractions
 
 from typing import Annotated
 
+from podberth_model.cluster.facts import Tenure
 from podberth_model.compiled import Floats, Ints, inlined, kernel
 
 CARD = 1000
@@ -73,6 +74,10 @@ class Node(Load):
     work_cpu: float  # requested by the other pods, where a missing request counts as kube-scheduler's default
     work_memory: float
     stateful_pods: int
+    stuck_pods: int  # see `Tenure`
+    passing_pods: int
+    passing_cpu: float
+    passing_memory: float
     outgoing_pods: int  # those that a roll-out is replacing, and their part of the work
     outgoing_cpu: float
     outgoing_memory: float
@@ -108,6 +113,7 @@ class PodRow(Load):
     split: bool  # half on each NUMA cell
     daemon: bool
     stateful: bool  # of a StatefulSet, whose pods are seldom replaced
+    tenure: int
     revision: int  # tells its ReplicaSet from its owner's others; 0 for none
     outgoing: bool  # its owner's latest pod was of another revision
     leaving: bool  # it is stopping, or is about to
@@ -261,6 +267,12 @@ def add_requests(node: Node, pod: PodRow, slot: int, sign: int) -> None:
         node.work_memory += sign * memory
         if pod.stateful:
             node.stateful_pods += sign
+        if pod.tenure == Tenure.STUCK:
+            node.stuck_pods += sign
+        elif pod.tenure == Tenure.PASSING:
+            node.passing_pods += sign
+            node.passing_cpu += sign * cpu
+            node.passing_memory += sign * memory
     if pod.wants_extended:
         for kind in range(EXTENDED):
             node.extended_requested[kind] += sign * pod.extended[kind]

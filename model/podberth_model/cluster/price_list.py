@@ -1,40 +1,42 @@
-"""The operator's prices: a CSV of instance types, and what a node's labels say of its type."""
+"""The operator's prices: a list of instance types, and what a node's labels say of its type."""
 
-import logging
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from podberth_model.tables.table import LARGEST, Table, read_table
-
-log = logging.getLogger(__name__)
-
-_NAMED_PROBLEMS = 20
+LARGEST = 1e13
 PRICE_ANNOTATION = "podberth.io/hourly-price"
 INSTANCE_TYPE, REGION = "node.kubernetes.io/instance-type", "topology.kubernetes.io/region"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 ON_DEMAND, SPOT, RESERVED = "ondemand", "spot", "reserved"
 _CAPACITY_TYPES = {
     **dict.fromkeys((ON_DEMAND, "regular", "standard"), ON_DEMAND),
-    **dict.fromkeys((SPOT, "preemptible", "lowpriority"), SPOT),
+    **dict.fromkeys((SPOT, "ec2spot", "preemptible", "lowpriority"), SPOT),
     RESERVED: RESERVED,
     "": "",
 }
-# Karpenter's, EKS's, GKE's and AKS's.
+# Karpenter's, EKS's, GKE's and AKS's, and those that self-managed groups often have.
 CAPACITY_LABELS = (
     CAPACITY_TYPE,
     "eks.amazonaws.com/capacityType",
     "cloud.google.com/gke-provisioning",
     "kubernetes.azure.com/scalesetpriority",
     "kubernetes.azure.com/priority",
+    "node.kubernetes.io/lifecycle",
+    "node-lifecycle",
+    "lifecycle",
 )
-_SPOT_IF_TRUE = ("cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible")
+# GKE's, kOps's, OpenShift's, Cluster API's and OKE's. Some have no value.
+_SPOT_FLAGS = (
+    "cloud.google.com/gke-spot",
+    "cloud.google.com/gke-preemptible",
+    "node-role.kubernetes.io/spot-worker",
+    "machine.openshift.io/interruptible-instance",
+    "cluster.x-k8s.io/interruptible",
+    "oci.oraclecloud.com/oke-is-preemptible",
+)
 _VIRTUAL = {
     ("type", "virtual-kubelet"),
     ("eks.amazonaws.com/compute-type", "fargate"),
@@ -53,7 +55,7 @@ PRICE_LABELS = (
     *_SHARING,
     *_PARTITION,
     *CAPACITY_LABELS,
-    *_SPOT_IF_TRUE,
+    *_SPOT_FLAGS,
     *dict(_VIRTUAL),
 )
 
@@ -83,14 +85,8 @@ def capacity_type(text: str) -> str | None:
 
 def capacity_type_of(labels: Mapping[str, str]) -> str:
     stated = (capacity_type(labels.get(key, "")) for key in CAPACITY_LABELS)
-    return SPOT if "true" in map(labels.get, _SPOT_IF_TRUE) else next(filter(None, stated), ON_DEMAND)
-
-
-def read_capacity_types(table: Table) -> list[str]:
-    found = [capacity_type(text) for text in table.texts("capacity_type")]
-    known = np.array([each is not None for each in found])
-    table.require(known, "capacity_type", "must be on-demand, spot, reserved or empty")
-    return [each or "" for each in found]
+    flagged = any(labels.get(key) in ("true", "") for key in _SPOT_FLAGS)
+    return SPOT if flagged else next(filter(None, stated), ON_DEMAND)
 
 
 def read_price(text: str | None) -> float | None:
@@ -129,36 +125,8 @@ class PriceList:
     # By instance type, capacity type and region. Each of the last two is "" for any.
     rows: Mapping[tuple[str, str, str], float] = field(default_factory=dict)
     spot_as_on_demand: bool = False
-    bad_rows: int = 0
+    problems: tuple[str, ...] = ()  # with the rows that could not be used
     sizes: tuple[Size, ...] = ()
-
-    @classmethod
-    def read(
-        cls, path: Path | None, *, spot_as_on_demand: bool = False, lenient: bool = False
-    ) -> "PriceList":
-        """A server is `lenient`: a bad row must not stop it, and only leaves its own nodes unpriced."""
-        if path is None:
-            return cls(spot_as_on_demand=spot_as_on_demand)
-        table = read_table(path, ("instance_type", "hourly_price"), lenient=lenient)
-        types, regions = (np.char.lower(table.texts(column)) for column in ("instance_type", "region"))
-        table.require(types != "", "instance_type", "is empty")
-        keys = zip(types.tolist(), read_capacity_types(table), regions.tolist(), strict=True)
-        cores, gib = (table.numbers(column, default=0.0, positive=True) for column in ("cpu", "memory_gib"))
-        rows: dict[tuple[str, str, str], float] = {}
-        prices = zip(keys, table.numbers("hourly_price").tolist(), table.sound.tolist(), strict=True)
-        agree = [
-            not sound or math.isclose(rows.setdefault(key, price), price) for key, price, sound in prices
-        ]
-        table.require(np.array(agree), "hourly_price", "differs from an earlier row for the same nodes")
-        table.warn_of_unread_columns()
-        for problem in islice(table.problems.values(), _NAMED_PROBLEMS):
-            log.warning("ignoring %s", problem)
-        sized = (
-            each[table.sound & (cores > 0) & (gib > 0)].tolist()
-            for each in (table.texts("instance_type"), cores, gib)
-        )
-        sizes = {name.lower(): Size(name, *size) for name, *size in zip(*sized, strict=True)}
-        return cls(rows, spot_as_on_demand, len(table.problems), tuple(sizes.values()))
 
     def of_node(self, labels: Mapping[str, str], annotation: str | None = None) -> NodePrice:
         """An annotation that is no price is passed over."""

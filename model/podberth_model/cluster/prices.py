@@ -112,14 +112,17 @@ def _share_held(node: Node, cpu: float, memory: float, pods: float) -> float:
 
 
 @kernel
-def compare_prices(nodes: Table[Node], grades: Floats) -> float:
-    """Write each node's relative price and size, and its `cheaper_room`. Return the scale of estimates.
+def compare_prices(nodes: Table[Node], grades: Floats) -> tuple[float, float]:
+    """Write each node's relative price and size, and its `cheaper_room`.
 
+    Return the scale of estimates, and the typical price, which is the unit of the network's values.
     `cheaper_room` is how many times all the work on CPU nodes would fit on nodes that ask less for room.
     """
     scale = _estimate_scale(nodes, True)
     typical = _compare_with_typical(nodes, scale, False)
-    _compare_with_typical(nodes, scale, True)
+    unit = _compare_with_typical(nodes, scale, True)
+    if typical < math.inf:
+        unit = typical
     cpu, memory, pods = UNSET_CPU, 2 * UNSET_MEMORY, 0.1
     for row in range(len(nodes)):
         node = nodes[row]
@@ -144,4 +147,4 @@ def compare_prices(nodes: Table[Node], grades: Floats) -> float:
         grades[grade] += grades[grade - 1]
     for row in range(len(nodes)):
         nodes[row].cheaper_room = grades[int(nodes[row].cheaper_room)]
-    return scale
+    return scale, unit if unit < math.inf else 0.0

@@ -74,6 +74,7 @@ class Scope:
     resting: Collection[str] = ()  # Workloads and pods that a plan counts on, but does not move just now.
     began_as: Mapping[str, Spread] = field(default_factory=dict)  # By workload, while its moves go on.
     just_moved: Collection[str] = ()  # Workloads whose budgets may not show their replacements yet.
+    remedied: Collection[str] = ()  # Rules to pass over, to learn what their remedies would be worth.
 
 
 @dataclass(slots=True)
@@ -341,6 +342,6 @@ class Judge:
         """Return what keeps the pod from any of these movers, if anything does."""
         case = self.case(pod, now)
         for rule in _rules_for(mover):
-            if rule.applies(case):
+            if rule.applies(case) and rule.name not in self._scope.remedied:
                 return Hold(rule.name, rule.reason.format(c=case), rule.remedy.format(c=case))
         return None

@@ -135,6 +135,15 @@ def _pod_rows(pods: Sequence[facts.Pod], devices: list[str]) -> Table[PodRow]:
     table["replicated"] = [
         pod.controller in REPLICATING or (bool(pod.safe_to_evict) and pod.controller != "Job") for pod in pods
     ]
+    table["tenure"] = [
+        facts.tenure_of(
+            pod.controller,
+            safe_to_evict=pod.safe_to_evict,
+            protected=pod.protected_until > 0,
+            local=bool(pod.scratch_volumes or pod.host_volumes),
+        )
+        for pod in pods
+    ]
     table["selects_architecture"] = [pod.selects_architecture for pod in pods]
     table["revision"] = [revisions[pod.revision] for pod in pods]
     owners: dict[str | int, int] = {}

@@ -34,6 +34,7 @@ class Manifest(BaseModel):
     hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(max_length=16)]
     shortlist_size: Annotated[int, Field(ge=1, le=100_000)]
     shortlist_version: ShortlistVersion
+    in_money: bool = False  # A value of 1 is the price of a typical node.
     training: dict[str, Any] = {}  # the command, the seed and the settings
     evaluation: dict[str, Any] = {}
     checksums: dict[str, str] = {}

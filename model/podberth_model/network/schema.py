@@ -22,6 +22,7 @@ class ShortlistVersion(IntEnum):
 
     PLAIN = 1
     PRICED = 2  # Rankers by price take turns too, and only nodes that have been offered describe the cluster.
+    TENURED = 3  # Nodes also differ by whether their pods can be drained, or will end.
 
 
 class Feature(NamedTuple, Generic[Subject]):

@@ -9,7 +9,7 @@ import numpy as np
 
 from podberth_model.cluster import demand
 from podberth_model.cluster.bill import bill
-from podberth_model.cluster.facts import MIN_ON_DEMAND
+from podberth_model.cluster.facts import MIN_ON_DEMAND, Tenure
 from podberth_model.cluster.node import (
     ANY_CARD,
     ARCHITECTURES,
@@ -22,10 +22,11 @@ from podberth_model.cluster.node import (
     NO_SAMPLE,
     NOWHERE,
     UNKNOWN,
+    Node,
     PodRow,
 )
 from podberth_model.cluster.price_list import NodePrice
-from podberth_model.cluster.prices import hourly_prices, price_of
+from podberth_model.cluster.prices import estimate_price, hourly_prices, price_of
 from podberth_model.cluster.state import (
     State,
     absorb_samples,
@@ -70,6 +71,7 @@ class Pod:
     revision: int = 0  # differs between an owner's ReplicaSets
     replicated: bool = False  # the floor applies to its workload
     selects_architecture: bool = False
+    tenure: Tenure = Tenure.MOVABLE
 
 
 _UNPRICED = NodePrice()
@@ -95,6 +97,7 @@ class Outlook(NamedTuple):
     listed: float
     refusing: float
     in_use: float
+    typical_price: float  # the unit of a gain
 
 
 class Summary(NamedTuple):
@@ -103,6 +106,8 @@ class Summary(NamedTuple):
     hot_nodes: int
     stranded_gpus: int
     hourly_cost: float  # of the nodes in use
+    paid_cost: float  # of all that are there, empty or not
+    work_cost: float
     estimated_prices: int  # nodes
 
 
@@ -120,6 +125,7 @@ def _write_pod(
     revision: int,
     replicated: bool,
     selects_architecture: bool,
+    tenure: int,
     min_on_demand: int,
 ) -> None:
     pod = pods[row]
@@ -127,7 +133,7 @@ def _write_pod(
     pod.owner, pod.daemon, pod.wants_extended = owner, daemon, False
     pod.stateful, pod.revision, pod.leaving = stateful, revision, False
     pod.replicated, pod.selects_architecture = replicated, selects_architecture
-    pod.min_on_demand = min_on_demand
+    pod.tenure, pod.min_on_demand = tenure, min_on_demand
     pod.extended[:] = 0.0
 
 
@@ -172,9 +178,17 @@ def _outlook(state: State, row: int, rows: Ints, out: Floats) -> None:
             1.0 * node.listed,
             1.0 * node.refusing,
             1.0 * (node.work_pods > 0),
+            state.demand[0].typical_price,
         )
         for column in range(len(figures)):
             out[line, column] = figures[column]
+
+
+def work_cost(nodes: Table[Node]) -> float:
+    """Return the estimated price of the room that work requests. No placement changes it."""
+    real = nodes[~nodes["virtual"]]
+    cards = (real["gpus"] - real["idle_cards"]) / np.maximum(real["slices"], 1)
+    return estimate_price(float(real["work_cpu"].sum()), float(real["work_memory"].sum()), cards.sum(), False)
 
 
 @kernel
@@ -403,6 +417,7 @@ class Cluster:
 
     def summary(self) -> Summary:
         nodes, present = self.state.nodes, np.fromiter(self._present.values(), np.int32)
+        prices = hourly_prices(nodes)
         hot = (nodes["cpu_sample"] > HOT_CPU * nodes["cpu"]) | (
             nodes["memory_sample"] > HOT_MEMORY * nodes["memory"]
         )
@@ -411,7 +426,9 @@ class Cluster:
             nodes_in_use=int(np.count_nonzero(nodes["work_pods"][present])),
             hot_nodes=int(hot[present].sum()),
             stranded_gpus=stranded_gpus(self.state),
-            hourly_cost=bill(nodes, hourly_prices(nodes)),
+            hourly_cost=bill(nodes, prices),
+            paid_cost=float(prices.sum()),
+            work_cost=work_cost(nodes),
             estimated_prices=int(np.count_nonzero(~(nodes["listed"] | nodes["virtual"])[present])),
         )
 
@@ -423,7 +440,8 @@ class Cluster:
             models = sum(1 << model for model in known)
         cpu, memory, gpu = _amount(requests.cpu), _amount(requests.memory), int(_amount(requests.gpus)) * CARD
         kind_of_pod = pod.daemon, pod.stateful, pod.revision, pod.replicated, pod.selects_architecture
-        _write_pod(self.state.pods, row, cpu, memory, gpu, models, owner, *kind_of_pod, self._min_on_demand)
+        terms = pod.tenure.value, self._min_on_demand
+        _write_pod(self.state.pods, row, cpu, memory, gpu, models, owner, *kind_of_pod, *terms)
         for resource, amount in requests.extended.items():
             kind = self._extended_kind(resource) if amount > 0 else None
             if kind is not None:

@@ -28,6 +28,8 @@ from podberth_model.placement.measures import (
     work_of,
 )
 
+MOST_OVERLOAD = 7.5  # times the node's size
+
 
 class View(NamedTuple):
     """A node, with what several formulas need worked out once."""
@@ -84,6 +86,17 @@ def _kept(v: View) -> float:
 
 
 @inlined
+def _stuck(v: View) -> float:
+    return v.price if v.node.stuck_pods > 0 else 0.0
+
+
+@inlined
+def _lasting(v: View) -> float:
+    """The mean share of the pods that will neither end by themselves nor be replaced by a roll-out."""
+    return staying_work(v.node, -v.node.passing_cpu, -v.node.passing_memory)
+
+
+@inlined
 def _all_idle(v: View) -> bool:
     """Whether no pod uses the node's GPUs or other accelerators."""
     return v.gpu_free == v.gpu and not (v.node.accelerators > 0 and v.node.extended_requested.any())
@@ -108,7 +121,7 @@ def _assumed_load(v: View) -> float:
 def _overload(v: View) -> float:
     """It is steep, since the harm of one more small pod must come to outweigh the price of another node."""
     load = _assumed_load(v) if v.node.cpu_sample < 0 else max(v.heat.cpu_now, v.heat.memory_now)
-    return v.size * share(load - 1.2, 7.5) ** 2
+    return v.size * share(load - 1.2, MOST_OVERLOAD) ** 2
 
 
 @inlined
@@ -447,6 +460,28 @@ _ADDED: tuple[Feature[View], ...] = (
         ),
     ),
     Feature("overload", "a load far past the size of the node", lambda v: _overload(v)),
+    # What will become of the node beside an autoscaler.
+    Feature("cost_stuck", "the price of a node that cannot be drained", lambda v: _stuck(v)),
+    Feature(
+        "cost_stuck_root",
+        "the load of a node that cannot be drained",
+        lambda v: _stuck(v) * math.sqrt(v.staying),
+    ),
+    Feature(
+        "cost_lasting",
+        "the price of a node that stays in use after its Jobs",
+        lambda v: v.price if v.node.work_pods > v.node.passing_pods else 0.0,
+    ),
+    Feature(
+        "cost_lasting_root",
+        "the price of a node that its Jobs will leave lightly loaded",
+        lambda v: v.price * math.sqrt(_lasting(v)),
+    ),
+    Feature(
+        "cost_half_full",
+        "the price of a node that is too full for Cluster Autoscaler to drain",
+        lambda v: v.price if max(v.cpu_share, v.memory_share) >= 0.5 else 0.0,
+    ),
 )
 # These measure a node against the cluster's largest, which misleads on mixed pools. New models omit them.
 RETIRED = frozenset(

@@ -51,6 +51,7 @@ class Placer:
         self.model = model
         self.network: Callable[[Singles], Singles] | None = model.network() if model else None
         self.features = model.manifest.features if model else PLACEMENT.names
+        self.in_money = model is not None and model.manifest.in_money
         size = model.manifest.shortlist_size if model else DEFAULT_SIZE
         self._version = model.manifest.shortlist_version if model else ShortlistVersion.PRICED
         self._work = new_workspace(1024, size, self.features, self._version, slots=1)

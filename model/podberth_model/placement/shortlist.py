@@ -1,6 +1,8 @@
 """From the offered nodes to a few candidates, and each candidate as it would be with the pod on it."""
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +39,8 @@ DEFAULT_SIZE = 16
 # The order in which the rankers take turns to add their best remaining candidate.
 TURNS = (FRAGMENTATION, BEST_FIT, SPARING, FRAGMENTATION, SPARING, ROOMY, SPARING, BEST_FIT)
 # For a model that knows prices, every second turn for a pod with no GPU, and every eighth for one with.
-PRICE_TURNS = (CHEAPEST_STEP, CHEAPEST_ROOM)
+PRICE_TURNS, PRICE_EVERY = (CHEAPEST_STEP, CHEAPEST_ROOM), (2, 8)
+_ROUND = 64  # places, after which the turns repeat
 # A card that is as full as one on the list costs this much more, or they would all be alike.
 REPEAT = 0.05
 
@@ -47,7 +50,9 @@ class Workspace(NamedTuple):
 
     size: int  # the longest shortlist
     columns: Ints  # of the features that the network reads
-    priced: bool  # see `ShortlistVersion.PRICED`
+    priced: bool  # see `ShortlistVersion`
+    tenured: bool
+    turns: Ints  # for a pod with no GPU and for one with: the ranker that fills each place
     nodes: Ints
     slots: Ints
     cards: Ints  # for a fraction of a GPU, the hundredths already taken from the option's card
@@ -61,6 +66,16 @@ class Workspace(NamedTuple):
     decisions: Longs  # one number
 
 
+@cache
+def _turns(priced: bool) -> Ints:
+    """Return the ranker that fills each place. If `priced`, some places go by price."""
+    rows = []
+    for every in PRICE_EVERY:
+        plain, by_price = cycle(TURNS), cycle(PRICE_TURNS)
+        rows.append([next(by_price if priced and at % every == every - 1 else plain) for at in range(_ROUND)])
+    return np.array(rows, np.int32)
+
+
 def new_workspace(
     nodes: int, size: int, features: Sequence[str], version: ShortlistVersion, *, slots: int = SHARED_CARDS
 ) -> Workspace:
@@ -70,6 +85,8 @@ def new_workspace(
         size=size,
         columns=PLACEMENT.columns(features),
         priced=version >= ShortlistVersion.PRICED,
+        tenured=version >= ShortlistVersion.TENURED,
+        turns=_turns(version >= ShortlistVersion.PRICED),
         nodes=np.zeros(options, np.int32),
         slots=np.zeros(options, np.int32),
         cards=np.zeros(options, np.int32),
@@ -124,7 +141,10 @@ def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
         if node.virtual or is_reserved(demand, node, index):
             tier += 1
         siblings = state.siblings[index]
-        if tier > lowest or _met_before(work.seen, work.decisions[0], node.signature + 8 * siblings + tier):
+        mark = node.signature + 8 * siblings + tier
+        if work.tenured:
+            mark += (2 * node.passing_pods + min(node.stuck_pods, 1)) << 32
+        if tier > lowest or _met_before(work.seen, work.decisions[0], mark):
             continue
         slot = next_slot(node, pod, NOWHERE)
         if slot == NOWHERE:
@@ -141,24 +161,13 @@ def _gather(state: State, row: int, offered: Ints, work: Workspace) -> int:
     return count
 
 
-@inlined
-def _whose_turn(place: int, priced: bool, every: int) -> int:
-    """Return the ranker that fills this place. If `priced`, one place in `every` goes by price."""
-    if not priced:
-        return TURNS[place % len(TURNS)]
-    by_price = place // every
-    if place % every == every - 1:
-        return PRICE_TURNS[by_price % len(PRICE_TURNS)]
-    return TURNS[(place - by_price) % len(TURNS)]
-
-
 @kernel
-def _pick(work: Workspace, options: int, every: int) -> int:
+def _pick(work: Workspace, options: int, turns: Ints) -> int:
     """Move the rankers' favourites to the front."""
     size = min(work.size, options)
     work.listed[:] = 0.0
     for place in range(size):
-        costs = work.costs[_whose_turn(place, work.priced, every)]
+        costs = work.costs[turns[place % _ROUND]]
         best, lowest = place, np.float32(np.inf)
         for option in range(np.uint32(place), np.uint32(options)):  # Unsigned, an index needs no check.
             cost = costs[option] + work.listed[np.uint32(work.cards[option])]
@@ -201,7 +210,7 @@ def shortlist(state: State, row: int, offered: Ints, work: Workspace) -> int:
     metered = state.demand[0].metered
     if metered:
         count_siblings(state, pod.owner, 1)
-    count = _pick(work, _gather(state, row, offered, work), 8 if pod.gpu else 2)
+    count = _pick(work, _gather(state, row, offered, work), work.turns[1 if pod.gpu else 0])
     _look_ahead(state, row, work, count)
     if metered:
         count_siblings(state, pod.owner, -1)

@@ -87,6 +87,7 @@ class Terms:
     started_share: float  # of the bill, that they may cost
     peak: float  # the most work that the cluster has lately had, by `pod_size`
     seeks_exchanges: bool
+    appraises: bool  # The network's values are in money, and count against a saving.
 
 
 class Progress:

@@ -11,6 +11,7 @@ from podberth_model.compiled import Ints, kernel
 from podberth_model.placement.decide import Network
 from podberth_model.placement.shortlist import Workspace
 from podberth_model.plan import awaiting, exchange, promises, search
+from podberth_model.plan.appraisal import appraise
 from podberth_model.plan.draft import WINDOW, Draft, Purpose, begin
 from podberth_model.plan.moves import accept, finish
 from podberth_model.plan.placing import FOR_PENDING, make_room, place, place_all, squeeze
@@ -58,8 +59,8 @@ def _carry_through(draft: Draft, work: Workspace, network: Network) -> bool:
             for at, node in enumerate(sources)
             if not squeeze(draft, sources[at : at + 1], True, work, network)
         ]
-        if not stuck:
-            carrying = _settle(draft, kept, cost, int(sources[0]))
+        if not stuck:  # The network has judged these moves already, and a second thought would waste nodes.
+            carrying = _settle(draft, kept, cost, int(sources[0]), 0.0)
             break
         _undo(draft, kept)
         draft.nodes["committed"][stuck[0]] = False
@@ -74,11 +75,16 @@ def _empty_each(draft: Draft, but: int, work: Workspace, network: Network) -> bo
     while at != NOWHERE and left > but:
         (kept, cost), source = checkpoint(draft.what_if), draft.order[at : at + 1]
         _close(draft, source)
-        squeeze(draft, source, False, work, network)
-        if _settle(draft, kept, cost, int(source[0])):
+        emptied = squeeze(draft, source, False, work, network)
+        gain = _gain(draft, kept, work, network) if emptied else 0.0
+        if _settle(draft, kept, cost, int(source[0]), gain):
             left -= 1
         at = search.next_emptiable(draft, at + 1)
     return at == NOWHERE
+
+
+def _gain(draft: Draft, kept: int, work: Workspace, network: Network) -> float:
+    return appraise(draft.what_if, kept, work, network) if draft.terms["appraises"][0] else 0.0
 
 
 def _exchange(draft: Draft, work: Workspace, network: Network) -> None:
@@ -107,7 +113,7 @@ def _take_best(draft: Draft, proposals: int, work: Workspace, network: Network) 
                 else 0.0
             )
             if gain > highest and gain >= NEAR_ENOUGH * draft.proposals[proposal, 1]:
-                return _settle(draft, kept, cost, int(sources[0]))
+                return _settle(draft, kept, cost, int(sources[0]), _gain(draft, kept, work, network))
             if gain > highest:
                 best, highest, squeezed = proposal, gain, squeezes
             opened = exchange.has_opened(draft, kept)
@@ -118,7 +124,7 @@ def _take_best(draft: Draft, proposals: int, work: Workspace, network: Network) 
         return False
     sources = draft.sources[: exchange.list_sources(draft, best)]
     _replace(draft, sources, squeezed, work, network)
-    return _settle(draft, kept, cost, int(sources[0]))
+    return _settle(draft, kept, cost, int(sources[0]), _gain(draft, kept, work, network))
 
 
 @kernel
@@ -186,9 +192,10 @@ def _undo(draft: Draft, kept: int) -> None:
 
 
 @kernel
-def _settle(draft: Draft, kept: int, cost: float, source: int) -> bool:
-    """Accept the moves if they save money, and otherwise undo them."""
-    saves: bool = draft.what_if.tally[0].cost < cost - LEAST_SAVING * draft.what_if.prices[source]
+def _settle(draft: Draft, kept: int, cost: float, source: int, gain: float) -> bool:
+    """Accept the moves if they save more money than the network expects them to lose. Or else undo them."""
+    saving = cost - draft.what_if.tally[0].cost + min(gain, 0.0)
+    saves: bool = saving > LEAST_SAVING * draft.what_if.prices[source]
     if saves:
         accept(draft, kept, cost, source, Purpose.EMPTY.value)
     _undo(draft, draft.what_if.tally[0].logged if saves else kept)

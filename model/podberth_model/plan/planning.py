@@ -101,6 +101,7 @@ class Planning:
         draft, moment = self.draft, self.moment
         hot = [moment.rows[name] for name in (self.hot_nodes() if stayed_hot is None else stayed_hot)]
         draft.nodes["stayed_hot"][hot] = draft.nodes["may_give"][hot]
+        draft.terms["appraises"] = placer.in_money
         cost = plan(draft, moment.state, self._pending, placer.workspace(len(draft.nodes)), placer)
         after: defaultdict[int, list[int]] = defaultdict(list)
         for row, target in enumerate(draft.pods["target"].tolist()):

@@ -22,6 +22,7 @@ from podberth_model.cluster.spreading import HOST_SKEW, ZONE_SKEW
 
 FORMAT = "podberth-recording"
 VERSION = 3
+UNMANAGED = "no autoscaler manages it"  # why a node is kept, when an autoscaler was seen on others
 
 
 class Version(Value, frozen=True):
@@ -63,6 +64,14 @@ class Group(Fact, frozen=True):
     pods: tuple[Amount, ...]
 
 
+class Scaled(Fact, frozen=True):
+    """A HorizontalPodAutoscaler. With no workload, it is gone."""
+
+    name: str
+    workload: str = ""
+    resources: tuple[str, ...] = ()  # those of "cpu" and "memory" that it scales on
+
+
 class Bound(Fact, frozen=True):
     number: Amount
     node: str
@@ -81,7 +90,7 @@ class Pulse(Fact, frozen=True):
 
 
 _Unchanged = Gone | Pool | Group | Budget | Bound | Ended | Usage | Synced | Pulse
-AnyRecord = Node | Pod | Workload | _Unchanged
+AnyRecord = Node | Pod | Workload | Scaled | _Unchanged
 
 
 class _OldNode(Node, frozen=True, tag="node"):

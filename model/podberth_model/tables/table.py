@@ -7,7 +7,7 @@ import io
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 HEADER_WITHIN = 20  # lines
 LARGEST = 1e13
+LONGEST_CELL = 1000  # characters, in a column that is read
 _SUMS = ("total", "totals", "grandtotal", "sum")
 _AMBIGUOUS = "could be a decimal or have a thousands separator; write plain digits"
 _SEPARATORS = (",", ";", "\t", "|", " ")
@@ -82,7 +83,29 @@ class Table:
 
     def texts(self, column: str) -> NDArray[np.str_]:
         """Return a column as text; all empty if the table lacks it."""
-        return np.array([cell.strip() for cell in self._cells(column)], np.str_)
+        cells = [cell.strip() for cell in self._cells(column)]
+        # The array gives every cell the room of the longest.
+        short = np.array([len(cell) <= LONGEST_CELL for cell in cells], np.bool_)
+        self.require(short, column, f"is longer than the limit of {LONGEST_CELL:,} characters")
+        return np.array([cell if len(cell) <= LONGEST_CELL else "" for cell in cells], np.str_)
+
+    def matches(self, column: str, pattern: str) -> NDArray[np.bool_]:
+        """Return which cells match as a whole, in any letter case."""
+        match = re.compile(pattern, re.IGNORECASE).fullmatch
+        return np.array([bool(match(cell.strip()[:LONGEST_CELL])) for cell in self._cells(column)], np.bool_)
+
+    def keep(self, wanted: NDArray[np.bool_]) -> None:
+        """Forget the other rows."""
+        self._rows, self._lines = list(compress(self._rows, wanted)), list(compress(self._lines, wanted))
+
+    def strip(self, column: str, pattern: str) -> None:
+        """Take what matches, such as a unit, out of a column's cells."""
+        if (place := self._columns.get(_plain(column))) is not None:
+            for row in self._rows:
+                row[place] = (
+                    re.sub(pattern, "", row[place]) if len(row[place]) <= LONGEST_CELL else "too long"
+                )
+        self.__dict__.pop("_has_decimal_commas", None)
 
     def numbers(self, column: str, *, default: float | None = None, positive: bool = False) -> Floats:
         """Return a column of numbers that are not negative. With a default, it may be empty or absent."""

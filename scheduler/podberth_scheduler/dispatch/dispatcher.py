@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.dispatch.decision import SCHEMA
 from podberth_model.errors import InputError
 from podberth_model.network.folder import load_model
@@ -68,8 +68,8 @@ class Dispatcher:
         self._settings, self._clock, self._started = settings, clock, clock()
         members = settings.members()
         self._namespaces = frozenset(settings.namespace or ())
-        self._prices = PriceList.read(
-            settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True
+        self._prices = read_prices(
+            settings.prices, spot_as_on_demand=settings.spot_as_on_demand, may_be_empty=True
         )
         self._weights = load_model(settings.model, SCHEMA).weights_for(SCHEMA.names)
         self.runtime = runtime = ControllerRuntime("dispatch", settings)

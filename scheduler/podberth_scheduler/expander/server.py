@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 from google.protobuf.message import DecodeError
 
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
@@ -89,7 +89,7 @@ def _listen(
 
 
 def serve(settings: Settings) -> None:
-    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True)
+    prices = read_prices(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, may_be_empty=True)
     placer, api = (
         Placer(load_model(settings.model or DEFAULT_MODEL, PLACEMENT)),
         ApiServer(settings.kubeconfig),

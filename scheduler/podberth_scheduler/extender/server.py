@@ -5,7 +5,7 @@ import logging
 import sys
 from functools import partial
 
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
 from podberth_scheduler.extender.app import add_moves_route, extender_app
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 def serve(settings: Settings) -> None:
     certificates = Certificates(settings.tls) if settings.tls.cert else None
-    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True)
+    prices = read_prices(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, may_be_empty=True)
     api = ApiServer(settings.kubeconfig)
     source = DEFAULT_MODEL if settings.model is None else settings.model
     load_model(source, PLACEMENT)  # Most bad folders are refused here, before the slow part.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from podberth_scheduler.kube import dra
+from podberth_scheduler.kube.autoscaling import AUTOSCALING, Hpa
 from podberth_scheduler.kube.jobs import BATCH, Job
 from podberth_scheduler.kube.karpenter import NodePool
 from podberth_scheduler.kube.objects import (
@@ -66,6 +67,7 @@ WORKLOADS = {
     kind: Resource(f"{kind.lower()}s", Workload, APPS, may_be_absent=True)
     for kind in ("Deployment", "ReplicaSet", "StatefulSet")
 }
+HPAS = Resource("horizontalpodautoscalers", Hpa, AUTOSCALING, may_be_absent=True)
 STATUS_NAME = "cluster-autoscaler-status"
 AUTOSCALER_STATUS = Resource(
     "configmaps", ConfigMap, fields=f"metadata.name={STATUS_NAME}", may_be_absent=True

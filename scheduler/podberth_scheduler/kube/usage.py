@@ -23,7 +23,7 @@ class _Container(Struct, frozen=True):
     usage: _Usage
 
 
-class _Metrics(Struct, frozen=True):
+class Metrics(Struct, frozen=True):
     """Of a node or of a pod. metrics-server sends a pod with no usable container with no time."""
 
     metadata: _Name
@@ -31,20 +31,27 @@ class _Metrics(Struct, frozen=True):
     usage: _Usage | None = None
     containers: tuple[_Container, ...] | None = None
 
+    def sample(self, taken: float) -> Sample | None:
+        parts = [self.usage] if self.usage else [each.usage for each in self.containers or ()]
+        cpu, memory = 0.0, 0.0
+        for part in parts:
+            cpu, memory = cpu + measured(part.cpu), memory + measured(part.memory)
+        return (
+            Sample(self.metadata.namespace, self.metadata.name, taken, cpu * 1000, memory) if parts else None
+        )
 
-_METRICS = msgspec.json.Decoder(_Metrics)
+
+_METRICS = msgspec.json.Decoder(Metrics)
 
 
 def read_usage(api: Api, resource: str, garbled: Callable[[], None]) -> Iterator[Sample]:
     """Yield the samples of "nodes" or of "pods". `garbled` is called for each that cannot be read."""
     for raw in streamed_items(api, f"/apis/metrics.k8s.io/v1beta1/{resource}"):
         try:
-            item, cpu, memory = _METRICS.decode(raw), 0.0, 0.0
-            parts = [item.usage] if item.usage else [each.usage for each in item.containers or ()]
-            for part in parts:
-                cpu, memory = cpu + measured(part.cpu), memory + measured(part.memory)
+            item = _METRICS.decode(raw)
+            sample = item.sample(item.timestamp.timestamp()) if item.timestamp else None
         except (*DECODE_ERRORS, QuantityError):
             garbled()
             continue
-        if parts and (taken := item.timestamp):
-            yield Sample(item.metadata.namespace, item.metadata.name, taken.timestamp(), cpu * 1000, memory)
+        if sample:
+            yield sample

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.queue.chooser import open_chooser
 from podberth_scheduler.kube.admission import Admission
 from podberth_scheduler.kube.api import CONFLICT, NOT_FOUND, ApiError, ApiServer
@@ -43,7 +43,7 @@ def _look(api: ApiServer, pods: Resource[Pod] = PODS) -> Snapshot:
 
 def status_rows(settings: Settings) -> list[dict[str, Any]]:
     limits = settings.limits()
-    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True)
+    prices = read_prices(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, may_be_empty=True)
     snapshot, now = _look(api := ApiServer(settings.kubeconfig)), time.time()
     entries = entries_of(snapshot, Admission(api, refresh_seconds=_DRY_RUN_SECONDS))
     room, waiting = room_for(snapshot, entries), [entry for entry in entries if entry.waiting]

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.queue.chooser import Chooser, open_chooser
 from podberth_scheduler.kube.admission import Admission
@@ -51,7 +52,7 @@ _RELEASED = {
 def run_queue(settings: Settings) -> None:
     limits, runtime = settings.limits(), ControllerRuntime("queue", settings)
     chooser = open_chooser(settings.model)
-    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True)
+    prices = read_prices(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, may_be_empty=True)
     if limits.deadline <= limits.ageing:
         log.warning("--deadline is not above --ageing, so no job ever gets an overdue job's reservation")
     runtime.run(Controller(runtime, chooser, limits, prices=prices).step, warm_up=partial(warm_up, chooser))

@@ -60,19 +60,18 @@ def record(
     if not 0 < usage_interval <= 3600:
         raise InputError("--usage-interval must be above 0 and up to 3600 seconds")
     options = PrometheusOptions(**flags)
-    if not 0 < (since := parse_duration(options.since)) <= MOST_SECONDS:
-        raise InputError(f"--since {options.since}: not a length of time such as 12h or 7d, up to 365d")
+    since = _since(options)
     given = {"--snapshot": snapshot, "--from-prometheus": from_prometheus, "--for": duration}
     if len(sources := [flag for flag, value in given.items() if value]) > 1:
         raise InputError(f"{sources[1]} does not apply to {sources[0]}")
     if options.given() and not from_prometheus:
         raise InputError(f"{next(iter(options.given()))} needs --from-prometheus")
     # These take a second to import, which `podberth --help` need not wait for.
-    from podberth_model.cluster.price_list import PriceList
+    from podberth_model.cluster.price_file import read_prices
     from podberth_scheduler.state.describer import Reading
     from podberth_scheduler.state.names import Names
 
-    reading = Reading(prices=PriceList.read(prices), fixed_nodes=parse_selector(fixed_nodes, "--fixed-nodes"))
+    reading = Reading(prices=read_prices(prices), fixed_nodes=parse_selector(fixed_nodes, "--fixed-nodes"))
     if snapshot:
         from podberth_scheduler.recorder.snapshot import convert_snapshot
 
@@ -105,6 +104,27 @@ def record(
         if not recorder.run(seconds=seconds):
             logging.error("stopped while not recording; what was written before is kept")
             raise Exit(1)
+
+
+@with_flags(fields(PrometheusOptions))
+def prices(
+    from_prometheus: Annotated[
+        str, Option(metavar="URL", help="A Prometheus that has OpenCost's or Karpenter's metrics.")
+    ],
+    **flags: Any,
+) -> None:
+    """Print a price file, with each kind of node's mean price."""
+    from podberth_scheduler.recorder.prometheus.client import Prometheus
+    from podberth_scheduler.recorder.prometheus.prices import price_file
+
+    options = PrometheusOptions(**flags)
+    print(price_file(Prometheus(from_prometheus, options), _since(options)), end="")
+
+
+def _since(options: PrometheusOptions) -> float:
+    if not 0 < (since := parse_duration(options.since)) <= MOST_SECONDS:
+        raise InputError(f"--since {options.since}: not a length of time such as 12h or 7d, up to 365d")
+    return since
 
 
 def _size(text: str) -> int:

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
-from itertools import chain, dropwhile
+from itertools import chain, dropwhile, islice
 from typing import Any
 
 import ijson
@@ -16,6 +16,7 @@ from podberth_scheduler.kube.objects import Json
 MAX_DEPTH = 100
 MAX_FILE, MAX_OBJECT = 8 * 2**30, 64 * 2**20  # characters
 MAX_VALUES = 20_000_000  # that YAML's aliases may stand for
+_PIECES_GROW_BY = 2**18  # characters of one object
 HOW = "make one with `kubectl get nodes,pods -A -o json`"
 # `kubectl cluster-info dump` prints the containers' logs between its lists.
 _LOGS = re.compile(r"==== (START|END) logs for container [^\n]* ====")
@@ -40,7 +41,9 @@ class _Text:
         self.is_json, self._rest = first.lstrip().startswith(("{", "[")), chain([first], pieces)
 
     def read(self, size: int = -1) -> bytes:
-        return next(self._rest, "").encode() if size else b""
+        """The parsers go over an unfinished string again for each piece, so a long one gets larger pieces."""
+        count = 1 + (self.size - self.object_start) // _PIECES_GROW_BY
+        return "".join(islice(self._rest, count if size else 0)).encode()
 
     def _pieces(self, stream: io.BufferedReader) -> Iterator[str]:
         in_logs = False
@@ -58,12 +61,17 @@ class _Text:
                 in_logs = mark == "START" if mark else in_logs
 
 
-def read_objects(name: str, stream: io.BufferedReader) -> Iterator[tuple[str, Json]]:
-    """Yield each object with its kind in lower case, which is empty if neither it nor its list has one."""
+def read_objects(
+    name: str, stream: io.BufferedReader, pages: dict[str, list[bool]] | None = None
+) -> Iterator[tuple[str, Json]]:
+    """Yield each object with its kind in lower case, which is empty if neither it nor its list has one.
+
+    `pages` is told, by the kind of each list, whether the API server had more to send.
+    """
     text = _Text(name, stream)
     try:
         events = ijson.basic_parse(text, multiple_values=True) if text.is_json else _yaml_events(name, text)
-        reader = _Reader(name, events)
+        reader = _Reader(name, events, {} if pages is None else pages)
         for event, value in events:
             for own, item in reader.objects(event, value, 0):
                 text.object_start = text.size
@@ -105,8 +113,8 @@ def _yaml_events(name: str, text: _Text) -> Iterator[_Event]:
 class _Reader:
     """It holds one object at a time, and never a whole list."""
 
-    def __init__(self, name: str, events: Iterator[_Event]) -> None:
-        self._name, self._events = name, events
+    def __init__(self, name: str, events: Iterator[_Event], pages: dict[str, list[bool]]) -> None:
+        self._name, self._events, self._pages = name, events, pages
         self._anchors: dict[str, Any] = {}
 
     def objects(self, event: str, value: Any, depth: int) -> Iterator[tuple[str, Json]]:
@@ -143,7 +151,11 @@ class _Reader:
                 yield from ((_kind(fields).removesuffix("list"), item) for item in unnamed)
                 unnamed = []
         yield from (("", item) for item in unnamed)
-        if not is_list:
+        if is_list:
+            metadata = fields.get("metadata")
+            continued = isinstance(metadata, dict) and bool(metadata.get("continue"))
+            self._pages.setdefault(str(fields.get("kind") or "List"), []).append(continued)
+        else:
             whole = self._finished(anchor, fields)
             yield _kind(whole), whole
 

@@ -9,7 +9,7 @@ from typing import cast
 from podberth_model.errors import InputError
 from podberth_model.files import opened
 from podberth_scheduler.kube.objects import Json
-from podberth_scheduler.recorder.documents import read_objects
+from podberth_scheduler.recorder.documents import HOW, read_objects
 
 _SUFFIXES = (".json", ".yaml", ".yml", ".gz")
 _KINDS = {
@@ -24,6 +24,7 @@ _KINDS = {
             "deployment",
             "replicaset",
             "statefulset",
+            "horizontalpodautoscaler",
         )
     },
     **dict.fromkeys(("persistentvolumes", "pvs"), "persistentvolume"),
@@ -43,11 +44,18 @@ def _kind_held(path: PurePath) -> str:
 def snapshot_objects(snapshot: Path) -> Iterator[tuple[str, str, Json]]:
     """Yield each object, after its file's name and its kind."""
     files = _in_folder(snapshot) if snapshot.is_dir() else {snapshot: ""}
+    pages: dict[str, list[bool]] = {}
     for file, kind in files.items():
         with opened(file) as stream:
             is_tar = stream.peek(512)[257:262] == b"ustar"
             for name, content, held in _in_archive(file, stream) if is_tar else [(str(file), stream, kind)]:
-                yield from ((name, own or held, item) for own, item in read_objects(name, content))
+                yield from ((name, own or held, item) for own, item in read_objects(name, content, pages))
+    # The pages of one list may be in several files, in any order. Only its last says that nothing follows.
+    for kind, continued in pages.items():
+        if all(continued):
+            raise InputError(
+                f"{snapshot}: holds only the first part of a {kind[:40]}, which has metadata.continue; {HOW}"
+            )
 
 
 def _in_archive(file: Path, stream: io.BufferedReader) -> Iterator[tuple[str, io.BufferedReader, str]]:

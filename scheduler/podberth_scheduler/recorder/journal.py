@@ -10,15 +10,18 @@ from podberth_model.cluster import facts
 from podberth_model.compiled import Flags
 from podberth_model.recording import records
 from podberth_model.recording.records import AnyRecord
+from podberth_scheduler.kube.autoscaling import Hpa
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.kube.objects import Budget, Node
+from podberth_scheduler.kube.resources import HPAS
+from podberth_scheduler.kube.store import Named
 from podberth_scheduler.kube.workloads import Workload
 from podberth_scheduler.state.describer import Describer, Reading
 from podberth_scheduler.state.inventory import HeldPod, Inventory
 from podberth_scheduler.state.pod_index import PodFacts, PodIndex
 from podberth_scheduler.state.samples import Samples
 
-_Stated = facts.Node | facts.Pod | facts.Budget | facts.Workload
+_Stated = facts.Node | facts.Pod | facts.Budget | facts.Workload | records.Scaled
 
 
 class Journal(Inventory):
@@ -31,6 +34,8 @@ class Journal(Inventory):
         self._index = PodIndex()  # Its rows are the pods' numbers.
         self._said: dict[tuple[type, str], _Stated] = {}  # of the nodes, budgets and workloads
         self._describer, self._announced, self._surveyed = Describer(self, reading), (0, 0, 0), True
+        self.hpas = Named[Hpa](self.lock, self._hpa_changed)  # Only suggested requests heed them.
+        self.stores = {HPAS: self.hpas.store, **self.stores}
 
     def now(self) -> float:
         return round(self.clock(), 3)
@@ -51,6 +56,7 @@ class Journal(Inventory):
         self._announced = len(describer.pools), len(describer.groups), describer.node_terms
         self._new, self.following, self._surveyed = [], True, True
         others: list[_Stated] = [*cluster.nodes, *cluster.budgets, *cluster.workloads]
+        others += [self._scaled(hpa, now) for hpa in self.hpas.items.values()]
         self._said = {(type(each), each.name): replace(each, time=0) for each in others}
         return [*others, *sorted(cluster.pods, key=lambda pod: (pod.created, pod.name)), records.Synced(now)]
 
@@ -87,6 +93,15 @@ class Journal(Inventory):
         if self.following and (item := new or old) and (workload := self._describer.workload(kind, item, 0)):
             self._say(workload if new else facts.Workload(0, workload.name))
 
+    def _hpa_changed(self, old: Hpa | None, new: Hpa | None) -> None:
+        if self.following and (item := new or old):
+            scaled = self._scaled(item, 0)
+            self._say(scaled if new else records.Scaled(0, scaled.name))
+
+    def _scaled(self, hpa: Hpa, now: float) -> records.Scaled:
+        name = self._names(f"{hpa.metadata.namespace}/{hpa.metadata.name}")
+        return records.Scaled(now, name, self._names(hpa.workload), hpa.resources)
+
     def pod_changed(self, old: HeldPod | None, new: HeldPod | None) -> None:
         if new is None:
             assert old is not None
@@ -102,7 +117,7 @@ class Journal(Inventory):
         if old is None or old.template is not new.template:
             self._index.put(new.uid, PodFacts.of(new.template.pod, ""), new.number)
 
-    def _say(self, fact: facts.Node | facts.Budget | facts.Workload) -> None:
+    def _say(self, fact: _Stated) -> None:
         """Most updates of an object change no fact."""
         if self._said.get(key := (type(fact), fact.name)) != fact:
             self._said[key] = fact

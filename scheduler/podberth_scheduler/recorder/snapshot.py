@@ -1,5 +1,7 @@
 """Turns the output of `kubectl get nodes,pods -A` into a recording of one moment."""
 
+import logging
+import math
 import sys
 import time
 from collections.abc import Collection, Iterator
@@ -14,21 +16,27 @@ from podberth_model.errors import InputError
 from podberth_model.recording.reader import segments
 from podberth_model.recording.records import FORMAT, VERSION, Header
 from podberth_model.recording.writer import Writer
-from podberth_scheduler.kube.objects import Budget, CsiNode, Node, Object, Pod
+from podberth_scheduler.kube.objects import Budget, CsiNode, Node, Object, Pod, Sample
 from podberth_scheduler.kube.quantities import QuantityError
 from podberth_scheduler.kube.resources import STATUS_NAME
+from podberth_scheduler.kube.usage import Metrics
 from podberth_scheduler.recorder.documents import HOW
 from podberth_scheduler.recorder.dumps import snapshot_objects
 from podberth_scheduler.recorder.journal import Journal
+from podberth_scheduler.state.autoscalers import CONTROL_PLANE_LABELS
 from podberth_scheduler.state.describer import Reading
+from podberth_scheduler.state.samples import Samples
 
 _GROUPS = (
     "policy",
     "apps",
     "resource.k8s.io",
     "storage.k8s.io",
+    "autoscaling",
+    "metrics.k8s.io",
 )  # Others have a Node and a Service of their own.
 _PROGRESS_SECONDS = 10.0
+_MOST_EMPTY = 0.3  # of the workers, before pods of only a few namespaces look like a part of the cluster
 # The API server would refuse any other word. In an edited file, one would quietly change the result.
 _KEYWORDS = {
     "phase": {"Pending", "Running", "Succeeded", "Failed", "Unknown"},
@@ -43,11 +51,17 @@ def convert_snapshot(snapshot: Path, out: Path, reading: Reading) -> None:
     journal, anonymize = read_snapshot(snapshot, reading), reading.names.anonymize
     if segments(out):
         raise InputError(f"{out}: already holds a recording; choose another --out")
+    notes = tuple(_doubts(journal, anonymize))
+    for note in notes:
+        logging.warning(note)
     with Writer(out) as writer:
         now = journal.now()
         try:
-            header = Header(FORMAT, VERSION, now, pulse=0, anonymized=anonymize, snapshot=True)
-            writer.begin_segment(header, journal.opening(now))
+            header = Header(FORMAT, VERSION, now, pulse=0, anonymized=anonymize, snapshot=True, notes=notes)
+            lines = journal.opening(now)
+            if any(samples.keys for samples in journal.usage):
+                journal.record_usage(*journal.usage, 0)
+            writer.begin_segment(header, [*lines, *journal.take()])
         except OSError as error:
             raise InputError(f"{out}: cannot record here: {error.strerror}") from error
 
@@ -56,14 +70,41 @@ def read_snapshot(snapshot: Path, reading: Reading) -> Journal:
     """An object that cannot be read is an error, never left out."""
     journal = Journal(reading)
     by_kind = {resource.singular: (resource.kind, store) for resource, store in journal.stores.items()}
-    for place, kind, item in _items(snapshot, by_kind):
-        struct, store = by_kind[kind]
+    samples: dict[str, list[Sample]] = {"nodemetrics": [], "podmetrics": []}
+    for place, kind, item in _items(snapshot, {*by_kind, *samples}):
         with _blaming(place):
-            store.put(_convert(item, struct))
+            if kind in by_kind:
+                struct, store = by_kind[kind]
+                store.put(_convert(item, struct))
+            # A snapshot is of one moment, whenever its parts were taken.
+            elif sample := msgspec.convert(item, Metrics, strict=False).sample(math.inf):
+                samples[kind].append(sample._replace(namespace=sample.namespace or "default"))
+    journal.usage = Samples.of(samples["nodemetrics"]), Samples.of(samples["podmetrics"], journal.uid_of)
     for what, held in (("nodes", journal.nodes.items), ("unfinished pods", journal.pods)):
         if not held:
             raise InputError(f"{snapshot}: a snapshot with no {what}; {HOW}")
     return journal
+
+
+def _doubts(journal: Journal, anonymize: bool) -> Iterator[str]:
+    """`kubectl cluster-info dump` lists two namespaces unless it is told otherwise, and `kubectl get` one."""
+    pods = [(each.node, each.template.pod) for each in journal.pods.values()]
+    namespaces = sorted({pod.metadata.namespace for _, pod in pods})
+    in_use = {
+        node for node, pod in pods if not (pod.controller and pod.controller.kind in ("DaemonSet", "Node"))
+    }
+    workers = [
+        node.metadata.name
+        for node in journal.nodes.items.values()
+        if not any(key in (node.metadata.labels or {}) for key in CONTROL_PLANE_LABELS)
+    ]
+    empty = len(set(workers) - in_use)
+    if len(set(namespaces) - {"kube-system"}) <= 1 and empty > max(_MOST_EMPTY * len(workers), 1):
+        named = "one or two namespaces" if anonymize else " and ".join(each[:63] for each in namespaces)
+        yield (
+            f"{empty:,} of {len(workers):,} workers look empty, and the snapshot has pods of only {named}; "
+            "if the cluster has other namespaces, take it again with --all-namespaces"
+        )
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from podberth_model.cluster.moment import Moment
 from podberth_model.cluster.offers import Starting, startable
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.rules import ADOPTED, DEFAULT_SCHEDULER
 from podberth_model.network.folder import DEFAULT_MODEL, Model, load_model
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def _open(settings: PlanSettings) -> tuple[RepackView, PriceList, Model]:
-    prices = PriceList.read(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, lenient=True)
+    prices = read_prices(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, may_be_empty=True)
     return RepackView(), prices, load_model(settings.model or DEFAULT_MODEL, PLACEMENT)
 
 

@@ -9,6 +9,7 @@ import msgspec
 import yaml
 
 from podberth_model.cluster.facts import FOR_EVER, Autoscaler
+from podberth_model.recording.records import UNMANAGED
 from podberth_scheduler.kube.objects import ConfigMap, Node, Pod, Struct, Volume
 from podberth_scheduler.kube.selectors import Selector, matches
 
@@ -81,6 +82,9 @@ class NodeGroup(Struct, frozen=True):
         )
 
 
+ANY_GROUP = NodeGroup(_UNMATCHED, _Health(cloud_provider_target=2**31))  # for one that is seen with no status
+
+
 class _Status(Struct, frozen=True):
     node_groups: tuple[NodeGroup, ...] | None = None
 
@@ -132,7 +136,7 @@ class Autoscalers:
         return next((_in_group(group) for group in self._groups if group.name == name), None)
 
     def of(self, node: Node) -> Management:
-        found = Management(kept="no autoscaler manages it" if self._seen else "")
+        found = Management(kept=UNMANAGED if self._seen else "")
         if _is_karpenters(node):
             found = Management(Autoscaler.KARPENTER)
         elif _is_control_plane(node):

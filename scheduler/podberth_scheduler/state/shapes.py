@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from podberth_model.cluster.facts import REPLICATING
+from podberth_model.cluster.facts import REPLICATING, Tenure, tenure_of
 from podberth_model.cluster.node import Node
 from podberth_model.cluster.price_list import NodePrice, PriceList, accelerators_of
 from podberth_model.cluster.prices import hourly_prices
@@ -17,6 +17,7 @@ from podberth_scheduler.kube.objects import ARCHITECTURE, TEMPLATE_HASH, Labels,
 from podberth_scheduler.kube.planned import before_release
 from podberth_scheduler.kube.requests import GPU_ENDINGS, Amounts, devices, whole
 from podberth_scheduler.kube.selectors import matches, required_node_terms
+from podberth_scheduler.state.autoscalers import SAFE_TO_EVICT, local_volumes, protected_until
 
 PRODUCT_LABELS = (
     "nvidia.com/gpu.product",
@@ -86,6 +87,12 @@ def pod_shape(pod: Pod, requests: Amounts, cards: frozenset[Card] = frozenset())
         revision,
         replicated,
         selects_architecture(pod),
+        tenure_of(
+            owner.kind if owner else "",
+            safe_to_evict=SAFE_TO_EVICT.get(pod.annotations.safe_to_evict or ""),
+            protected=bool(pod.annotations.do_not_disrupt and protected_until(pod, None)),
+            local=bool(pod.spec.volumes and local_volumes(pod)),
+        ),
     )
 
 
@@ -108,11 +115,11 @@ def _shared_shape(
     revision: int,
     replicated: bool,
     selects: bool,
+    tenure: Tenure,
 ) -> cluster.Pod:
     """Replicas share one object."""
-    return cluster.Pod(
-        resources_of(dict(requests)), owner, daemon, card_models, stateful, revision, replicated, selects
-    )
+    kind = stateful, revision, replicated, selects, tenure
+    return cluster.Pod(resources_of(dict(requests)), owner, daemon, card_models, *kind)
 
 
 def _gpu_resources(held: Amounts) -> tuple[str, ...]:

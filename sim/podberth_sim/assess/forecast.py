@@ -1,27 +1,32 @@
 """What today's cluster would cost under MostAllocated, under Podberth and after repacking, and the least."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.facts import Node
 from podberth_model.cluster.node import NOWHERE
+from podberth_model.cluster.rules import Scope
 from podberth_model.compiled import Flags, Floats
 from podberth_model.network.folder import load_model
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
-from podberth_model.plan.plan import Plan, Started
+from podberth_model.plan.plan import Plan
 from podberth_model.plan.planning import Planning
+from podberth_sim.assess.bills import FREE, PLACED, REPACKED, TODAY, Bill
 from podberth_sim.assess.present import Placement, Present
-from podberth_sim.assess.roll_outs import CHECKS, roll_out_episode
+from podberth_sim.assess.roll_outs import roll_out_episode
 from podberth_sim.placement.bound import cheapest
+from podberth_sim.placement.episode import Kind
 from podberth_sim.placement.policies import Policy, parse_policy
 from podberth_sim.placement.world import WAITING, Total
 from podberth_sim.progress import counting
 from podberth_sim.replay.play import MOST_ROUNDS
 from podberth_sim.seeds import Purpose, generator
+from podberth_sim.workloads.timelines import HOUR
 
-TODAY, FREE, PLACED, REPACKED = "today", "most-allocated", "podberth", "podberth+repack"
 MOST_SEEDS, PODS_IN_ALL = 10, 6000  # A large cluster evens out its own luck, and needs fewer runs.
 
 
@@ -29,8 +34,7 @@ class Run(NamedTuple):
     placement: Placement
     paid: Flags  # by node
     evictions: int = 0
-    costs: Floats | None = None  # for an hour, between the checks
-    started: tuple[Started, ...] = ()  # Their pods are not in the placement.
+    costs: Floats | None = None  # hours, and the cost of an hour then
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,7 @@ class Forecast:
     plan: Plan  # the one that `podberth repack plan` would show
 
     def costs(self, option: str) -> Floats:
-        return np.array(
-            [
-                self.present.prices @ run.paid + sum(each.hourly_cost for each in run.started)
-                for run in self.runs[option]
-            ]
-        )
+        return np.array([self.present.prices @ run.paid for run in self.runs[option]])
 
     def typical(self, option: str) -> Run:
         """Return the run of the median cost."""
@@ -62,24 +61,27 @@ def _roll_out(present: Present, policy: Policy, seed: int) -> tuple[Run, Flags]:
             present, present.rolls & ~unplaced, generator(Purpose.EVALUATION, seed)
         )
         world = policy.serve(episode, seed)
-        if not len(lost := origin[world.pods["phase"] == WAITING]):
+        if not len(lost := origin[world.pods["phase"] == WAITING]) or rounds == MOST_ROUNDS:
             break
         rounds += 1
         unplaced |= present.rolls & (
             np.isin(present.workloads, present.workloads[lost]) | (rounds == MOST_ROUNDS)
         )
-    where = world.constraints.where.astype(np.int64)
-    placement = Placement(origin[where != NOWHERE], where[where != NOWHERE])
-    costs = np.diff(world.timeline[:, Total.PAID_PRICE]) / np.diff(CHECKS)
-    return Run(placement, present.paid(placement), costs=costs), unplaced
+    where = world.constraints.where
+    placement = present.today if len(lost) else Placement(origin[where >= 0], episode.rows[where[where >= 0]])
+    checks = episode.events["time"][episode.events["kind"] == Kind.CHECK]
+    costs = np.diff(world.timeline[:, Total.PRICE if episode.scaler else Total.PAID_PRICE]) / np.diff(checks)
+    evictions = int(world.clock["displaced"][0])
+    return Run(placement, present.paid(placement), evictions, np.array([checks[1:] / HOUR, costs])), unplaced
 
 
 def _repacked(present: Present, plan: Plan) -> Run:
-    rows, targets = present.moment.rows, {move.pod.uid: move.target for move in plan.moves}
+    rows = {node.name: row for row, node in enumerate(present.nodes)}
+    targets = {move.pod.uid: move.target for move in plan.moves}
     nodes = np.array([rows.get(targets.get(pod.uid, pod.node), NOWHERE) for pod in present.pods])
-    paid = np.isin(list(rows), [each.node for each in plan.staying_nodes])
+    paid = [each.node for each in plan.staying_nodes] + [each.node.name for each in plan.started_nodes]
     placement = Placement(present.today.pods[nodes != NOWHERE], nodes[nodes != NOWHERE])
-    return Run(placement, paid, len(plan.moves), started=plan.started_nodes)
+    return Run(placement, np.isin(list(rows), paid), len(plan.moves))
 
 
 def lowest_cost(present: Present) -> float:
@@ -97,19 +99,18 @@ def lowest_cost(present: Present) -> float:
     staying = Placement(today.pods[stays], today.nodes[stays])
     moving = present.summed(Placement(today.pods[moves], today.nodes[moves]), present.requests)
     # An overfilled node holds what it holds today.
-    room = np.maximum(present.room - present.summed(staying, present.requests), moving)
+    room = np.maximum(present.room - present.overhead - present.summed(staying, present.requests), moving)
     room[virtual] = 0
     counts = np.stack([present.paid(staying), np.ones(len(room))], axis=1)
-    # A node that may be started is like one that holds only its DaemonSets' pods.
-    like = [present.moment.rows[offer.nodes[0]] for offer in present.offers]
-    daemons = Placement(today.pods[~present.work], today.nodes[~present.work])
-    new = np.maximum(present.room - present.summed(daemons, present.requests), 0)[like]
-    room, counts = np.concatenate([room, new]), np.concatenate([counts, np.tile([0, 1], (len(like), 1))])
-    return cheapest(np.append(present.prices, present.prices[like]), room.T, moving.sum(axis=0), counts)
+    return cheapest(present.prices, room.T, moving.sum(axis=0), counts)
+
+
+def planned(present: Present, model: str, scope: Scope, templates: Sequence[Node] = ()) -> Plan:
+    return Planning(present.planned_moment(templates), scope).plan(Placer(load_model(model, PLACEMENT)))
 
 
 def forecast(present: Present, model: str) -> Forecast:
-    plan = Planning(present.planned_moment(), present.scope).plan(Placer(load_model(model, PLACEMENT)))
+    plan = planned(present, model, present.scope)
     policies, today = {FREE: parse_policy(FREE), PLACED: parse_policy(model)}, present.today
     runs = {
         TODAY: [Run(today, present.paid(today))],
@@ -124,3 +125,37 @@ def forecast(present: Present, model: str) -> Forecast:
         unplaced |= left_alone
         runs[name].append(run)
     return Forecast(present, runs, unplaced, lowest_cost(present), plan)
+
+
+def bills_of(forecast: Forecast) -> dict[str, Bill]:
+    present, bills = forecast.present, {}
+    for option, runs in forecast.runs.items():
+        counts = [(run.paid.sum(), present.hot(run.placement).sum(), run.evictions) for run in runs]
+        nodes, hot, evictions = np.mean(counts, axis=0).tolist()
+        bills[option] = Bill.of(
+            forecast.costs(option),
+            nodes=nodes,
+            hot=hot if present.use else None,
+            evictions=evictions,
+            measured=option == TODAY,
+        )
+    return bills
+
+
+def bill_by_pool(forecast: Forecast) -> list[dict[str, Any]]:
+    """The dearest pool comes first."""
+    present = forecast.present
+    names, pool_of = np.unique(present.pools, return_inverse=True)
+    costs = {
+        option: np.bincount(pool_of, present.prices * np.mean([run.paid for run in runs], axis=0))
+        for option, runs in forecast.runs.items()
+    }
+    return [
+        {
+            "pool": str(names[pool]),
+            "nodes": int(present.there[pool_of == pool].sum()),
+            "gpus": int(present.moment.state.nodes["gpus"][pool_of == pool].sum()),
+            "cost": {option: round(float(cost[pool]), 4) for option, cost in costs.items()},
+        }
+        for pool in np.argsort(-costs[TODAY], kind="stable")
+    ]

@@ -11,7 +11,8 @@ from podberth_model.cluster.node import CARD
 from podberth_model.cluster.prices import CORE_PRICE, GIB_PRICE, GPU_PRICE
 from podberth_model.cluster.rules import Hold
 from podberth_model.compiled import Floats
-from podberth_sim.assess.forecast import REPACKED, Forecast
+from podberth_sim.assess.bills import REPACKED
+from podberth_sim.assess.forecast import Forecast
 from podberth_sim.assess.present import CPU, GPU, MEMORY, SLOTS, Present
 from podberth_sim.workloads.lists import GIB
 
@@ -36,6 +37,7 @@ class Obstacle(NamedTuple):
     what: str
     cost: float
     remedy: str = ""  # what would free a pod that is held
+    rule: str = ""  # the one that holds it
 
 
 def _merged(parts: Iterable[Obstacle]) -> list[Obstacle]:
@@ -61,15 +63,17 @@ def _pinned(forecast: Forecast) -> Iterator[Obstacle]:
     spare, holders = present.prices * (1 - present.fill(placement)), defaultdict(set)
     for pod, node in zip(placement.pods.tolist(), placement.nodes.tolist(), strict=True):
         hold = present.holds[pod] or (
-            Hold("", "would not find a node again") if forecast.unplaced[pod] else None
+            Hold("no-room", "would not find a node again") if forecast.unplaced[pod] else None
         )
         if hold and present.work[pod] and present.nodes[node].name not in present.moment.fixed:
             holders[node].add((present.owners[pod], hold))
     for node, held in holders.items():
         for owner, hold in held:
             kind = Kind.BUDGET if hold.rule == "budget" else Kind.PINNED
-            yield Obstacle(kind, owner, f"A pod {hold.reason}", spare[node] / len(held), hold.remedy)
-    pools = node_pools(present)
+            yield Obstacle(
+                kind, owner, f"A pod {hold.reason}", spare[node] / len(held), hold.remedy, hold.rule
+            )
+    pools = present.pools
     for name, reason in present.moment.fixed.items():
         row = present.moment.rows[name]
         yield Obstacle(
@@ -94,7 +98,7 @@ def _selectors(present: Present) -> Iterator[Obstacle]:
     """Compare the cheapest room that a pod may use with the cheapest that the least choosy pods may."""
     units, nodes = _unit_prices(present)[:, :GPU], defaultdict(list)
     rows = np.flatnonzero(present.work & (present.requests[:, GPU] == 0)).tolist()
-    for node in np.flatnonzero(present.prices > 0).tolist():
+    for node in np.flatnonzero(present.there & (present.prices > 0)).tolist():
         for pool in present.nodes[node].pools:
             nodes[pool].append(node)
     pools = [present.pods[row].pool for row in rows]
@@ -114,7 +118,7 @@ def _selectors(present: Present) -> Iterator[Obstacle]:
 
 
 def _idle(present: Present) -> Iterator[Obstacle]:
-    today, paid, pools = present.today, present.paid(present.today), node_pools(present)
+    today, paid, pools = present.today, present.paid(present.today), present.pools
     idle = present.room[:, GPU] - present.summed(today, present.requests)[:, GPU]
     holders: defaultdict[int, Counter[str]] = defaultdict(Counter)
     for pod in np.flatnonzero((idle[today.nodes] > 0) & present.work).tolist():
@@ -128,29 +132,12 @@ def _idle(present: Present) -> Iterator[Obstacle]:
             what,
             present.prices[row] * idle[row] / present.room[row, GPU],
         )
-    empty = np.flatnonzero(~paid & (present.prices > 0)).tolist()
+    empty = np.flatnonzero(present.there & ~paid & (present.prices > 0)).tolist()
     counts = Counter(pools[row] for row in empty)
     yield from _merged(
         Obstacle(Kind.EMPTY_NODES, pools[row], f"Empty nodes: {counts[pools[row]]:,}", present.prices[row])
         for row in empty
     )
-
-
-def node_pools(present: Present) -> list[str]:
-    """Name each node's pool by its node group and type, or else by its size."""
-
-    def name(row: int) -> str:
-        node = present.nodes[row]
-        kind = node.instance_type or f"{node.room.cpu / 1000:.0f} cores, {node.room.memory / GIB:.0f} GiB"
-        if node.room.gpus and not node.instance_type:
-            kind += f", {node.room.gpus} GPUs"
-        if node.virtual:
-            kind = "virtual"
-        elif node.capacity_type == "spot":
-            kind += " spot"
-        return f"{node.node_pool}: {kind}" if node.node_pool else kind
-
-    return [name(row) for row in range(len(present.nodes))]
 
 
 def obstacles_of(forecast: Forecast) -> list[Obstacle]:

@@ -1,31 +1,22 @@
 """The episode in which today's Deployments roll out, scale out by half and in again, and roll out again."""
 
+import dataclasses
 from collections import defaultdict
 
 import numpy as np
 from msgspec.structs import replace
 
 from podberth_model.cluster.facts import Pod
-from podberth_model.cluster.state import absent
-from podberth_model.cluster.tables import compile_facts
+from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Flags, Floats, Longs
 from podberth_sim.assess.present import Present
-from podberth_sim.placement.episode import (
-    WAIT,
-    Episode,
-    Kind,
-    RecordedUsage,
-    Samples,
-    changes_to,
-    events_until,
-    new_lifecycles,
-    set_scored,
-)
+from podberth_sim.assess.staging import SCALERS, Cast, StagedEpisode, stage_of, staged
+from podberth_sim.placement.episode import RecordedUsage, Samples
+from podberth_sim.placement.scenarios.bill import CHECK_SECONDS
 from podberth_sim.workloads.clusters import Service
 from podberth_sim.workloads.timelines import HOUR, roll_outs
 
 SECONDS = 4 * HOUR
-CHECKS = np.linspace(0, SECONDS, 49)
 _POLLS = np.arange(1, SECONDS, 600)
 
 
@@ -51,7 +42,21 @@ def _at_every_poll(use: Floats) -> Samples:
     )
 
 
-def roll_out_episode(present: Present, rolling: Flags, rng: np.random.Generator) -> tuple[Episode, Longs]:
+def _checks(present: Present) -> Floats:
+    """An autoscaler acts every minute, and gets the time to settle: it may drain only one node at once."""
+    if not present.autoscaler:
+        return np.linspace(0, SECONDS, 49)
+    return np.arange(0, SECONDS + HOUR + 3 * CHECK_SECONDS * present.there.sum(), CHECK_SECONDS)
+
+
+def _without_requests(pod: Pod) -> Pod:
+    """A DaemonSet's requests count in its node's overhead, which is there when the node starts again."""
+    return replace(pod, requests=replace(pod.requests, cpu=0, memory=0)) if pod.daemon else pod
+
+
+def roll_out_episode(
+    present: Present, rolling: Flags, rng: np.random.Generator
+) -> tuple[StagedEpisode, Longs]:
     """Return the episode, and for each of its pods the one of today's that it is like."""
     others, alike = np.flatnonzero(~rolling), _services(present, np.flatnonzero(rolling))
     members, counts = (
@@ -68,51 +73,26 @@ def roll_out_episode(present: Present, rolling: Flags, rng: np.random.Generator)
     origin, later = np.concatenate([others, rolled]), slice(len(others), None)
 
     examples = rolled[np.unique(revision, return_index=True)[1]].tolist()
-    kinds = [present.pods[row] for row in others]
+    kinds = [_without_requests(present.pods[row]) for row in others]
     kinds += [_of_revision(present.pods[row], f"/{number}") for number, row in enumerate(examples)]
-    # A virtual node has no price here, so a pod that went there would look free. It is in no pod's pool.
-    tables = compile_facts(
-        [replace(n, pools=()) if n.virtual else n for n in present.nodes], kinds, present.price_list
+    arrival = np.concatenate([np.zeros(len(others)), timeline.arrival])
+    cast = Cast(
+        kinds=kinds,
+        judged_as=[present.pods[row] for row in (*others, *examples)],
+        kind=np.concatenate([np.arange(len(others)), len(others) + revision]),
+        arrival=arrival,
+        end=np.concatenate([np.full(len(others), np.inf), timeline.end]),
+        node=np.where(arrival == 0, present.today.nodes[origin], NOWHERE),
     )
-    tables.nodes["fixed"] = present.moment.state.nodes["fixed"]
-    kind_of = np.concatenate([np.arange(len(others)), len(others) + revision])
-    tables.pods["min_on_demand"] = present.scope.min_on_demand
-    tables.nodes["marked"] = False  # The forecast is of placement alone.
-    pods, lives = tables.pods[kind_of], new_lifecycles(tables, kind_of)
+    daemons = present.summed(present.today, present.requests * ~present.work[:, None] * [1, 1, 0, 0])
+    stage = stage_of(present)._replace(overhead=present.overhead + daemons)
+    episode = staged(present, stage, cast, polls=_POLLS, checks=_checks(present))
     # The pods of one workload roll together, though they may be several services.
-    pods["revision"][later] = np.where(revision < len(alike), 1, 2 + (revision - len(alike)) % 2)
-    lives["node"], lives["replica"][later] = present.today.nodes[origin], True
-    lives["arrival"][later], lives["end"][later] = timeline.arrival, timeline.end
-
-    first, changes = lives["arrival"] == 0, changes_to(tables.nodes)
-    times = {
-        Kind.END: lives["end"],
-        Kind.NODE: np.zeros(len(changes)),
-        Kind.PIN: np.where(first, 0, np.inf),
-        Kind.POLL: _POLLS,
-        Kind.ARRIVE: np.where(first, np.inf, lives["arrival"]),
-        Kind.CHECK: CHECKS,
-    }
-    events = events_until(times, SECONDS)
-    set_scored(events, events["time"])
+    episode.pods["revision"][later] = np.where(revision < len(alike), 1, 2 + (revision - len(alike)) % 2)
+    episode.lifecycles["replica"][later] = True
     usage = None
     if use := present.use:
-        samples = _at_every_poll(use.nodes), _at_every_poll(use.pods[origin])
+        samples = _at_every_poll(use.nodes[episode.rows]), _at_every_poll(use.pods[origin])
         usage = RecordedUsage(*samples, use.pods[origin].astype(np.float32), present.history.limit_ratio)
-    episode = Episode(
-        nodes=absent(tables.nodes),
-        pods=pods,
-        lifecycles=lives,
-        events=events,
-        refusal=WAIT,
-        end=SECONDS,
-        usage=usage,
-        node_prices=present.prices,
-        changes=changes,
-        pools=tables.pools,
-        domains=tables.domains,
-        room=tables.room,
-        profiles=tables.profiles,
-        shuffled=True,
-    )
-    return episode, origin
+    scaler = SCALERS[present.autoscaler] if present.autoscaler else None
+    return dataclasses.replace(episode, usage=usage, scaler=scaler), origin

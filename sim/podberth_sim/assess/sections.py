@@ -1,52 +1,106 @@
-"""An assessment as the parts of a page: the verdict, the nodes, cost over time, and then the method."""
+"""An assessment as JSON, and as a page: the answer, the money, the nodes, what to do, and the method."""
 
-from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from dataclasses import asdict
+from typing import Any
 
-import numpy as np
-
+from podberth_model.cluster.facts import MIB
+from podberth_model.cluster.price_file import MONTH
+from podberth_model.cluster.prices import estimate_price
 from podberth_model.commands import printable
-from podberth_sim.assess.forecast import FREE, PLACED, REPACKED, TODAY, Forecast
-from podberth_sim.assess.obstacles import Kind, Obstacle
-from podberth_sim.assess.present import MOMENT
-from podberth_sim.assess.roll_outs import CHECKS
-from podberth_sim.assess.verdict import MONTH, Bill, bill_by_pool, count, money, saving, verdict
-from podberth_sim.placement.episode import Kind as Event
-from podberth_sim.placement.policies import Policy
-from podberth_sim.placement.world import Total
-from podberth_sim.replay.history import History
-from podberth_sim.replay.play import play
-from podberth_sim.replay.summary import priced_by
-from podberth_sim.replay.window import Window, episode_of
-from podberth_sim.report.charts import Series, chart
-from podberth_sim.report.page import NodeBox, Section
-from podberth_sim.workloads.timelines import HOUR
+from podberth_sim.assess.assessment import Assessment
+from podberth_sim.assess.bills import FREE, PLACED, REPACKED, TODAY, Bill, saving
+from podberth_sim.assess.causes import Cause
+from podberth_sim.assess.forecast import bill_by_pool
+from podberth_sim.assess.method import limit_of, method, notes_on
+from podberth_sim.assess.pictures import NAMES, cost_charts, nodes_picture
+from podberth_sim.assess.sizing import Suggestion
+from podberth_sim.assess.verdict import free_option
+from podberth_sim.assess.week import Week
+from podberth_sim.replay.pricing import warnings_on
+from podberth_sim.report.figures import count, money, whole
+from podberth_sim.report.page import Section, Tile
 
-NAMES = {TODAY: "Today", FREE: "MostAllocated", PLACED: "Podberth", REPACKED: "Podberth, repacked"}
-MOST_POOLS, MOST_OF_A_KIND = 20, 5
+MOST_POOLS, MOST_OWNERS, MOST_SUGGESTIONS, MOST_ACTIONS, MAIN_CAUSES = 20, 3, 15, 4, 3
 
 
-def _bills(forecast: Forecast, bills: dict[str, Bill]) -> Section:
+def _warnings(found: Assessment) -> list[str]:
+    return warnings_on(found.present.history, found.present.price_list)
+
+
+def _answer(found: Assessment) -> Section:
+    worth = found.sizing_worth
+    tiles = [
+        Tile(whole(MONTH * found.judged[TODAY].cost), "is the bill for a month"),
+        Tile(whole(MONTH * found.saving), "a month is Podberth's saving"),
+        Tile("Unknown", "is what sizing requests is worth")
+        if worth is None
+        else Tile(whole(MONTH * worth), "a month is what sizing requests is worth"),
+    ]
+    causes = (each for each in found.causes[:MAIN_CAUSES] if round(each.cost, 2))
+    lists = {
+        "What to do, in order of money": [printable(each.text) for each in found.actions()[:MOST_ACTIONS]],
+        "The largest causes of waste": [
+            printable(f"{whole(MONTH * each.cost)} a month: {each.what}.") for each in causes
+        ],
+    }
+    text = f"{found.verdict} {limit_of(found)}".strip()
+    shown = {caption: lines for caption, lines in lists.items() if lines}
+    return Section("Verdict", text, warnings=_warnings(found), tiles=tiles, lists=shown)
+
+
+def _hot(bill: Bill) -> str:
+    return "unknown" if bill.hot_nodes is None else count(bill.hot_nodes)
+
+
+def _week(found: Assessment, week: Week) -> Section:
+    free = free_option(found.present.autoscaler)
+    bills = {"As recorded": week.bills[TODAY], free: week.bills[FREE], "Podberth": week.bills[REPACKED]}
+    if sized := found.sized:
+        bills |= {f"Sized, with {free}": sized.bills[FREE], "Sized, with Podberth": sized.bills[REPACKED]}
     rows = [
         [
-            f"{NAMES[option]} ({'measured' if bill.measured else 'modelled'})",
+            name,
             money(bill.cost),
-            money(saving(bills, option)) if option in (PLACED, REPACKED) else "",
-            f"{MONTH * saving(bills, option):,.0f}" if option in (PLACED, REPACKED) else "",
+            whole(MONTH * bill.cost),
             count(bill.nodes_in_use),
-            "unknown" if bill.hot_nodes is None else count(bill.hot_nodes),
+            _hot(bill),
+            "unknown" if bill.hot_pod_time_pct is None else count(bill.hot_pod_time_pct),
+            count(bill.moves_a_day or 0),
+        ]
+        for name, bill in bills.items()
+    ]
+    text = f"These are means over the last {count(week.days)} days. All but the first are modelled."
+    text += " What sizing saves is not Podberth's doing, and is not in its saving." if found.sized else ""
+    header = ["", "An hour", "A month", "Nodes", "Hot nodes", "Hot pod time (%)", "Moves a day"]
+    return Section("The money", text, header, rows, highlight="Podberth")
+
+
+def _today(found: Assessment) -> Section:
+    bills, autoscaler = found.bills, found.present.autoscaler
+    names, counted = (
+        NAMES | {FREE: free_option(autoscaler)},
+        (REPACKED,) if autoscaler else (PLACED, REPACKED),
+    )
+    rows = [
+        [
+            f"{names[option]} ({'measured' if bill.measured else 'modelled'})",
+            money(bill.cost),
+            money(saving(bills, option)) if option in counted else "",
+            whole(MONTH * saving(bills, option)) if option in counted else "",
+            count(bill.nodes_in_use),
+            _hot(bill),
             f"{bill.evictions:,}",
         ]
         for option, bill in bills.items()
     ]
-    rows.append(["The least possible (modelled)", money(forecast.bound), *[""] * 5])
+    rows.append(["The least possible (modelled)", money(found.forecast.bound), *[""] * 5])
     header = ["", "An hour", "Saved an hour", "Saved a month", "Nodes in use", "Hot nodes", "Evictions"]
-    return Section("Verdict", verdict(bills), header, rows)
+    return Section("Today's cluster" if found.week else "The money", "", header, rows)
 
 
-def _pools(forecast: Forecast) -> Section:
-    pools = bill_by_pool(forecast)
+def _pools(found: Assessment) -> Section:
+    pools = bill_by_pool(found.forecast)
     groups = [(each["pool"], [each]) for each in pools[:MOST_POOLS]]
     if len(pools) > MOST_POOLS:
         groups.append(("Other pools", pools[MOST_POOLS:]))
@@ -66,132 +120,100 @@ def _pools(forecast: Forecast) -> Section:
     )
 
 
-def _obstacles(obstacles: list[Obstacle]) -> Section:
-    shown, rest, rows = Counter[Kind](), 0, []
-    for each in obstacles:
-        shown[each.kind] += 1
-        if shown[each.kind] <= MOST_OF_A_KIND:
-            rows.append(
-                [
-                    printable(each.owner),
-                    printable(f"{each.what}. To free it, {each.remedy}" if each.remedy else each.what),
-                    money(each.cost),
-                ]
-            )
-        else:
-            rest += 1
-    text = "These cost money under any scheduler. Their costs overlap, so do not add them up."
-    text += f" With --json, {rest:,} cheaper ones are listed too." if rest else ""
-    return Section(
-        "What stands in the way",
-        text if rows else "Nothing was found.",
-        ["Owner", "What", "An hour"],
-        rows,
-        words=2,
-    )
+def _cause(cause: Cause) -> list[str]:
+    owners = ", ".join(owner[:100] for owner in list(cause.owners)[:MOST_OWNERS])
+    if len(cause.owners) > MOST_OWNERS:
+        owners += f" and {len(cause.owners) - MOST_OWNERS:,} more"
+    change = f"To change that, {cause.remedy}. " if cause.remedy else ""
+    after = "" if cause.cost_after is None else money(cause.cost_after)
+    return [printable(cause.what), printable(f"{change}The owners are {owners}."), money(cause.cost), after]
 
 
-def notes_on(forecast: Forecast) -> list[str]:
-    """Return what the figures rest on in this cluster."""
-    present, history = forecast.present, forecast.present.history
-    work, ended = present.work, datetime.fromtimestamp(history.started + history.seconds, UTC)
-    when = "of the snapshot" if history.snapshot else f"of {ended:%Y-%m-%d %H:%M} UTC"
-    staying = np.count_nonzero(work & ~present.rolls & np.array([hold is not None for hold in present.holds]))
-    notes = [
-        f"Today's bill is that {when}, with {len(present.nodes):,} nodes and {work.sum():,} pods "
-        f"besides those of DaemonSets. Of those pods, {present.rolls.sum():,} take part in roll-outs, "
-        f"and {staying:,} stay where they are under every option.",
-        priced_by(history),
-    ]
-    if present.use:
-        moment = "the busiest moment of the history" if history.seconds > MOMENT else "one moment alone"
-        notes.append(f"Heat and requests are judged by the use at {moment}.")
-    notes += forecast.plan.assumptions
-    if present.pending:
-        notes.append(f"Only repacking counts the Pending pods, and there are {present.pending:,}.")
-    if unplaced := np.count_nonzero(forecast.unplaced):
-        notes.append(
-            f"In some runs {unplaced:,} pods were left alone, since their roll-out could not finish."
-        )
-    return notes + [f"Warning: {printable(warning)}." for warning in history.warnings]
-
-
-def _method(forecast: Forecast, bills: dict[str, Bill]) -> Section:
-    ranges = [
-        [NAMES[option], money(bill.lowest), money(bill.highest)]
-        for option, bill in bills.items()
-        if option in (FREE, PLACED)
-    ]
-    seeds = len(forecast.runs[PLACED])
-    text = [
-        *notes_on(forecast),
-        "A bill is the price of the nodes that are in use or that nothing removes.",
-        "The simulator starts from where the pods are. Every Deployment rolls out, scales out by half and in "
-        "again, and rolls out once more. No other pod restarts.",
-        "The repacked bill is that of the plan that `podberth repack plan` would show today.",
-        f"Savings are beside today or MostAllocated, whichever is cheaper, and a month has {MONTH} hours.",
-        "The least possible bill ignores selectors and heat, and may buy parts of nodes.",
-    ]
-    if seeds == 1:
-        return Section("Method", " ".join(text))
-    text.append(f"The scheduler breaks ties at random, so the roll-outs' figures are means of {seeds} runs.")
-    return Section("Method", " ".join(text), ["", "Cheapest run", "Dearest run"], ranges)
-
-
-def _picture(forecast: Forecast) -> Section:
-    present, boxes = forecast.present, {}
-    order = np.argsort(-present.prices, kind="stable").tolist()
-    for option, name in NAMES.items():
-        placement, paid, *_ = forecast.typical(option)
-        fill, hot = present.fill(placement), present.hot(placement)
-        boxes[f"{name}: {paid.sum():,} nodes for {money(present.prices[paid].sum())} an hour"] = [
-            NodeBox(
-                f"{printable(present.nodes[row].name)}: {money(present.prices[row])} an hour",
-                fill[row],
-                paid[row],
-                hot[row],
-            )
-            for row in order
-        ]
+def _causes(found: Assessment) -> Section:
     text = (
-        "Each box is a node, from the dearest to the cheapest, filled as far as its room is requested. "
-        "A dotted one is empty, and a red one is hot. A modelled row shows the median run."
+        "These cost money under any scheduler. Their costs overlap, so do not add them up. The last column "
+        f"is the repacked bill after that one change, against {money(found.bills[REPACKED].cost)} now. "
+        "--json lists every owner."
     )
-    return Section("The nodes before and after", text, boxes=boxes)
+    rows = [*map(_cause, found.causes)]
+    header = ["Cause", "Change and owners", "An hour", "Bill after"]
+    return Section("What stands in the way", text if rows else "Nothing was found.", header, rows, words=2)
 
 
-def _recorded_cost(history: History) -> Section:
-    episode = episode_of(history, Window(end=history.seconds))
-    checks = episode.events["time"][episode.events["kind"] == Event.CHECK]
-    timeline = play(episode, Policy(), checked=False).timeline
-    seconds, paid = np.diff(timeline[:, [Total.SECONDS, Total.PAID_PRICE]], axis=0).T
-    costs = np.where(seconds > 1e-6, paid / np.maximum(seconds, 1e-6), np.nan)
-    line = Series(NAMES[TODAY], (checks[1:] / HOUR).tolist(), costs.tolist(), stressed=True)
-    text = f"The nodes that were paid for cost {money(paid.sum() / seconds.sum())} an hour on average."
-    drawing = chart([line], x_label="Hours since the history began", y_label="Cost of an hour")
-    return Section("Cost over time, measured", text, chart=drawing)
+def _freed(each: Suggestion) -> float:
+    old, new = each.requests, each.applied_to(each.requests)
+    return each.pods * estimate_price(old.cpu - new.cpu, old.memory - new.memory, 0, False)
 
 
-def _modelled_cost(forecast: Forecast, bills: dict[str, Bill]) -> Section:
-    hours, lines = (CHECKS[1:] / HOUR).tolist(), []
-    for option in (FREE, PLACED):
-        costs = np.mean([run.costs for run in forecast.runs[option] if run.costs is not None], axis=0)
-        lines.append(Series(NAMES[option], hours, costs.tolist(), stressed=option == PLACED))
-    lines.append(Series(NAMES[REPACKED], hours, [bills[REPACKED].cost] * len(hours)))
-    text = "Deployments roll out at 0.5, scale out at 1.5 and in at 2.5, and roll at 3.5. Repacking is at 0."
-    return Section(
-        "Cost over time, modelled", text, chart=chart(lines, x_label="Step", y_label="Cost of an hour")
+def _suggestions(found: Assessment) -> Section:
+    def change(old: int, new: int | None, unit: int) -> str:
+        return f"{old / unit:,.0f} → {new / unit:,.0f}" if new else "an HPA scales on it"
+
+    ranked = sorted(found.suggestions, key=lambda each: -abs(_freed(each)))
+    rows = [
+        [
+            printable(each.owner),
+            f"{each.pods:,}",
+            change(each.requests.cpu, each.cpu, 1),
+            change(each.requests.memory, each.memory, MIB),
+        ]
+        for each in ranked[:MOST_SUGGESTIONS]
+    ]
+    text = (
+        "These follow the Vertical Pod Autoscaler's default rule, for a whole pod, and are never under a "
+        f"peak of memory. The largest of {len(ranked):,} changes come first, and --json lists all. "
+        "--vpa prints objects that recommend them by container."
     )
+    return Section("Suggested requests", text, ["Workload", "Pods", "Millicores", "MiB"], rows)
 
 
-def sections_of(
-    forecast: Forecast, bills: dict[str, Bill], obstacles: list[Obstacle], *, drawn: bool
-) -> Iterator[Section]:
-    history = forecast.present.history
-    yield _bills(forecast, bills)
+def _further(found: Assessment) -> Iterator[Section]:
+    if further := found.further:
+        text = f"With these in the pools, the repacked bill would be {money(further.cost)} an hour."
+        if further.estimated:
+            text += " Their prices are estimates. A price file with cpu and memory_gib would name real types."
+        rows = [[printable(name), f"{nodes:,}"] for name, nodes in further.nodes.items()]
+        yield Section("Kinds of node to add", text, ["Kind", "Nodes"], rows)
+
+
+def sections_of(found: Assessment, *, drawn: bool) -> Iterator[Section]:
+    yield _answer(found)
+    if found.week:
+        yield _week(found, found.week)
+    yield _today(found)
     if drawn:
-        yield _picture(forecast)
-        if not history.snapshot and history.seconds > MOMENT:
-            yield _recorded_cost(history)
-        yield _modelled_cost(forecast, bills)
-    yield from (_pools(forecast), _obstacles(obstacles), _method(forecast, bills))
+        yield from (nodes_picture(found), *cost_charts(found))
+    yield _causes(found)
+    if found.suggestions:
+        yield _suggestions(found)
+    yield from (*_further(found), _pools(found), method(found))
+
+
+def _bills(bills: dict[str, Bill]) -> dict[str, Any]:
+    return {option: asdict(bill) for option, bill in bills.items()}
+
+
+def figures_of(found: Assessment) -> dict[str, Any]:
+    week, sized, warnings = found.week, found.sized, _warnings(found)
+    return {
+        "warnings": warnings,
+        "verdict": found.verdict,
+        "worth_installing": found.worthwhile,
+        "autoscaler": found.present.autoscaler or None,
+        "saving": found.saving,
+        "actions": [each._asdict() for each in found.actions()],
+        "history": week and {"days": round(week.days, 2), "bills": _bills(week.bills)},
+        "bills": _bills(found.bills),
+        "bound": round(found.forecast.bound, 2),
+        "sizing": {
+            "saving": found.sizing_worth,
+            "bills": sized and _bills({option: sized.bills[option] for option in (FREE, REPACKED)}),
+            "requests": [each.as_json() for each in found.suggestions],
+        },
+        "causes": [each._asdict() for each in found.causes],
+        "kinds_to_add": found.further and found.further._asdict(),
+        "pools": bill_by_pool(found.forecast),
+        "plan": found.forecast.plan.as_json(),
+        "obstacles": [each._asdict() for each in found.obstacles],
+        "notes": [*notes_on(found), *filter(None, [limit_of(found)]), *warnings],
+    }

@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.errors import InputError, RunError
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
@@ -115,7 +115,7 @@ def _bills(
 ) -> list[Results]:
     runs, errors = [], Console(stderr=True, highlight=False)
     simulated: list[dict[Scheduler, float]] = []
-    PriceList.read(prices)
+    read_prices(prices)
     with tempfile.TemporaryDirectory(prefix="podberth-") as folder:
         for seed in range(seeds):
             if manifests:
@@ -148,7 +148,7 @@ def _bills(
                 with errors.status("Simulating the same cluster"):
                     simulated.append({})
                     for name in Scheduler:
-                        found = running_cluster(open_history(recording / name, PriceList.read(prices)))
+                        found = running_cluster(open_history(recording / name, read_prices(prices)))
                         simulated[-1][name] = predicted_cost(found, BASELINES.get(name, model), shown)
     if simulate:
         out.print(report.predicted([results.outcomes for results in runs], simulated))

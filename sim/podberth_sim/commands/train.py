@@ -19,8 +19,9 @@ from podberth_sim.executors import Dask, Workers, open_executor
 from podberth_sim.papers.ablations import AblationName
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
 from podberth_sim.training.algorithms import new_network, new_trainer
+from podberth_sim.training.calibration import calibrated
 from podberth_sim.training.es import EsSettings
-from podberth_sim.training.run import Budget, run_training
+from podberth_sim.training.run import CHECKPOINT, Budget, run_training
 from podberth_sim.training.saving import lineage, save_run
 from podberth_sim.training.task import Request
 
@@ -144,11 +145,15 @@ def train(
         if current:
             start, imitation = current.weights_for(features), dict[str, Any]()
         else:
-            start, imitation = new_network(plan, tuple(hidden or method.hidden), seed=seed, executor=executor)
+            layers, resumes = tuple(hidden or method.hidden), (out / CHECKPOINT).exists()
+            start, imitation = new_network(plan, layers, seed=seed, executor=executor, resumes=resumes)
         trainer = new_trainer(method, plan.task, start, seed=seed, executor=executor)
         weights, record = run_training(
             trainer, plan.task, budget=budget, out=out, settings=settings, executor=executor
         )
+        in_money = plan.in_money and (current is None or current.manifest.in_money)
+        if in_money:
+            weights = calibrated(plan.task, weights, seed=seed, executor=executor)
         verdict = plan.judge(current, source, weights, out, executor) if plan.judge and current else None
 
     earlier = lineage(current)
@@ -160,6 +165,7 @@ def train(
         hidden=weights.hidden,
         shortlist_size=plan.shortlist_size,
         shortlist_version=plan.shortlist_version,
+        in_money=in_money,
         training={
             "command": shlex.join(["podberth-sim", "train", *sys.argv[2:]]),
             "algorithm": algorithm,

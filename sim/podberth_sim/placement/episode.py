@@ -137,6 +137,7 @@ class Episode:
     node_pools: Ints | None = None  # by node: equal for like nodes. Each then has its own row of `pools`.
     scaler: Scaler | None = None
     patience: float = PATIENCE  # the repacker's
+    starts_nodes: bool = True  # the repacker does
     beside: Scaler = Scaler.EMPTY  # what adds and removes nodes, if the scaler is a repacker
     changes: Table[NodeChange] = field(default_factory=lambda: new_table(NodeChange, 0))
     pools: Lists = field(default_factory=lambda: Lists.of([[0]]))  # those that a changed node is in

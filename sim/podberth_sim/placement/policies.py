@@ -95,15 +95,16 @@ class Network(Policy):
     weights: Weights
     shortlist_size: int
     features: tuple[str, ...] = PLACEMENT.names
-    shortlist_version: ShortlistVersion = ShortlistVersion.PRICED
+    shortlist_version: ShortlistVersion = ShortlistVersion.TENURED
     ablation: Ablation | None = None
     folder: Path | None = None
+    in_money: bool = False
 
     @classmethod
     def of(cls, model: Model, ablation: Ablation | None = None) -> "Network":
         manifest = model.manifest
         size, version = manifest.shortlist_size, manifest.shortlist_version
-        return cls(model.weights, size, manifest.features, version, ablation, model.folder)
+        return cls(model.weights, size, manifest.features, version, ablation, model.folder, manifest.in_money)
 
     def close_calls(self, episode: Episode, percentage: int = EVERY_NODE) -> Singles:
         """Play, and return the inputs of the winner and a runner-up in each decision that had both."""
@@ -132,7 +133,7 @@ class Rollout:
 
     def __init__(self, network: Network, world: World, path: ServingPath | None = None) -> None:
         nodes, layers, ablation = len(world.order), Layers.of(network.weights), network.ablation
-        self.world, self._scores = world, _SCORES[path]
+        self.world, self._scores, self._in_money = world, _SCORES[path], network.in_money
         self.work = new_workspace(nodes, network.shortlist_size, network.features, network.shortlist_version)
         self.outputs = learned.Outputs(np.zeros((0, 2, 2, 0), np.float32), Pricing(np.zeros(0)), np.zeros(0))
         self._network = (
@@ -148,6 +149,7 @@ class Rollout:
         if episode.scaler in REPACKERS:
             assert isinstance(self._network, learned.CompiledNetwork)
             repacker = new_repacker(episode, self.world, fleet := new_fleet(episode, self.world))
+            repacker.draft.terms["appraises"] = self._in_money
             run_repacked(self.world, fleet, repacker, self.run, self.work, self._network)
         elif episode.scaler:
             fleet = new_fleet(episode, self.world)

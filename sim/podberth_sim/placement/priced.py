@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import count
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from podberth_model.cluster.node import Node
 from podberth_model.cluster.price_list import PriceList
@@ -28,15 +29,21 @@ from podberth_sim.workloads.lists import Usage
 from podberth_sim.workloads.timelines import Timeline
 
 
-def _nodes(cluster: Cluster, started: Table[Node], present: Flags) -> tuple[Table[Node], Table[NodeChange]]:
-    """Return the nodes at the start, and a change that adds each and then one that removes each."""
-    started["pods"] = cluster.daemon_pods
-    started["cpu_requested"] = started["daemon_cpu"] = cluster.daemon_cpu
-    started["memory_requested"] = started["daemon_memory"] = cluster.daemon_memory
+def startable_nodes(
+    started: Table[Node], present: Flags, pods: ArrayLike, cpu: ArrayLike, memory: ArrayLike
+) -> tuple[Table[Node], Table[NodeChange]]:
+    """Return the nodes at the start, and a change that adds each and then one that removes each.
+
+    Their DaemonSets have so many pods, which request this much.
+    """
+    started["pods"] = pods
+    started["cpu_requested"] = started["daemon_cpu"] = cpu
+    started["memory_requested"] = started["daemon_memory"] = memory
     open_nodes(started)
     nodes, changes = absent(started), new_table(NodeChange, 2 * len(started))
     changes[: len(nodes)], changes[len(nodes) :] = changes_to(started), changes_to(nodes)
     changes["pools"][len(nodes) :] = len(nodes)
+    nodes["extended"], nodes["card_model"] = started["extended"], started["card_model"]  # for a scaler to see
     nodes[present] = started[present]
     return nodes, changes
 
@@ -81,7 +88,8 @@ def priced_episode(
         [services[app].pod(str(app), f"/{own}", rows) for own, app, rows in numbers],
         PriceList(),
     )
-    nodes, changes = _nodes(cluster, tables.nodes, present)
+    daemons = cluster.daemon_pods, cluster.daemon_cpu, cluster.daemon_memory
+    nodes, changes = startable_nodes(tables.nodes, present, *daemons)
     pods, lifecycles = tables.pods[kind_of], new_lifecycles(tables, kind_of)
     pods["owner"] = lifecycles["workload"] = service_of
     lifecycles["arrival"], lifecycles["end"] = np.array([timeline.arrival, timeline.end])[:, order]

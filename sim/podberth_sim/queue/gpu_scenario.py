@@ -33,7 +33,7 @@ from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.task import Plan, Request, linear_network
 
 TRAINING_JOBS = 4000  # the longest stretch of a trace that makes one episode
-_SHARES = {"equal cards": 0.3, "mixed cards": 0.3, "no GPUs": 0.2}  # of training; the others have 1
+_SHARES = {"equal cards": 0.6, "mixed cards": 0.2, "no GPUs": 0.1}  # of training; the others have 1
 _SECOND = 1 / 3600  # the least wait that enters a geometric mean
 
 
@@ -159,9 +159,9 @@ class GpuQueue(Scenario):
                     hidden=(8,),
                     episodes=24,
                     directions=20,
-                    noise=0.25,
-                    first_rate=0.15,
-                    last_rate=0.03,
+                    noise=0.5,
+                    first_rate=0.07,
+                    last_rate=0.015,
                     survey_episodes=6,
                 ),
                 "ppo": PpoSettings(hidden=(16,), episodes=6, rollouts=6),

@@ -10,7 +10,8 @@ from msgspec.structs import replace as changed
 from podberth_model.cluster.facts import FOR_EVER, HOST, Demand, Pod
 from podberth_model.cluster.node import NOWHERE, UNSET_CPU, UNSET_MEMORY
 from podberth_model.cluster.offers import Offer, offers_of
-from podberth_model.cluster.price_list import SPOT, PriceList
+from podberth_model.cluster.price_file import read_prices
+from podberth_model.cluster.price_list import SPOT
 from podberth_model.cluster.rules import Judge, Mover, Scope
 from podberth_model.cluster.tables import numbered
 from podberth_model.compiled import Floats, Ints
@@ -37,7 +38,7 @@ class RecordedBill(Bill):
             return super().open(trace)
         if self.options.nodes or self.options.machines:
             raise InputError(f"{trace}: has its own nodes, so --nodes and --machines do not apply")
-        history = open_history(trace, PriceList.read(self.options.prices))
+        history = open_history(trace, read_prices(self.options.prices))
         return running_cluster(history) if history.snapshot else _Recorded(_run_of(history))
 
 

@@ -81,6 +81,7 @@ class Collector:
         self._stride = 1
         self._workloads: dict[str, facts.Workload] = {}  # in this segment, as the next
         self._usage: facts.Usage | None = None
+        self.scaled: dict[str, records.Scaled] = {}  # by name, each as it last was
 
     def present(self) -> Facts:
         """Return the cluster at the end."""
@@ -125,6 +126,8 @@ class Collector:
                 self._put_budget(line)
             case facts.Workload():
                 self._workloads[line.name] = line
+            case records.Scaled() if line.workload:
+                self.scaled[line.name] = line
             case records.Synced():
                 self.budgets = {
                     name: each for name, each in self.budgets.items() if name in self._listed_budgets

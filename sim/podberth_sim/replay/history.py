@@ -67,6 +67,7 @@ class History:
     profiles: Profiles
     limit_ratio: float
     polls: list[Poll]
+    scaled_on: set[tuple[str, str]]  # each workload and resource that a HorizontalPodAutoscaler scales on
 
     unmodelled_pods: int
     unmodelled_kinds: Counter[str]

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.commands import PODBERTH
 from podberth_model.errors import InputError, RunError
@@ -44,6 +45,18 @@ def recorded(name: str, flags: Iterable[str]) -> Collector:
         if recorder.returncode:
             raise RunError(f"reading {name} ended with status {recorder.returncode}:\n{''.join(lines)}")
         return _read(name, Path(folder))
+
+
+def exported_prices(flags: Iterable[str]) -> PriceList:
+    """Run `podberth prices` with these flags. The list is empty if that Prometheus has none."""
+    done = subprocess.run([*PODBERTH, "prices", *flags], capture_output=True, text=True, check=False)
+    if done.returncode == 2:
+        return PriceList()
+    if done.returncode:
+        raise RunError(f"reading the prices ended with status {done.returncode}:\n{done.stderr}")
+    with tempfile.NamedTemporaryFile("w", prefix="podberth-", suffix=".csv", encoding="utf-8") as file:
+        print(done.stdout, file=file, flush=True)
+        return read_prices(Path(file.name))
 
 
 def _is_no_progress(line: str) -> bool:

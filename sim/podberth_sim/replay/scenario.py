@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from typer import Option
 
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL
 from podberth_sim.evaluation import Comparison, Outcome
@@ -20,6 +20,7 @@ from podberth_sim.replay.example import recording_of
 from podberth_sim.replay.gate import Gate, shortage
 from podberth_sim.replay.opening import history_from, open_history
 from podberth_sim.replay.play import figures, play, play_snapshot
+from podberth_sim.replay.pricing import priced_by, warnings_on
 from podberth_sim.replay.shared import SharedHistory
 from podberth_sim.replay.task import ReplayTask
 from podberth_sim.report.page import Section
@@ -60,16 +61,16 @@ class Replay(Scenario):
             raise InputError("--part and --node-price do not apply to training on a recording")
         if options.prices and options.node_price:
             raise InputError("give --prices or --node-price, but not both")
+        prices = read_prices(options.prices)
         if options.trace:
-            history = open_history(
-                options.trace, PriceList.read(options.prices), options.scheduler_name or ()
-            )
+            history = open_history(options.trace, prices, options.scheduler_name or ())
         else:
             console.print("With no --trace, this replays a generated recording.")
             workload = service_workload(generator(Purpose.EVALUATION), NODES)
             history = history_from("generated", recording_of(workload))
-        for warning in history.warnings:
-            console.print(f"Warning: {warning}")
+        self._warnings = warnings_on(history, prices)
+        for warning in self._warnings:
+            console.print(warning)
         if history.snapshot and (training or options.part):
             raise InputError(
                 f"{options.trace}: a snapshot has no earlier and later part; use `podberth record`"
@@ -90,10 +91,10 @@ class Replay(Scenario):
 
     def summary(self, comparison: Comparison) -> list[Section]:
         history, today, outcomes = self.recording.history, self._today(comparison), comparison.outcomes
-        prices = "Nodes are priced by their size." if self.options.node_price else summary.priced_by(history)
+        prices = "Nodes are priced by their size." if self.options.node_price else priced_by(history)
         sections = [summary.caveats(history, today[0].details["played"], outcomes, prices)]
         if comparison.reference in comparison.models:
-            sections.insert(0, summary.answer(history, today, outcomes, comparison.reference))
+            sections.insert(0, summary.answer(history, today, outcomes, comparison.reference, self._warnings))
         return sections
 
     def facts(self, comparison: Comparison) -> dict[str, Any]:

@@ -6,18 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from podberth_model.cluster.rules import PODBERTH
 from podberth_model.commands import printable
 from podberth_model.compiled import Floats
 from podberth_sim.evaluation import Outcome
 from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE
 from podberth_sim.placement.world import Total, percent
 from podberth_sim.replay.history import History
+from podberth_sim.replay.ledger import moments, stays_of
 from podberth_sim.replay.play import Played, loss
 from podberth_sim.report.charts import Series, chart
+from podberth_sim.report.figures import money
 from podberth_sim.report.page import Section
 
 # Less than this percentage is no saving worth a second scheduler.
 WORTHWHILE = 1.0
+_ADOPTED_SHARE = (
+    0.25  # of the pods since Podberth's first. With fewer it is a canary, and more could be saved.
+)
 _LABELS = {
     "cost": "Cost of nodes in use",
     "cost_scaled_down": "Cost under the scale-down rule",
@@ -72,8 +78,51 @@ def verdict(today: Floats, model: Floats) -> str:
     return text + f"With an autoscaler that drains underused nodes, the saving is {kept:.0f}%."
 
 
-def answer(history: History, today: list[Outcome], outcomes: dict[str, list[Outcome]], model: str) -> Section:
-    text = verdict(_totals(today), _totals(outcomes[model]))
+def already_adopted(history: History) -> str:
+    """Return the verdict on a cluster in which Podberth placed pods, which a replay could only repeat."""
+    own = np.array([pod.scheduler == PODBERTH for pod in history.pod_records]) & ~history.lifecycles["pinned"]
+    if history.snapshot or not own.any():
+        return ""
+    adopted = float(history.lifecycles["arrival"][own].min())
+    since = ~history.lifecycles["pinned"] & (history.lifecycles["arrival"] >= adopted)
+    if own.sum() < _ADOPTED_SHARE * since.sum():
+        return ""
+    text = f"Podberth placed {own.sum():,} of these pods, so `recorded` shows its own work."
+    if not history.recorded_seconds(np.array([adopted]))[0] or adopted >= history.seconds:
+        return (
+            f"{text} The recording has no time without it; to see what it saved, use `podberth-sim savings`."
+        )
+    before, after = (
+        _paid(history, moments(history, start, end, 200)).mean()
+        for start, end in ((0, adopted), (adopted, history.seconds))
+    )
+    final = _paid(history, np.array([history.seconds]))[0]
+    return (
+        f"{text} The nodes in use cost {money(before)} an hour before its first pod, {money(after)} on "
+        f"average since, and {money(final)} at the end ({final / max(before, 1e-9) - 1:+.0%}). "
+        "`podberth-sim savings` allows for changes in the work too."
+    )
+
+
+def _paid(history: History, times: Floats) -> Floats:
+    """Return the bill at these times."""
+    lives, there = history.lifecycles[~history.pods["daemon"]], stays_of(history)
+    bills = []
+    for time in times:
+        homes = lives["node"][(lives["bound"] <= time) & (time < lives["end"])]
+        nodes = there.node[(there.start <= time) & (time < there.end)]
+        bills.append(history.node_prices[nodes] @ (np.isin(nodes, homes) | history.nodes["fixed"][nodes]))
+    return np.array(bills)
+
+
+def answer(
+    history: History,
+    today: list[Outcome],
+    outcomes: dict[str, list[Outcome]],
+    model: str,
+    warnings: list[str],
+) -> Section:
+    text = already_adopted(history) or verdict(_totals(today), _totals(outcomes[model]))
     means = {
         name: {metric: np.mean([run.metrics[metric] for run in runs]) for metric in runs[0].metrics}
         for name, runs in outcomes.items()
@@ -94,17 +143,7 @@ def answer(history: History, today: list[Outcome], outcomes: dict[str, list[Outc
             rows.append(
                 [label, f"{old:,.{digits}f}", f"{new:,.{digits}f}", f"{new - old:+,.{digits}f}{share}"]
             )
-    return Section("Against today", text, ["", "recorded", model, "change"], rows)
-
-
-def priced_by(history: History) -> str:
-    paid = history.node_prices > 0
-    estimated = np.count_nonzero(paid & ~history.nodes["listed"])
-    if not estimated:
-        return "Every node has a price of yours."
-    if estimated == np.count_nonzero(paid):
-        return "No node has a price of yours, so all are estimated from cores, memory and GPUs; see --prices."
-    return f"The prices of {estimated:,} nodes are estimated, on the scale of yours."
+    return Section("Against today", text, ["", "recorded", model, "change"], rows, warnings=warnings)
 
 
 def facts(history: History, today: Played) -> dict[str, Any]:
@@ -177,7 +216,7 @@ def timelines(
             values = np.where(totals[:, whole] > 1e-6, scale * percent(totals, part, whole), np.nan)
             series.append(Series(name, hours, values.tolist(), name == model))
         if not history.snapshot and np.isfinite(series[0].y).any():
-            drawing = chart(series, x_label="Hours since the recording began", y_label=title)
+            drawing = chart(series, x_label="Hours since the recording began", y_label=title, from_zero=True)
             sections.append(Section(title, "A break in the lines is a gap in the data.", chart=drawing))
     return sections
 

@@ -89,6 +89,7 @@ def history_of(seen: Collector, prices: PriceList, schedulers: Collection[str]) 
         profiles=tables.profiles,
         limit_ratio=max(limits / max(tables.pods["cpu"].sum(), 1), 1.0),
         polls=seen.polls,
+        scaled_on={(each.workload, name) for each in seen.scaled.values() for name in each.resources},
         unmodelled_pods=len(left_out),
         unmodelled_kinds=Counter(kind for pod in left_out for kind in pod.unmodelled),
         unmodelled_owners=Counter(pod.owner or pod.name for pod in left_out),

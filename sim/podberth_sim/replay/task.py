@@ -8,6 +8,7 @@ import numpy as np
 from podberth_model.compiled import Floats, Singles
 from podberth_model.network.weights import Weights
 from podberth_sim.placement.episode import Episode
+from podberth_sim.placement.scenarios import rules
 from podberth_sim.placement.scenarios.base import PlacementTask
 from podberth_sim.placement.world import ADAPTIVE, Total
 from podberth_sim.replay.history import History
@@ -51,6 +52,9 @@ class ReplayTask(PlacementTask):
     @property
     def shares(self) -> dict[str, float]:
         return {"replay": 1.0}
+
+    def rule(self) -> Singles:
+        return self.by_feature(rules.square_root(self.objective.hot_price), 0.0)
 
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
         episode = self._draw(rng)

@@ -29,7 +29,9 @@ class Series:
     labels: Sequence[str] = ()  # one a point; points with labels get markers
 
 
-def chart(series: Sequence[Series], *, x_label: str, y_label: str, log_y: bool = False) -> str:
+def chart(
+    series: Sequence[Series], *, x_label: str, y_label: str, log_y: bool = False, from_zero: bool = False
+) -> str:
     # Importing matplotlib takes a second, which each worker would pay for nothing.
     import matplotlib as mpl
     from matplotlib.figure import Figure
@@ -41,15 +43,19 @@ def chart(series: Sequence[Series], *, x_label: str, y_label: str, log_y: bool =
         others = cycle(_COLOURS[1:])
         lines = [_draw(axes, each, _COLOURS[0] if each.stressed else next(others)) for each in series]
         axes.set(xlabel=x_label, ylabel=y_label)
+        if from_zero:
+            axes.set_ylim(0, 1.08 * max(axes.get_ylim()[1], 1e-9))
         if log_y:
             axes.set_yscale("log")
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.25)
-        figure.legend(
-            lines, [_shortened(each.name) for each in series], loc="outside right upper", frameon=False
+        # On a phone the chart scrolls, and only its left part is seen at first.
+        place = (
+            {"loc": "outside upper left", "ncols": 3} if len(series) <= 3 else {"loc": "outside right upper"}
         )
+        figure.legend(lines, [_shortened(each.name) for each in series], frameon=False, **place)
         drawing = io.StringIO()
         figure.savefig(drawing, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return drawing.getvalue()[drawing.getvalue().index("<svg") :]

@@ -14,9 +14,20 @@ from podberth_model.files import write_atomically
 
 class NodeBox(NamedTuple):
     title: str
+    width: float  # as a share of the longest bar
     fill: float
-    in_use: bool
     hot: bool
+
+
+class Bar(NamedTuple):
+    label: str
+    boxes: Sequence[NodeBox]
+    figure: str
+
+
+class Tile(NamedTuple):
+    figure: str
+    caption: str
 
 
 @dataclass(frozen=True)
@@ -27,7 +38,10 @@ class Section:
     rows: Sequence[Sequence[str]] = ()
     highlight: str = ""  # the first cell of the row to stress
     chart: str = ""  # SVG
-    boxes: Mapping[str, Sequence[NodeBox]] = field(default_factory=dict)  # rows of nodes, by caption
+    bars: Mapping[str, Sequence[Bar]] = field(default_factory=dict)  # rows of nodes, by caption
+    warnings: Sequence[str] = ()  # before the text
+    tiles: Sequence[Tile] = ()  # on the page alone
+    lists: Mapping[str, Sequence[str]] = field(default_factory=dict)  # numbered, by caption
     words: int = 1  # the first columns, which hold words and not figures
 
 

@@ -35,7 +35,12 @@ def print_sections(sections: Iterable[Section]) -> None:
     console = plain_console()
     for section in sections:
         console.print(section.title, style="bold")
-        console.print(section.text)
+        for text in filter(None, (*section.warnings, section.text)):
+            console.print(text)
+        for caption, lines in section.lists.items():
+            console.print(f"\n{caption}:")
+            for number, line in enumerate(lines, 1):
+                console.print(f"{number}. {line}")
         if section.rows:
             stress = ["bold" if row[0] == section.highlight else "" for row in section.rows]
             table = figure_table(section.header, section.rows, row_styles=stress)

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.cluster.node import CARD, CARD_MODELS
+from podberth_model.cluster.price_file import read_capacity_types
 from podberth_model.cluster.price_list import (
     CAPACITY_TYPE,
     INSTANCE_TYPE,
     REGION,
     PriceList,
-    read_capacity_types,
 )
 from podberth_model.compiled import Floats, Longs
 from podberth_model.errors import InputError

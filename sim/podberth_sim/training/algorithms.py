@@ -11,15 +11,19 @@ from podberth_sim.training.task import Plan, Trainer, first_weights
 
 
 def new_network(
-    plan: Plan, hidden: tuple[int, ...], *, seed: int, executor: Executor
+    plan: Plan, hidden: tuple[int, ...], *, seed: int, executor: Executor, resumes: bool = False
 ) -> tuple[Weights, dict[str, Any]]:
-    """Return a random network that has learned the task's rule, and that stage's entry in the manifest."""
+    """Return a random network that has learned the task's rule, and that stage's entry in the manifest.
+
+    A run that `resumes` takes its weights from its checkpoint, and needs only the network's shape.
+    """
     from podberth_sim.training.imitation import ImitationSettings, imitate
 
     start, settings = first_weights(plan.task, hidden, generator(Purpose.SEARCH, seed)), ImitationSettings()
     factors = zip(plan.features or plan.schema.names, plan.task.rule().tolist(), strict=True)
     stage = {"rule": {name: factor for name, factor in factors if factor}, **vars(settings)}
-    return imitate(plan.task, start, settings, seed=seed, executor=executor), {"imitation": stage}
+    weights = start if resumes else imitate(plan.task, start, settings, seed=seed, executor=executor)
+    return weights, {"imitation": stage}
 
 
 def new_trainer(settings: Any, task: Any, start: Weights, *, seed: int, executor: Executor) -> Trainer:

@@ -11,7 +11,7 @@ from podberth_model.errors import InputError
 from podberth_model.network.weights import Weights
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.training.directions import draw_close_calls, search_bases, sensitivity
-from podberth_sim.training.task import Arrays, Task, deal_families, falling
+from podberth_sim.training.task import Arrays, Task, deal_families, falling, with_inputs_scaled
 
 MAX_WEIGHTS = 4000  # the search keeps a square matrix of this side
 
@@ -103,15 +103,13 @@ class EvolutionStrategies:
 
     def _find_directions(self, centre: Weights, number: int) -> None:
         # Which directions count as large depends on the units, so measure in units of the inputs' ranges.
-        units = replace(centre, vector=np.ones_like(centre.vector))
         scales, only = self._task.scales(), self._settings.only
-        linear, first_layer, *others = units.tensors().values()
         if only:
             scales = scales * np.isin(np.arange(len(scales)), only)
-            for tensor in others:
+        units = with_inputs_scaled(replace(centre, vector=np.ones_like(centre.vector)), scales)
+        if only:
+            for tensor in list(units.tensors().values())[2:]:
                 tensor[:] = 0
-        linear *= scales
-        first_layer *= scales
         survey = partial(_survey, self._task, centre, self._settings, self._seed, number)
         shares = list(self._task.shares.values())
         scaled = [

@@ -18,6 +18,10 @@ from podberth_model.network.weights import Weights
 Arrays = dict[str, NDArray[Any]]
 _FIRST_OUTPUT = 0.01  # Small, since a weight that no episode touches stays as it was drawn.
 
+# Some features are tiny until a node is far overloaded. Scaled up fully, they would then swamp every hidden
+# unit, in states that training seldom meets.
+_MOST_HIDDEN_SCALE = 16.0
+
 
 class Trainer(Protocol):
     def step(self, number: int, done: float) -> int:
@@ -116,6 +120,7 @@ class Plan:
     methods: dict[str, Settings]  # by algorithm; the first is the default
     shortlist_size: int = 1
     shortlist_version: ShortlistVersion = ShortlistVersion.PLAIN
+    in_money: bool = False  # the rule is, and so a new network's values
     notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
     start_from: str | None = None  # the model to go on from, unless the user names one
     # Compares the trained weights with that model, given its name or folder and where they will be written.
@@ -142,6 +147,7 @@ def first_weights(task: Task, hidden: tuple[int, ...], rng: np.random.Generator)
     linear, *layers = weights.tensors().values()
     for matrix in layers[:-2:2]:
         matrix[:] = rng.standard_normal(matrix.shape) * np.sqrt(2 / matrix.shape[1])
+    layers[0] *= np.minimum(_MOST_HIDDEN_SCALE / task.scales(), 1)
     for output in (linear, layers[-2]):
         output[:] = rng.normal(0, _FIRST_OUTPUT, output.shape)
     return with_inputs_scaled(weights, task.scales())

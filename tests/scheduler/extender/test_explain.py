@@ -68,6 +68,29 @@ def test_a_reason_is_in_money_or_in_the_tables_own_percentages(feature, text):
     assert re.match(text, reason["text"])
 
 
+@pytest.mark.parametrize("feature", ["risk", "cost_in_use"])
+def test_no_reason_says_what_the_table_denies(feature):
+    """A network that likes heat, or likes to open a node."""
+    rig = cluster()
+    rig.placer.network = lambda rows: rows[:, rig.placer.features.index(feature)]
+    rig.filter(pod("p", cpu=2))
+    found = rig.explain("p")
+    assert (found["choice"], found["reasons"]) == ("full" if feature == "risk" else "empty", [])
+    assert "for what the table does not show" in shown(rig, "p")
+
+
+def test_a_gain_is_in_money_if_the_models_values_are():
+    rig = cluster()
+    rig.placer.network = lambda rows: -16 * rows[:, rig.placer.features.index("cost_in_use")]
+    rig.placer.in_money = True
+    rig.filter(pod("p", cpu=2))
+    full, empty = rig.explain("p")["candidates"]
+    assert (full["hourly_gain"], empty["hourly_gain"]) == (0, pytest.approx(-empty["hourly_price"], rel=1e-3))
+    assert "an hour" in shown(rig, "p").partition("Why")[0]
+    rig.placer.in_money = False
+    assert rig.explain("p")["candidates"][1]["hourly_gain"] is None
+
+
 @pytest.mark.parametrize(("bound", "rival", "kept"), [(5, 4, 2), (4, 4, 2), (2, 2, 4), (None, 4, 2)])
 def test_a_pod_whose_node_is_certain_keeps_only_the_features_that_its_reasons_need(bound, rival, kept):
     names = [f"n{cores}" for cores in range(1, 6)]

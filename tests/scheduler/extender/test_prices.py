@@ -73,10 +73,16 @@ def test_a_bad_row_of_the_price_file_affects_only_its_own_nodes_and_is_counted(t
         f"instance_type,hourly_price,capacity_type\na,1\nc,2\n{row}\n"
     )
     prices = Rig(prices=path).cache.prices
-    assert ([prices.find(kind, "ondemand") for kind in "abc"], prices.bad_rows) == ([1, None, 2], 1)
+    assert ([prices.find(kind, "ondemand") for kind in "abc"], len(prices.problems)) == ([1, None, 2], 1)
     assert "prices.csv, line 4" in caplog.text
 
 
 def test_a_price_file_with_no_rows_prices_nothing(tmp_path):
     (path := tmp_path / "prices.csv").write_text("instance_type,hourly_price\n")
     assert Rig(prices=path).cache.prices.rows == {}
+
+
+def test_what_is_paid_for_is_counted_beside_what_is_in_use_and_the_work():
+    rig = Rig(*(node(f"n{number}") for number in range(6)), pod("p", on="n0", cpu=2, memory="8Gi"))
+    found = rig.cache.cluster.summary()
+    assert (found.paid_cost, found.work_cost) == pytest.approx((6 * found.hourly_cost, found.hourly_cost / 4))

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from podberth_model.errors import InputError
+from podberth_model.errors import InputError, RunError
 from podberth_model.recording.sources import PrometheusOptions, without_secrets
 from podberth_scheduler.recorder.prometheus.client import Prometheus, TooLargeError
 from podberth_scheduler.recorder.prometheus.objects import resource_name
@@ -42,6 +42,16 @@ def test_the_token_and_the_tenant_are_sent_and_a_busy_server_is_asked_again(gate
     assert [(each["authorization"], each["x-scope-orgid"]) for each in gateway.asked] == [
         ("Bearer sesame", "team")
     ] * 2
+
+
+@pytest.mark.parametrize("more", [{"warnings": ["No StoreAPIs matched for this query"]}, {"isPartial": True}])
+def test_a_part_of_the_data_is_never_taken_for_the_whole(gateway, more):
+    about_the_query = {"warnings": ["PromQL info: metric might not be a counter"], "isPartial": False}
+    gateway.replies = [(200, json.dumps(json.loads(ANSWER) | each)) for each in (about_the_query, more)]
+    prometheus = Prometheus(gateway.url, PrometheusOptions())
+    assert prometheus.instant("up", 1)
+    with pytest.raises(RunError, match="only a part of the data"):
+        prometheus.instant("up", 1)
 
 
 @pytest.mark.parametrize(

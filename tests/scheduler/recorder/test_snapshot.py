@@ -52,6 +52,29 @@ def convert(run, tmp_path_factory):
     return convert
 
 
+def test_the_first_page_of_a_list_is_refused_and_all_pages_are_read(convert, refusal, tmp_path):
+    first = listed(bare(PODS[:1]), "PodList") | {"metadata": {"continue": "token"}}
+    pages = [json.dumps(each) for each in (NODE_LIST, first, listed(bare(PODS[1:]), "PodList"))]
+    assert convert("\n".join(pages)) == convert(JSON)
+    (tmp_path / "in.json").write_text("\n".join(pages[:2]))
+    assert "metadata.continue" in refusal(
+        "record", "--snapshot", tmp_path / "in.json", "--out", tmp_path / "out"
+    )
+
+
+def test_a_huge_string_is_refused_after_few_pieces(refusal, tmp_path, monkeypatch):
+    """The parser goes over an unfinished string again for each piece."""
+    pieces, read = [], documents._Text.read
+    monkeypatch.setattr(
+        documents._Text, "read", lambda text, size=-1: pieces.append(size) or read(text, size)
+    )
+    (tmp_path / "in.json").write_text(json.dumps({"kind": "List", "note": "a" * 70 * 2**20}))
+    assert "limit of 64 MiB" in refusal(
+        "record", "--snapshot", tmp_path / "in.json", "--out", tmp_path / "out"
+    )
+    assert len(pieces) < 100
+
+
 def test_a_snapshot_becomes_a_recording_of_one_moment(convert):
     header, a, b, p, q, _ = convert(JSON)
     assert header.snapshot

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from podberth_model.cluster.offers import Starting, kind_name
-from podberth_model.cluster.price_list import PriceList, Size
+from podberth_model.cluster.price_file import read_prices
+from podberth_model.cluster.price_list import Size
 from podberth_model.plan.moves import Limits
 from podberth_scheduler.kube import objects
 from podberth_scheduler.kube.karpenter import NodePool
@@ -271,7 +272,7 @@ def test_a_node_pool_offers_what_it_allows_and_the_price_file_describes(tmp_path
     (path := tmp_path / "prices.csv").write_text(
         "\n".join(["instance_type,capacity_type,hourly_price,cpu,memory_gib", *rows])
     )
-    prices = PriceList.read(path)
+    prices = read_prices(path)
     assert Size("c4.large", 2, 3.75) in prices.sizes
     labels = [each.node.metadata.labels for each in kinds_of(pool_of(*requirements), prices, [])]
     assert {f"{each[TYPE]} {each[CAPACITY]}" for each in labels} == found

@@ -2,9 +2,9 @@
 
 import pytest
 
-from podberth_sim.assess.forecast import FREE, PLACED, REPACKED, TODAY
+from podberth_sim.assess.bills import FREE, PLACED, REPACKED, TODAY, is_worthwhile
+from podberth_sim.assess.forecast import bills_of
 from podberth_sim.assess.obstacles import obstacles_of
-from podberth_sim.assess.verdict import bills_of, is_worthwhile
 from podberth_sim.controlplane import node
 from podberth_sim.placement.policies import Policy, parse_policy
 from podberth_sim.replay.opening import history_from

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.rules import ADOPTED, Scope
 from podberth_sim.assess import forecast
-from podberth_sim.assess.forecast import FREE, PLACED, REPACKED, TODAY
+from podberth_sim.assess.bills import FREE, PLACED, REPACKED, TODAY, Bill
 from podberth_sim.assess.present import Present
-from podberth_sim.assess.verdict import Bill, verdict
+from podberth_sim.assess.verdict import verdict
 from podberth_sim.replay.opening import open_history
 from tests.random_clusters import running_cluster, surroundings
 from tests.scheduler.recorder.tape import ZONE, Tape, apart_from, measure, spread_over

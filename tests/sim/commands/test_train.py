@@ -56,7 +56,7 @@ def test_the_script_trains_for_a_time_from_a_shipped_model(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "version"), [("gpu-fill --start-from=vm", 2), ("vm-fill", 1), ("vm-fill --start-from=pack", 2)]
+    ("words", "version"), [("gpu-fill --start-from=vm", 3), ("vm-fill", 1), ("vm-fill --start-from=pack", 3)]
 )
 def test_a_trained_model_states_its_shortlist_which_is_never_older_than_its_starts(tmp_path, words, version):
     small = "--machines=2", "--steps=1", "--validation-episodes=1", "--workers=1"

@@ -5,7 +5,7 @@ import tarfile
 import numpy as np
 import pytest
 
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.errors import InputError
 from podberth_model.tables.table import read_table
 from podberth_sim.traces import bitbrains
@@ -90,7 +90,7 @@ def test_no_row_is_dropped_for_a_hash_or_a_line_break_in_its_text(saved):
     [
         (read_pods, "cpu_cores,memory_gib,gpu,arrival_seconds,duration\n4,16,1,0,300", "'gpu', 'duration'"),
         (read_nodes, "cpu_cores,memory_gib,Cuont,\n4,16,3,", "'Cuont'"),
-        (PriceList.read, "instance_type,hourly_price,capacity\nm5,1,spot", "'capacity'"),
+        (read_prices, "instance_type,hourly_price,capacity\nm5,1,spot", "'capacity'"),
         (read_pods, OWN, ""),
         (read_pods, ALIBABA, ""),
     ],

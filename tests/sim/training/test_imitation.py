@@ -5,9 +5,10 @@ from podberth_sim.catalogue import open_scenarios
 from podberth_sim.executors import InProcess
 from podberth_sim.placement.policies import parse_policy
 from podberth_sim.seeds import Purpose, generator
+from podberth_sim.training.calibration import calibrated
 from podberth_sim.training.directions import MARGIN, draw_close_calls, values_and_slopes
 from podberth_sim.training.imitation import ImitationSettings, imitate
-from podberth_sim.training.task import Request, first_weights
+from podberth_sim.training.task import Request, first_weights, linear_network
 
 BRIEF = ImitationSettings(rounds=3, episodes=6, updates=300)
 
@@ -35,6 +36,15 @@ def test_a_random_network_learns_to_choose_as_the_rule_does(name, options):
         for each in networks
     )
     assert before < 0.8 < 0.9 < after
+
+
+def test_calibration_brings_values_back_to_money():
+    (scenario,) = open_scenarios(["roll-out"], machines=10)
+    task = scenario.plan([scenario], Request()).task
+    rule, drifted = linear_network(task.rule()), linear_network(7 * task.rule())
+    assert calibrated(task, drifted, seed=0, executor=InProcess()).vector == pytest.approx(
+        rule.vector, rel=1e-3
+    )
 
 
 def test_training_lowers_the_bill_from_above_most_allocateds_to_below_it_on_unseen_clusters():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podberth_model.cluster.node import HOT_CPU, HOT_MEMORY
 from podberth_model.compiled import Singles
 from podberth_model.placement.decide import TIE
 from podberth_scheduler.extender.explain.schema import Candidate, Reason
@@ -18,6 +19,7 @@ class Subject(NamedTuple):
     name: str
     features: str  # A pattern. A feature belongs to the first subject that matches its name.
     facts: Callable[[Candidate], str]
+    agrees: Callable[[Candidate, Candidate], bool] = lambda first, second: True  # with choosing the first
 
 
 def _percent(part: float, whole: float) -> str:
@@ -49,9 +51,23 @@ def _room(node: Candidate) -> str:
     return f"would have {cpu} of its CPU and {memory} of its memory requested"
 
 
+def _is_no_dearer(first: Candidate, second: Candidate) -> bool:
+    if first.in_use != second.in_use:
+        return first.in_use or (first.hourly_price or 0) < (second.hourly_price or 0)
+    return (first.hourly_price or 0) <= (second.hourly_price or 0)
+
+
+def _is_cooler(first: Candidate, second: Candidate) -> bool:
+    def nearness(node: Candidate) -> float:
+        use, room = node.used_after, node.allocatable
+        return max(use.cpu / max(room.cpu, 1e-9) / HOT_CPU, use.memory / max(room.memory, 1) / HOT_MEMORY)
+
+    return nearness(first) < nearness(second)
+
+
 _SUBJECTS = (
-    Subject("money", r"cost|in_use", _money),
-    Subject("heat", r"risk|excess|overload|unrequested|_(now|mean|swing|peak)", _heat),
+    Subject("money", r"cost|in_use", _money, _is_no_dearer),
+    Subject("heat", r"risk|excess|overload|unrequested|_(now|mean|swing|peak)", _heat, _is_cooler),
     Subject("GPUs", r"gpu|card", _gpus),
     Subject("room", r"", _room),
 )
@@ -63,11 +79,14 @@ def reasons(
     nodes: tuple[Candidate, Candidate],
     features: tuple[Singles, Singles],
 ) -> list[Reason]:
-    """Return the subjects that give the first node its lead over the second, the main one first."""
+    """Return the subjects that give the first node its lead over the second, the main one first.
+
+    A subject is left out if the figures that the operator sees would speak for the second.
+    """
     of_feature = [next(each for each in _SUBJECTS if re.search(each.features, name)) for name in names]
     first, second = (_parts_of_gain(network, pair) for pair in features)
     found = []
-    for subject in _SUBJECTS:
+    for subject in (each for each in _SUBJECTS if each.agrees(*nodes)):
         leads = np.where([each is subject for each in of_feature], first - second, 0.0)
         facts = "; ".join(f"{node.node} {subject.facts(node)}" for node in nodes)
         found.append(Reason(names[int(np.argmax(leads))], float(leads.sum()), f"{subject.name}: {facts}"))

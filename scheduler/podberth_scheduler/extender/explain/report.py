@@ -53,6 +53,7 @@ def _amounts(resources: Resources) -> Amounts:
 
 def _candidates(group: Candidates, decision: Decision) -> Iterator[Candidate]:
     asked = _amounts(decision.shape.requests if decision.shape else Resources())
+    in_money = decision.placer.in_money and decision.outcome is Outcome.NETWORK
     for place, name in enumerate(group.names):
         node, gain = Outlook(*group.outlook[place].tolist()), float(group.gains[place])
         before = Amounts(node.cpu_requested / 1000, node.memory_requested, int(node.gpus_requested))
@@ -75,4 +76,5 @@ def _candidates(group: Candidates, decision: Decision) -> Iterator[Candidate]:
             price_estimated=not node.listed,
             refusing=bool(node.refusing),
             in_use=bool(node.in_use),
+            hourly_gain=gain * node.typical_price if in_money and math.isfinite(gain) else None,
         )

@@ -34,6 +34,7 @@ class Candidate(Struct):
     price_estimated: bool = False
     refusing: bool = False  # Its kubelet had lately failed a new pod.
     in_use: bool = False
+    hourly_gain: float | None = None  # The gain in money, if the model's values are.
 
 
 class Reason(Struct):

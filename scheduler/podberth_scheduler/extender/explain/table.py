@@ -70,10 +70,11 @@ def _facts(found: Explanation) -> Iterator[tuple[str, str]]:
 
 def _table(found: Explanation) -> Table:
     gpus = any(candidate.allocatable.gpus for candidate in found.candidates)
+    in_money = any(candidate.hourly_gain is not None for candidate in found.candidates)
     table = Table(box=None, pad_edge=False)
     table.add_column("Node", overflow="fold")
     headings = [
-        "Gain",
+        "Gain\nan hour" if in_money else "Gain",
         "Price",
         "CPU\nrequested",
         "Memory\nrequested",
@@ -89,9 +90,10 @@ def _table(found: Explanation) -> Table:
         marks = {"choice": each.node == found.choice, "bound": each.node == found.bound, "hot": each.hot}
         marks["refusing"] = each.refusing
         about = "~" if each.price_estimated else ""
+        gain = each.hourly_gain if in_money else each.gain
         table.add_row(
             Text(printable(each.node)),
-            "-" if each.gain is None else f"{each.gain:+.3f}",
+            "-" if gain is None else f"{gain:+.{4 if in_money else 3}f}",
             "-" if each.hourly_price is None else f"{about}{each.hourly_price:.3g}",
             _shares(before.cpu, after.cpu, room.cpu),
             _shares(before.memory, after.memory, room.memory),
@@ -127,6 +129,8 @@ def _reasons(found: Explanation) -> Iterator[str]:
         yield f"- {rival.node} was not shortlisted, or has changed since; its gain is the higher"
     if _lead(first, rival) > 0 and found.agreement != "equivalent":
         yield from (f"- {reason.text}" for reason in found.reasons)
+        if not found.reasons and found.outcome == "network":
+            yield "- its gain is the higher, for what the table does not show, such as how far use swings"
 
 
 def _lead(first: Candidate, rival: Candidate) -> float:

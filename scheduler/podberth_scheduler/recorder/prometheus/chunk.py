@@ -20,6 +20,8 @@ NODES, CPU, MEMORY = (
     "container_cpu_usage_seconds_total",
     "container_memory_working_set_bytes",
 )
+NODE_COST, NODE_IS_SPOT = "node_total_hourly_cost", "kubecost_node_is_spot"  # OpenCost's
+WHOLE_NODE = 'id="/"'
 ONE_A_NODE = 'resource="cpu"'
 _MOST_POINTS = 10_000  # in one series of a range query
 # A scraper that does not honour a target's labels puts this before those that clash with its own.
@@ -46,11 +48,11 @@ def scrape_times(prometheus: Prometheus, start: float, end: float) -> list[float
     return sorted(time for time in times if time >= start)
 
 
-def _by(labels: Sequence[str]) -> str:
+def grouped_by(labels: Sequence[str]) -> str:
     return f"by ({','.join(prefix + name for name in labels for prefix in ('', _EXPORTED))})"
 
 
-def _own(series: Series) -> Labels:
+def own_labels(series: Series) -> Labels:
     labels = series.metric
     return labels | {
         name.removeprefix(_EXPORTED): labels[name] for name in labels if name.startswith(_EXPORTED)
@@ -71,12 +73,12 @@ class Chunk:
         """Yield the largest value for each set of these labels, or with none for each series."""
         query = f"max_over_time({self._prometheus.select(metric, *matchers)}[{self._seconds + LOOKBACK}s])"
         found = self._prometheus.instant(
-            f"max {_by(labels)} ({query})" if labels else query, on_step(self.end)
+            f"max {grouped_by(labels)} ({query})" if labels else query, on_step(self.end)
         )
-        return ((_own(each), each.value[1]) for each in found)
+        return ((own_labels(each), each.value[1]) for each in found)
 
-    def has(self, metric: str) -> bool:
-        return any(self.facts(metric, ["job"]))
+    def has(self, metric: str, *matchers: str) -> bool:
+        return any(self.facts(metric, ["job"], *matchers))
 
     def _seen(
         self, edge: str, series: str, labels: Sequence[str], test: str = ""
@@ -85,10 +87,10 @@ class Chunk:
         # Prometheus 2 counts a sample at a window's very start, which belongs to the step before.
         window = 1000 * STEP - any(scrape % STEP == 0 for scrape in self.scrapes)
         steps = f"timestamp(max_over_time({series}[{window}ms]){test})[{self._seconds}s:{STEP}s]"
-        query, scrapes = f"{edge} {_by(labels)} ({edge}_over_time({steps}))", self.scrapes
+        query, scrapes = f"{edge} {grouped_by(labels)} ({edge}_over_time({steps}))", self.scrapes
         found: dict[tuple[str, ...], float] = {}
         for each in self._prometheus.instant(query, on_step(self.end)):
-            own, passed = _own(each), bisect_right(scrapes, each.value[1])
+            own, passed = own_labels(each), bisect_right(scrapes, each.value[1])
             time = scrapes[passed - 1] if passed else self.start - self._spacing
             key = tuple(own.get(name, "") for name in labels)
             found[key] = (min if edge == "min" else max)(found.get(key, time), time)
@@ -113,7 +115,7 @@ class Chunk:
         """Yield a poll's time, its nodes and its pods."""
         # cAdvisor repeats a pod's use in rows that name no container, or its sandbox.
         pods = self._use(step, ("namespace", "pod"), 'container!=""', 'container!="POD"')
-        nodes = self._use(step, _NODE_LABELS, 'id="/"')
+        nodes = self._use(step, _NODE_LABELS, WHOLE_NODE)
         for time in sorted(pods.keys() | nodes.keys()):
             yield min(time, self.end), nodes[time], pods[time]
 
@@ -124,8 +126,12 @@ class Chunk:
         rates = f"1000 * irate({select(CPU, *matchers)}[{max(LOOKBACK, math.ceil(3 * self._spacing))}s])"
         found = []
         for series in (rates, select(MEMORY, *matchers)):
-            query = f"sum {_by(labels)} (max {_by([*labels, 'container'])} (0 <= {series} < Inf))"
-            named = ((_own(each), each.values) for each in self._prometheus.range(query, first, last, step))
+            query = (
+                f"sum {grouped_by(labels)} (max {grouped_by([*labels, 'container'])} (0 <= {series} < Inf))"
+            )
+            named = (
+                (own_labels(each), each.values) for each in self._prometheus.range(query, first, last, step)
+            )
             found.append({_subject(own): values for own, values in named})
         polls: dict[float, list[Sample]] = defaultdict(list)
         for subject, rate in found[0].items():

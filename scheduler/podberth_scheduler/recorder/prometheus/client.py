@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import msgspec
 import urllib3
 
+from podberth_model.commands import printable
 from podberth_model.errors import InputError, RunError
 from podberth_model.files import opened, read_text
 from podberth_model.recording.sources import PrometheusOptions, without_secrets
@@ -39,6 +40,8 @@ class _Reply(msgspec.Struct):
     status: str
     data: _Data | None = None
     error: str = ""
+    warnings: list[str] | None = None
+    partial: bool = msgspec.field(default=False, name="isPartial")  # VictoriaMetrics'
 
 
 _DECODER = msgspec.json.Decoder(_Reply, strict=False)  # Values come as strings.
@@ -154,4 +157,9 @@ class Prometheus:
         if reply.status != "success" or reply.data is None:
             kind = TooLargeError if response.status in (422, 503) else InputError
             raise kind(f"{self.url}: refused a query: {reply.error[:300]}")
+        # Thanos and Mimir tell of a store that did not answer by a warning. PromQL's own are about the query.
+        missing = [each for each in reply.warnings or () if not each.startswith("PromQL ")]
+        if missing or reply.partial:
+            cause = printable(missing[0][:300]) if missing else "isPartial is set"
+            raise RunError(f"{self.url}: answered with only a part of the data ({cause}); try again later")
         return reply.data.result

@@ -11,8 +11,10 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import pairwise
 
+import numpy as np
 from msgspec.structs import replace
 
+from podberth_model.cluster.price_list import INSTANCE_TYPE
 from podberth_model.errors import InputError, RunError
 from podberth_model.recording.reader import read_segment, segments
 from podberth_model.recording.records import FORMAT, VERSION, AnyRecord, Header, Pulse
@@ -24,16 +26,20 @@ from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.recorder.prometheus import objects
 from podberth_scheduler.recorder.prometheus.chunk import (
     CPU,
+    LOOKBACK,
     MEMORY,
     NODES,
     STEP,
+    WHOLE_NODE,
     Chunk,
     on_step,
     scrape_times,
 )
 from podberth_scheduler.recorder.prometheus.client import Prometheus, TooLargeError
+from podberth_scheduler.recorder.prometheus.clusters import doubts_of_one_cluster
 from podberth_scheduler.recorder.prometheus.live_objects import LiveObjects
 from podberth_scheduler.recorder.prometheus.objects import Change
+from podberth_scheduler.state.autoscalers import ANY_GROUP
 from podberth_scheduler.state.describer import Reading
 from podberth_scheduler.state.samples import Samples
 
@@ -53,10 +59,20 @@ _NO_CLUSTER = (
     "selectors, affinity, spreading, budgets and local storage are unknown, so a saving may be overstated; "
     "give --kubeconfig to read them"
 )
+_NO_NODE_USAGE = (
+    f"Prometheus has no usage of whole nodes ({WHOLE_NODE}), which kube-prometheus-stack drops by default, "
+    "so a node is taken to use only what its pods do"
+)
+_AUTOSCALERS_OWN = "cluster_autoscaler_nodes_count"
 
 
 def _when(moment: float) -> str:
     return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _recorded_from(writer: Writer) -> float:
+    lines = (line for path in segments(writer.folder).values() for line in read_segment(path, lambda _: None))
+    return next((line.time for line in lines), 0.0)
 
 
 def _recorded_until(writer: Writer) -> float:
@@ -85,6 +101,13 @@ class Importer:
 
     def run(self, seconds: float) -> None:
         now, done = time.time(), _recorded_until(self._writer)
+        began = _recorded_from(self._writer) - LOOKBACK
+        if now - seconds < began and scrape_times(self._prometheus, now - seconds, began - LOOKBACK):
+            log.warning(
+                "%s begins at %s, and an import only adds to its end; for the time before, name a new --out",
+                self._writer.folder,
+                _when(began + LOOKBACK),
+            )
         scrapes = scrape_times(self._prometheus, max(now - seconds, done - 0.001), now)
         if done and not (scrapes and scrapes[-1] > done + 0.001):
             log.info("%s is up to date", self._writer.folder)
@@ -117,11 +140,12 @@ class Importer:
         notes = [
             f"Prometheus has no {name}, so {loss}" for name, loss in _WITHOUT.items() if not latest.has(name)
         ]
+        if latest.has(CPU) and latest.has(MEMORY) and not latest.has(CPU, WHOLE_NODE):
+            notes.append(_NO_NODE_USAGE)
+        notes += doubts_of_one_cluster(latest, url)
         if self._live is None:
             notes.append(_NO_CLUSTER)
-            if not any(
-                "instance_type" in key for each, _ in latest.facts(objects.NODE_LABELS) for key in each
-            ):
+            if not any(INSTANCE_TYPE in labels for labels in objects.node_labels(latest).values()):
                 notes.append(f"{objects.NODE_LABELS} gives no instance types, so prices are estimated")
         return notes
 
@@ -142,10 +166,13 @@ class Importer:
 
     def _import(self, chunk: Chunk) -> None:
         journal = self._journal
-        clusters = sorted(filter(None, (each.get("cluster") for each, _ in chunk.facts(NODES, ["cluster"]))))
-        if len(clusters) > 1:
-            found = f"holds several clusters ({', '.join(clusters[:10])})"
-            raise InputError(f"{self._prometheus.url}: {found}; add --prometheus-selector cluster=NAME")
+        doubts = doubts_of_one_cluster(chunk, self._prometheus.url)
+        self._header = replace(self._header, notes=tuple(dict.fromkeys((*self._header.notes, *doubts))))
+        if self._live is None:
+            for hpa in objects.hpas(chunk):
+                journal.hpas.store.put(hpa)
+        if not journal.node_groups and chunk.has(_AUTOSCALERS_OWN):
+            journal.node_groups[_AUTOSCALERS_OWN] = (ANY_GROUP,)
         with ThreadPoolExecutor(1) as beside:  # Usage takes Prometheus longer than all the rest.
             polls = beside.submit(lambda: list(chunk.usage(int(self._header.usage_interval))))
             changes = [*objects.node_changes(chunk), *objects.pod_changes(chunk)]
@@ -180,7 +207,15 @@ class Importer:
         self._writer.end_segment()
 
     def _put_usage(self, nodes: list[Sample], pods: list[Sample]) -> None:
-        self._journal.record_usage(Samples.of(nodes), Samples.of(pods, self._journal.uid_of), 0)
+        of_pods = Samples.of(pods, self._journal.uid_of)
+        self._journal.record_usage(Samples.of(nodes) if nodes else self._summed(of_pods), of_pods, 0)
+
+    def _summed(self, pods: Samples) -> Samples:
+        names, rows = np.unique([self._journal.pods[uid].node for uid in pods.keys], return_inverse=True)
+        values = np.zeros((len(names), 3))
+        np.add.at(values, rows, pods.values)
+        values[:, 0] = self._now
+        return Samples(names.tolist(), values)
 
     def _apply(self, change: Change) -> None:
         item, journal, live = change.item, self._journal, self._live

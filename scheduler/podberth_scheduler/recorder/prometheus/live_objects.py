@@ -7,7 +7,7 @@ from podberth_scheduler.kube.api import Api, ApiError, listed
 from podberth_scheduler.kube.informer import fill_once
 from podberth_scheduler.kube.objects import Container, Node, Pod
 from podberth_scheduler.kube.requests import amounts
-from podberth_scheduler.kube.resources import AUTOSCALER_STATUS, NODES, PODS, WORKLOADS
+from podberth_scheduler.kube.resources import NODES, PODS, WORKLOADS
 from podberth_scheduler.recorder.journal import Journal
 from podberth_scheduler.state.shapes import resources_of, workload_of
 
@@ -22,8 +22,7 @@ class LiveObjects:
     def __init__(self, api: Api, journal: Journal) -> None:
         try:
             nodes, pods = list(listed(api, NODES)), list(listed(api, PODS))
-            # Today's workloads and node groups say nothing of how large they were.
-            sizes = (*WORKLOADS.values(), AUTOSCALER_STATUS)
+            sizes = WORKLOADS.values()  # Today's workloads say nothing of how large they were.
             fill_once(
                 api,
                 {k: store for k, store in journal.stores.items() if k not in (NODES, PODS, *sizes)},

@@ -8,14 +8,30 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from podberth_model.cluster.price_list import PRICE_LABELS
+from podberth_model.cluster.price_list import CAPACITY_TYPE, INSTANCE_TYPE, PRICE_LABELS, REGION, SPOT
 from podberth_scheduler.kube import objects as kube
-from podberth_scheduler.recorder.prometheus.chunk import NODES, ONE_A_NODE, Chunk, Span
-from podberth_scheduler.state.autoscalers import CONTROL_PLANE_LABELS, NODE_POOL_LABELS
+from podberth_scheduler.kube.autoscaling import Hpa, HpaSpec, Metric, Target
+from podberth_scheduler.recorder.prometheus.chunk import (
+    NODE_COST,
+    NODE_IS_SPOT,
+    NODES,
+    ONE_A_NODE,
+    Chunk,
+    Span,
+)
+from podberth_scheduler.state.autoscalers import CONTROL_PLANE_LABELS, KARPENTER_POOL, NODE_POOL_LABELS
 
 PODS, REQUESTS = "kube_pod_info", "kube_pod_container_resource_requests"
 PHASES, REPLICA_SETS, NODE_LABELS = "kube_pod_status_phase", "kube_replicaset_owner", "kube_node_labels"
 REVISION = "pod-template-hash"
+_KARPENTERS_NODES = "karpenter_nodes_allocatable"
+_OF_OTHERS = {
+    "instance_type": INSTANCE_TYPE,
+    "region": REGION,
+    "zone": kube.ZONE,
+    "capacity_type": CAPACITY_TYPE,
+    "nodepool": KARPENTER_POOL,
+}
 _POD = ("namespace", "pod", "uid")
 _TAINT = ("key", "value", "effect")
 _VENDOR = re.compile(r"(.+?_(?:com|io|ai|org|net|sh))_(.+)")
@@ -36,6 +52,42 @@ _KNOWN_LABELS = {
     f"label{_letters(key)}": key
     for key in (kube.ZONE, *PRICE_LABELS, *NODE_POOL_LABELS, *CONTROL_PLANE_LABELS)
 }
+
+
+def known_labels(labels: kube.Labels) -> kube.Labels:
+    """Return those of a node's labels in `kube_node_labels` that Podberth reads, by their real names."""
+    named = ((_KNOWN_LABELS.get(_letters(key)), value) for key, value in labels.items())
+    return {key: value for key, value in named if key}
+
+
+def node_labels(chunk: Chunk) -> dict[str, kube.Labels]:
+    """By default kube-state-metrics exports no labels. OpenCost's and Karpenter's own metrics have some."""
+    known: dict[str, kube.Labels] = defaultdict(dict)
+    for metric, node in ((NODE_COST, "node"), (_KARPENTERS_NODES, "node_name")):
+        for labels, _ in chunk.facts(metric, (node, *_OF_OTHERS)):
+            known[labels.get(node, "")] |= {
+                key: labels[own] for own, key in _OF_OTHERS.items() if labels.get(own)
+            }
+    for labels, spot in chunk.facts(NODE_IS_SPOT, ("node",)):
+        if spot:
+            known[labels.get("node", "")].setdefault(CAPACITY_TYPE, SPOT)
+    for labels, _ in chunk.facts(NODE_LABELS):
+        known[labels.get("node", "")] |= known_labels(labels)
+    return known
+
+
+def hpas(chunk: Chunk) -> Iterator[Hpa]:
+    key = ("namespace", "horizontalpodautoscaler")
+    metrics: dict[_Key, list[Metric]] = defaultdict(list)
+    for labels, _ in chunk.facts("kube_horizontalpodautoscaler_spec_target_metric", (*key, "metric_name")):
+        metrics[tuple(labels.get(each, "") for each in key)].append(
+            Metric(Target(name=labels.get("metric_name", "")))
+        )
+    columns = (*key, "scaletargetref_kind", "scaletargetref_name")
+    for labels, _ in chunk.facts("kube_horizontalpodautoscaler_info", columns):
+        namespace, name, kind, target = (labels.get(each, "") for each in columns)
+        spec = HpaSpec(Target(kind, target), tuple(metrics[namespace, name]))
+        yield Hpa(kube.Metadata(name, namespace, f"{namespace}/{name}"), spec)
 
 
 def resource_name(sanitised: str) -> str:
@@ -61,10 +113,7 @@ def node_changes(chunk: Chunk) -> Iterator[Change]:
     room: dict[str, kube.ResourceList] = defaultdict(dict)
     for labels, value in chunk.facts(NODES, ("node", "resource")):
         room[labels.get("node", "")][resource_name(labels.get("resource", ""))] = _quantity(value)
-    known: dict[str, kube.Labels] = defaultdict(dict)
-    for labels, _ in chunk.facts(NODE_LABELS):
-        named = ((_KNOWN_LABELS.get(_letters(key)), value) for key, value in labels.items())
-        known[labels.get("node", "")] |= {key: value for key, value in named if key}
+    known = node_labels(chunk)
     taints: dict[str, list[Span]] = defaultdict(list)
     for taint in chunk.spans("kube_node_spec_taint", ("node", *_TAINT)):
         taints[taint.labels["node"]].append(taint)

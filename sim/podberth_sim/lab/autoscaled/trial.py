@@ -49,6 +49,7 @@ class Result:
     evictions: int  # by anything
     waited: float  # pod-seconds
     first_places: dict[str, list[tuple[int, str]]]  # by workload: each pod's pool and node at the start
+    snapshot: str  # of the start, as `assess` takes it
     decisions: Decisions
     restless: int = 0  # evictions and started nodes in the quiet rounds
 
@@ -71,6 +72,9 @@ def run_trial(trial: Trial, on_step: Callable[[Cloud], None] = lambda _: None) -
             api.create(item)
         cloud.settle()
         first, places = cloud.hourly_cost, _places(cloud)
+        snapshot = plane.kubectl(
+            "get", "nodes,pods,services,pdb,deployments,replicasets", "-A", "--output=json"
+        )
 
         def play(seconds: float, quiet: float = math.inf, until: Callable[[], bool] = lambda: False) -> None:
             end, changed = time.monotonic() + seconds, time.monotonic()
@@ -117,6 +121,7 @@ def run_trial(trial: Trial, on_step: Callable[[Cloud], None] = lambda _: None) -
             evictions=_evictions(plane),
             waited=cloud.waited,
             first_places=places,
+            snapshot=snapshot,
             decisions=count_decisions(extender, scheduler.log()) if repacker else Decisions(),
         )
         if repacker and trial.quiet_rounds:

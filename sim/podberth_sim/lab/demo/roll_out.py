@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podberth_model.cluster.price_list import PRICE_ANNOTATION, NodePrice, PriceList
+from podberth_model.cluster.price_file import read_prices
+from podberth_model.cluster.price_list import PRICE_ANNOTATION, NodePrice
 from podberth_model.errors import InputError
 from podberth_sim.lab import controlplane as kube
 from podberth_sim.lab.controlplane.plane import WORKLOAD_CONTROLLERS
@@ -45,7 +46,7 @@ class Ordinary:
         return flags
 
     def node_prices(self) -> dict[str, NodePrice]:
-        prices, nodes = PriceList.read(self.prices), [item["metadata"] for item in self.of_kind("Node")]
+        prices, nodes = read_prices(self.prices), [item["metadata"] for item in self.of_kind("Node")]
         return {
             meta["name"]: prices.of_node(
                 meta.get("labels", {}), meta.get("annotations", {}).get(PRICE_ANNOTATION)

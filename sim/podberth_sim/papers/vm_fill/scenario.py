@@ -159,7 +159,7 @@ class VmFill(PlacementScenario):
 
     unread = frozenset(feature.name for feature in PLACEMENT.added)  # Its machines are all alike.
     shortlist_version = ShortlistVersion.PLAIN
-
+    priced_rule = False
     hand_set = KEEPING_ROOM
 
     def rule(self, objective: Objective) -> dict[str, float]:

@@ -46,6 +46,7 @@ class Round:
 class Repacker(NamedTuple):
     draft: Draft
     limits: Limits
+    most_started: int  # nodes, in one purchase
     movable: Flags  # by pod
     movable_alone: Flags  # as the only pod of its owner
     last: Table[Round]  # one row
@@ -63,12 +64,13 @@ def new_repacker(episode: Episode, world: World, fleet: Fleet) -> Repacker:
     # It knows the prices that the placement policy knows.
     draft = new_draft(world.state, world.constraints, hourly_prices(fleet.supply.nodes), supply)
     draft.nodes["kind"], draft.terms["patience"] = fleet.machines["pool"], episode.patience
-    draft.terms["most_started"], draft.terms["started_share"] = MOST_STARTED, STARTED_SHARE
+    draft.terms["started_share"] = STARTED_SHARE
     draft.pods["new_first"], draft.pods["at_once"] = episode.starts_first(), 1
     draft.pods["passing"] = episode.passing(scope)
     return Repacker(
         draft=draft,
         limits=Limits(episode.patience),
+        most_started=MOST_STARTED if episode.starts_nodes else 0,
         movable=episode.evictable(Mover.REPACKER, scope),
         movable_alone=episode.evictable(Mover.REPACKER, scope, replicas=1),
         last=new_table(Round, 1),
@@ -265,7 +267,7 @@ def _advance(world: World, fleet: Fleet, repacker: Repacker) -> tuple[int, int]:
     )
     last.searched = clock.time if seeks else last.searched
     # One purchase at a time: the nodes that the last one replaced must have gone.
-    repacker.draft.terms[0].most_started = MOST_STARTED
+    repacker.draft.terms[0].most_started = repacker.most_started
     for replaced in repacker.replaced:
         if replaced:
             repacker.draft.terms[0].most_started = 0

@@ -11,7 +11,7 @@ import numpy as np
 from typer import Option
 
 from podberth_model.cluster.facts import MIN_ON_DEMAND
-from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.price_file import read_prices
 from podberth_model.compiled import Floats, Singles
 from podberth_model.errors import InputError
 from podberth_model.network.folder import DEFAULT_MODEL
@@ -19,6 +19,7 @@ from podberth_model.network.schema import ShortlistVersion
 from podberth_model.network.weights import Weights
 from podberth_model.placement.features import PLACEMENT, RETIRED
 from podberth_model.placement.shortlist import DEFAULT_SIZE
+from podberth_model.plan.options import MinOnDemand
 from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.placement.ablation import Ablation
 from podberth_sim.placement.episode import Episode
@@ -39,11 +40,15 @@ from podberth_sim.training.es import EsSettings
 from podberth_sim.training.task import Plan, Request, Settings, Trajectory, linear_network
 from podberth_sim.workloads.lists import NodeList, PodList
 
+RULE = "rule"  # the policy that training first imitates
 DEFAULT_HOT_PRICE = 5.0
 SERVING = frozenset({"serving_path", "percentage_of_nodes"})
-# Placement's rewards are noisy, and larger steps wander more than they climb.
-SEARCH = EsSettings(first_rate=0.14, last_rate=0.02)
+# One other choice changes all that follows: a small perturbation is as noisy as a large one and shows less.
+# Larger steps wander more than they climb.
+SEARCH = EsSettings(pairs=3, noise=0.6, first_rate=0.055, last_rate=0.01)
 NO_SHORTLIST = 100_000
+# A trained model decides as well without these.
+IDLE = frozenset({"shared_cards", "card_room", "card_unfit", "cells_lopsided", "cost_half_full"})
 Prices = Annotated[Path | None, Option(help="A price CSV for the instance types in --nodes or a recording.")]
 
 
@@ -74,9 +79,7 @@ class PlacementOptions(Options):
     tight_requests: Annotated[
         bool, Option("--tight-requests", help="bill: requests are as the Vertical Pod Autoscaler sets them.")
     ] = False
-    min_on_demand: Annotated[
-        int, Option(min=0, max=1_000_000, help="bill: the on-demand replicas that Podberth keeps.")
-    ] = MIN_ON_DEMAND
+    min_on_demand: MinOnDemand = MIN_ON_DEMAND
     serving_path: Annotated[
         ServingPath | None, Option(help="Model kube-scheduler's node sample, and the webhook that decides.")
     ] = None
@@ -86,7 +89,7 @@ class PlacementOptions(Options):
 
     def read_nodes(self, default: Path | None = None) -> NodeList | None:
         path = self.nodes or default
-        return read_nodes(path, PriceList.read(self.prices)) if path else None
+        return read_nodes(path, read_prices(self.prices)) if path else None
 
 
 class PlacementScenario(Scenario):
@@ -96,9 +99,10 @@ class PlacementScenario(Scenario):
     training_share: ClassVar[float] = 1.0
     search: ClassVar[EsSettings] = SEARCH
     q_learning: ClassVar[DqnSettings | None] = DqnSettings()  # None: `dqn` cannot train on it
-    unread: ClassVar[frozenset[str]] = RETIRED  # the features that a new model leaves out
+    unread: ClassVar[frozenset[str]] = RETIRED | IDLE  # the features that a new model leaves out
     hand_set: ClassVar[Mapping[str, float]] = HAND_SET  # the weights of the baseline `untrained`
-    shortlist_version: ClassVar[ShortlistVersion] = ShortlistVersion.PRICED  # of a new model
+    shortlist_version: ClassVar[ShortlistVersion] = ShortlistVersion.TENURED  # of a new model
+    priced_rule: ClassVar[bool] = True  # The rule for packing gives what a node costs.
     ablations: Mapping[str, Ablation] = {}  # by name; whoever opens the scenario may offer some
 
     @abstractmethod
@@ -123,10 +127,18 @@ class PlacementScenario(Scenario):
     def policy(self, text: str) -> Policy | None:
         """Read a policy's name. None stands for a bound that `run` computes without placing."""
         if text == UNTRAINED:
-            task = self.plan([self], Request()).task
-            assert isinstance(task, PlacementTask)
-            return task.network(linear_network(task.by_feature(self.hand_set, 0.0)))
+            return replace(self._task().network(self.untrained()), in_money=False)
+        if text == RULE:
+            return self._task().network(linear_network(self._task().rule()))
         return parse_policy(text, self.ablations.values())
+
+    def untrained(self) -> Weights:
+        return linear_network(self._task().by_feature(self.hand_set, 0.0))
+
+    def _task(self) -> "PlacementTask":
+        task = self.plan([self], Request()).task
+        assert isinstance(task, PlacementTask)
+        return task
 
     def run(self, policy: Policy | None, seed: int) -> Outcome:
         """Play the evaluation episode of this seed."""
@@ -154,13 +166,15 @@ class PlacementScenario(Scenario):
             name for name in schema.names if name not in first.unread or name in request.features
         )
         version = max(first.shortlist_version, request.shortlist_version)
+        in_money = first.priced_rule and objective.goal is Goal.PACK and not ablation
         return Plan(
-            task=PlacementTask(tuple(scenarios), objective, size, features, version, ablation),
+            task=PlacementTask(tuple(scenarios), objective, size, features, version, ablation, in_money),
             schema=schema,
             features=features,
             objective=objective.goal,
             shortlist_size=size,
             shortlist_version=version,
+            in_money=in_money,
             methods=methods,
             notes={"hot_price": price},
         )
@@ -172,8 +186,9 @@ class PlacementTask:
     objective: Objective
     shortlist_size: int
     features: tuple[str, ...] = PLACEMENT.names
-    shortlist_version: ShortlistVersion = ShortlistVersion.PRICED
+    shortlist_version: ShortlistVersion = ShortlistVersion.TENURED
     ablation: Ablation | None = None
+    in_money: bool = False
 
     @property
     def shares(self) -> dict[str, float]:
@@ -193,7 +208,8 @@ class PlacementTask:
         return self.by_feature(named, 1.0)
 
     def network(self, weights: Weights) -> Network:
-        return Network(weights, self.shortlist_size, self.features, self.shortlist_version, self.ablation)
+        shortlist = self.shortlist_size, self.features, self.shortlist_version
+        return Network(weights, *shortlist, self.ablation, in_money=self.in_money)
 
     def rewards(self, family: int, rng: np.random.Generator, networks: Sequence[Weights]) -> Floats:
         scenario = self.scenarios[family]

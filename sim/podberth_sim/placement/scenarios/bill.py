@@ -57,12 +57,12 @@ TRACED_NODES = 100
 MAX_DAYS = 366
 BATCH_SHARE = 0.25  # of generated clusters, which run mostly Jobs
 TIGHT_SHARE = 0.25  # of generated training episodes
-# Each scaler's share of training episodes. One with the repacker takes several times as long.
+# Each scaler's share of training episodes. Karpenter's take ten times as long, and the repacker's twenty.
 TRAINED_BESIDE = {
-    Scaler.CLUSTER_AUTOSCALER: 0.5,
-    Scaler.EMPTY: 0.25,
-    Scaler.KARPENTER: 0.15,
-    Scaler.REPACK_REPLICAS: 0.1,
+    Scaler.CLUSTER_AUTOSCALER: 0.7,
+    Scaler.EMPTY: 0.24,
+    Scaler.KARPENTER: 0.02,
+    Scaler.REPACK_REPLICAS: 0.04,
 }
 # The reward is in percent of the bill. These are the prices of the other things that an operator minds.
 WAITING_PRICE = 25.0  # for 1% of pod time spent waiting
@@ -232,13 +232,13 @@ class Bill(_Priced):
         scaler = (
             rng.choice(list(TRAINED_BESIDE), p=list(TRAINED_BESIDE.values())) if training else Scaler.EMPTY
         )
+        episode.pods["min_on_demand"] = self.options.min_on_demand
         episode = self.hidden(rng, episode, training=training)
         return replace(episode, scaler=Scaler(scaler), beside=Scaler.EXPANDER)
 
     def run(self, policy: Policy | None, seed: int) -> Outcome:
         assert isinstance(policy, Scaled)
         episode = self.episode(generator(Purpose.EVALUATION, seed))
-        episode.pods["min_on_demand"] = self.options.min_on_demand
         episode = replace(episode, scaler=policy.scaler, patience=policy.patience, beside=policy.beside)
         return self.played(policy.placement, episode, seed)
 

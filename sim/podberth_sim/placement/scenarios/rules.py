@@ -4,17 +4,19 @@ A rule gives minus what a node costs, in the price of a typical node. Its factor
 """
 
 from podberth_model.cluster.prices import MOST_PREMIUM, MOST_RELATIVE
+from podberth_model.placement.features import MOST_OVERLOAD
 
 _GPU, _FULL_OF_PODS, _FULL_OF_USE = 8.0, 2.0, 24.0  # One GPU, or a node's worth, is 1 over this in a feature.
 
 
 def _harm(hot_price: float) -> dict[str, float]:
-    """A stranded GPU costs a node. A hot node costs `hot_price` nodes, and as much for each overload."""
+    """A stranded GPU costs a node. A hot node costs `hot_price` nodes, and an overloaded one more."""
     hot = -hot_price * MOST_RELATIVE
     return (
-        dict.fromkeys(("gpu_starved", "card_waste_ever"), -_GPU)
+        dict.fromkeys(("gpu_starved", "gpu_stranded", "card_waste_ever"), -_GPU)
         | dict.fromkeys(("sized_risk", "sized_risk_memory"), hot * _FULL_OF_PODS)
         | dict.fromkeys(("excess_cpu", "excess_memory", "excess_unmeasured"), hot * _FULL_OF_USE)
+        | {"overload": hot * MOST_OVERLOAD**2, "unrequested": -MOST_RELATIVE * _FULL_OF_USE / 2}
     )
 
 
