@@ -14,11 +14,11 @@ USAGE = $(SIM) evaluate usage --trace $(TRACES)/bitbrains $(addprefix --policy ,
 models: models-placement models-queue models-federation ## Train every model from random weights, on generated workloads alone
 
 models-placement: $(VENV)
-	$(SIM) train --hot-price 3.5 --hidden 16 --steps 1200 --out runs/pack-1
-	$(SIM) train bill roll-out gpu-fill usage churn --start-from runs/pack-1 --hot-price 3.5 --seed 1 --steps 400 --out runs/pack
+	$(SIM) train bill roll-out gpu-fill usage churn --hot-price 3.5 --steps 420 --out runs/pack
 	$(SIM) train usage churn --objective balance --hot-price 6 --steps 90 --validation-episodes 16 --out runs/balance
 	$(SIM) train vm-fill --machines 12 --only lopsided --only short_room --only cpu_stranded --only memory_stranded \
-		--only cpu_packed --only memory_packed --only '*_blocks_free' --only '*_fits' --steps 192 --validation-episodes 400 --out runs/vm
+		--only cpu_packed --only memory_packed --only '*_blocks_free' --only block_free --only room_together \
+		--only '*_fits' --steps 192 --validation-episodes 400 --out runs/vm
 	cp -r runs/pack runs/balance runs/vm $(SHIPPED)/
 
 bench: bench-bill bench-repack bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live bench-queue bench-federation ## Rerun the figures of the benchmarks, queue and dispatch pages (needs PODBERTH_TRACES)

@@ -24,7 +24,7 @@ from podberth_sim.papers.vm_fill.scenario import POOLED, VmFill, VmFillOptions
 from podberth_sim.placement.episode import KARPENTERS, REPACKERS, Episode, timed_episode
 from podberth_sim.placement.policies import Policy, ServingPath, parse_policy
 from podberth_sim.placement.priced import as_seen
-from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, PlacementOptions
+from podberth_sim.placement.scenarios.base import DEFAULT_HOT_PRICE, RULE, PlacementOptions
 from podberth_sim.placement.scenarios.bill import BY_PLACEMENT, BY_SCALER, Bill, RollOut
 from podberth_sim.placement.scenarios.gpu_fill import TRAINING_NODES, GpuFill
 from podberth_sim.placement.scenarios.usage import NODES, Churn, UsageScenario
@@ -185,10 +185,22 @@ def scalers(
     """`bill`, with each cost as a share of MostAllocated's under Karpenter."""
     policies = (
         *BY_SCALER,
-        *(f"podberth+repack-replicas{beside}" for beside in ("", "+cluster-autoscaler", "+karpenter")),
+        *(f"podberth+repack-replicas{beside}" for beside in ("", "+karpenter")),
     )
     references = dict.fromkeys((*(only or policies), BY_SCALER[1]), BY_SCALER[1])
     _print_bills(references, PlacementOptions(trace=trace, min_on_demand=min_on_demand), seeds, workers)
+
+
+@app.command()
+def planners(
+    models: list[str], tight_requests: bool = False, seeds: int = 30, workers: Workers = None
+) -> None:
+    """`bill` with the repacker, driven by each model and by the rule that training starts from."""
+    policies = [f"{each}+repack-replicas" for each in (*([] if tight_requests else [RULE]), *models)]
+    if tight_requests:
+        policies = [f"{FREE}+karpenter", f"{FREE}+cluster-autoscaler", *policies]
+    references = dict.fromkeys(policies, policies[0])
+    _print_bills(references, PlacementOptions(tight_requests=tight_requests), seeds, workers)
 
 
 def _print_bills(references: dict[str, str], options: PlacementOptions, seeds: int, workers: Workers) -> None:

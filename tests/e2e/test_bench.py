@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from podberth_model.errors import InputError
 from podberth_sim.cli import app
-from podberth_sim.lab.bench import latency, memory, queue, repack, soak, tables, throughput
+from podberth_sim.lab.bench import assess, latency, memory, queue, repack, soak, tables, throughput
 from tests.released.surface import keys
 
 
@@ -50,6 +50,15 @@ def test_a_short_soak_leaves_no_pod_and_no_ledger_entry(lost):
     assert [
         table.row_count for table in tables.of_soak(msgspec.convert(found, soak.Soak, str_keys=True))
     ] == [10, 1]
+
+
+def test_an_assessment_is_measured(monkeypatch):
+    monkeypatch.setattr(assess, "AUTOSCALERS", ("karpenter",))
+    [found] = json.loads(CliRunner().invoke(app, ["bench", "assess", "--nodes=10", "--json"]).stdout)[
+        "assess"
+    ]
+    assert (found["pods"], found["autoscaler"]) == (300, "karpenter")
+    assert 100 < found["mebibytes"] < 8000
 
 
 def test_more_pods_than_the_nodes_can_hold_are_refused():

@@ -118,6 +118,9 @@ def forecast(present: Present, model: str) -> Forecast:
         PLACED: [],
         REPACKED: [_repacked(present, plan)],
     }
+    # Beside an autoscaler it counts for nothing, and in a large cluster it would take a third of the time.
+    if present.autoscaler and len(present.pods) > PODS_IN_ALL:
+        del policies[PLACED], runs[PLACED]
     unplaced, seeds = np.zeros(len(present.pods), np.bool_), PODS_IN_ALL // len(present.pods)
     steps = [(seed, name) for seed in range(min(max(seeds, 1), MOST_SEEDS)) for name in policies]
     for seed, name in counting(steps, "Simulating", len(steps)):

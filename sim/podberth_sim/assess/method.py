@@ -90,7 +90,7 @@ def method(found: Assessment) -> Section:
         f"Savings are beside today or MostAllocated, whichever is cheaper, and a month has {MONTH} hours. "
         "The least possible bill ignores selectors and heat, and may buy parts of nodes.",
     ]
-    if (seeds := len(found.forecast.runs[PLACED])) == 1:
+    if (seeds := len(found.forecast.runs[FREE])) == 1:
         return Section("Method", "\n\n".join(text))
     text.append(f"The scheduler breaks ties at random, so the roll-outs' figures are means of {seeds} runs.")
     bills = found.bills

@@ -78,7 +78,7 @@ def _recorded_cost(history: History) -> Section:
 
 def _modelled_cost(forecast: Forecast) -> Section:
     lines = []
-    for option in (FREE, PLACED):
+    for option in (each for each in (FREE, PLACED) if each in forecast.runs):
         hours, costs = np.mean([run.costs for run in forecast.runs[option] if run.costs is not None], axis=0)
         lines.append(Series(NAMES[option], hours.tolist(), costs.tolist()))
     lines.append(

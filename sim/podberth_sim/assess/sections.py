@@ -110,13 +110,17 @@ def _pools(found: Assessment) -> Section:
         [
             printable(name),
             f"{sum(each['nodes'] for each in members):,}",
-            *(money(sum(each["cost"][option] for each in members)) for option in NAMES),
+            *(money(sum(each["cost"][option] for each in members)) for option in found.bills),
         ]
         for name, members in groups
     ]
     text = "This is what each pool's nodes cost an hour."
     return Section(
-        "The bill by node pool", text, ["Pool", "Nodes", *NAMES.values()], rows, "All without GPUs"
+        "The bill by node pool",
+        text,
+        ["Pool", "Nodes", *map(NAMES.__getitem__, found.bills)],
+        rows,
+        "All without GPUs",
     )
 
 

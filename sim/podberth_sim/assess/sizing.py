@@ -133,7 +133,7 @@ def vpa_objects(history: History) -> str:
             "namespace": namespace,
         }
         head = {"apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler"}
-        if kind in _TARGETS:
+        if name and kind in _TARGETS:  # A hashed owner has neither.
             objects.append(head | {"metadata": metadata, "spec": spec})
     if not objects:
         raise InputError(f"{history.name}: --vpa needs workloads with their names and a day or more of usage")

@@ -13,7 +13,7 @@ def free_option(autoscaler: Autoscaler) -> str:
 
 
 def _of_a_moment(bills: dict[str, Bill], autoscaler: Autoscaler) -> list[str]:
-    today, free, placed, repacked = (bills[option] for option in (TODAY, FREE, PLACED, REPACKED))
+    today, free, repacked = (bills[option] for option in (TODAY, FREE, REPACKED))
     text = [
         f"The nodes cost {money(today.cost)} an hour.",
         f"After the next roll-outs they would cost {money(free.cost)} with {free_option(autoscaler)},",
@@ -25,7 +25,7 @@ def _of_a_moment(bills: dict[str, Bill], autoscaler: Autoscaler) -> list[str]:
             evictions,
             f"Podberth's plan costs {money(repacked.cost)}, for {repacked.evictions:,} moves.",
         ]
-    text.append(f"which is free, and {money(placed.cost)} with Podberth.")
+    text.append(f"which is free, and {money(bills[PLACED].cost)} with Podberth.")
     if best(bills) == REPACKED:
         text.append(
             f"Repacking would bring it to {money(repacked.cost)}, for {repacked.evictions:,} evictions."

@@ -201,6 +201,8 @@ def _recorded(history: History, start: float, scored_from: float, days: float) -
 def play_week(present: Present, model: str, sized: Mapping[str, Suggestion] | None = None) -> Week | None:
     """Return None if pods wait for room that the model cannot give them, since that would look cheap."""
     history = present.history
+    if all(present.nodes[node].virtual for node in present.today.nodes[present.work]):
+        return None
     length = float(np.clip(POD_DAYS / len(present.pods) * DAY, DAY, WEEK))
     stays = stays_of(history)
     start = max(history.seconds - length, float(stays.start.min()))

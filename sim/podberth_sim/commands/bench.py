@@ -10,7 +10,7 @@ from rich.table import Table
 
 from podberth_model.commands import plain_console
 from podberth_model.errors import InputError
-from podberth_sim.lab.bench import latency, memory, queue, repack, soak, tables, throughput
+from podberth_sim.lab.bench import assess, latency, memory, queue, repack, soak, tables, throughput
 from podberth_sim.lab.bench.fleet import PODS_A_NODE
 
 SIZES = [100, 1000, 5000]
@@ -21,6 +21,7 @@ class Part(StrEnum):
     LATENCY = "latency"
     SOAK = "soak"
     REPACK = "repack"
+    ASSESS = "assess"
     QUEUE = "queue"
     MEMORY = "memory"
 
@@ -32,7 +33,7 @@ def bench(
     nodes: Annotated[
         list[int] | None,
         typer.Option(
-            help="Repeatable; latency takes the largest. Default: 100, 1000 and, but for repack, 5000.",
+            help="Repeatable; latency takes the largest. Default: 100, 1000 and, for the extender, 5000.",
             min=10,
             max=20_000,
         ),
@@ -55,7 +56,7 @@ def bench(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
 ) -> None:
-    """Measure the extender's speed and memory beside the stock scheduler's, the repacker, or the queue."""
+    """Measure the extender's speed and memory beside the stock scheduler's, or another part's."""
     chosen, sizes = parts or [Part.THROUGHPUT, Part.LATENCY], nodes or SIZES
     if sys.platform != "linux":
         raise InputError("bench reads memory from /proc, so it needs Linux")
@@ -81,6 +82,9 @@ def bench(
     if Part.REPACK in chosen:
         results["repack"] = plans = repack.measure(sizes=nodes or SIZES[:2], clusters=clusters)
         shown += tables.of_plans(plans)
+    if Part.ASSESS in chosen:
+        results["assess"] = assessed = [each for size in nodes or SIZES[:2] for each in assess.measure(size)]
+        shown += tables.of_assessments(assessed)
     if Part.QUEUE in chosen:
         count = max(nodes or [1000])
         results["queue"] = steps = [queue.measure(nodes=count, jobs=each) for each in jobs or [500, 5000]]

@@ -81,7 +81,7 @@ def train(
             min=1,
             max=MAX_UNITS,
             metavar="UNITS",
-            help="A hidden layer's size; repeat it for each layer. The default is the algorithm's.",
+            help="A hidden layer's size; repeat it for each layer. es then searches them all.",
         ),
     ] = None,
     shortlist: Annotated[
@@ -128,6 +128,8 @@ def train(
         if not isinstance(method, EsSettings) or not inputs:
             raise InputError("--only needs es, and must match a feature in the model's manifest.json")
         method = replace(method, only=inputs)
+    if hidden and isinstance(method, EsSettings):
+        method = replace(method, deep=True)
     if hidden and current:
         raise InputError(f"--hidden: training goes on from {source}, whose layers cannot change")
     if len(hidden or ()) > MAX_LAYERS:
@@ -153,7 +155,7 @@ def train(
         )
         in_money = plan.in_money and (current is None or current.manifest.in_money)
         if in_money:
-            weights = calibrated(plan.task, weights, seed=seed, executor=executor)
+            weights = calibrated(plan.task, weights, seed=seed)
         verdict = plan.judge(current, source, weights, out, executor) if plan.judge and current else None
 
     earlier = lineage(current)

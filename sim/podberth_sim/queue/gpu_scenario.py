@@ -157,11 +157,12 @@ class GpuQueue(Scenario):
             methods={
                 "es": EsSettings(
                     hidden=(8,),
+                    deep=False,
                     episodes=24,
                     directions=20,
                     noise=0.5,
-                    first_rate=0.07,
-                    last_rate=0.015,
+                    first_rate=0.25,
+                    last_rate=0.03,
                     survey_episodes=6,
                 ),
                 "ppo": PpoSettings(hidden=(16,), episodes=6, rollouts=6),

@@ -50,10 +50,9 @@ def recorded(name: str, flags: Iterable[str]) -> Collector:
 def exported_prices(flags: Iterable[str]) -> PriceList:
     """Run `podberth prices` with these flags. The list is empty if that Prometheus has none."""
     done = subprocess.run([*PODBERTH, "prices", *flags], capture_output=True, text=True, check=False)
-    if done.returncode == 2:
-        return PriceList()
     if done.returncode:
-        raise RunError(f"reading the prices ended with status {done.returncode}:\n{done.stderr}")
+        console.print(f"No prices were read: {done.stderr.strip().removeprefix('podberth: ')}")
+        return PriceList()
     with tempfile.NamedTemporaryFile("w", prefix="podberth-", suffix=".csv", encoding="utf-8") as file:
         print(done.stdout, file=file, flush=True)
         return read_prices(Path(file.name))

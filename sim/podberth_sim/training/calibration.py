@@ -3,9 +3,7 @@
 A search sees only which choice wins, so the scale of the values drifts. The rule's values are in money.
 """
 
-from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -14,14 +12,17 @@ from podberth_sim.seeds import Purpose
 from podberth_sim.training.directions import MARGIN, draw_close_calls, values_and_slopes
 from podberth_sim.training.task import Task
 
-EPISODES, CALLS = 24, 200  # in each family, and kept from each episode
+EPISODES, CALLS = 96, 200  # and those kept from each
 _USUAL = 95  # The margins above this percentile are of overloaded nodes, and would outweigh all others.
 
 
-def calibrated(task: Task, weights: Weights, *, seed: int, executor: Executor) -> Weights:
-    """Return it with one factor on its output, so that its margins are as large as the rule's on average."""
-    play = partial(draw_close_calls, task, weights, EPISODES, CALLS, (Purpose.CALIBRATION, seed))
-    rows = np.concatenate(list(executor.map(play, range(len(task.shares))))).reshape(-1, weights.inputs)
+def calibrated(task: Task, weights: Weights, *, seed: int) -> Weights:
+    """Return it with one factor on its output, so that its margins are as large as the rule's on average.
+
+    Each family drifts by itself, so only the first counts, which should be the one with prices.
+    """
+    calls = draw_close_calls(task, weights, EPISODES, CALLS, (Purpose.CALIBRATION, seed), 0)
+    rows = calls.reshape(-1, weights.inputs)
     values = (values_and_slopes(weights, part)[0] for part in np.array_split(rows, 32))
     sizes = []
     for each in (rows @ task.rule(), np.concatenate(list(values))):

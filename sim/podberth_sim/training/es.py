@@ -31,6 +31,7 @@ class EsSettings:
     survey_calls: int = 200  # close calls kept from each
     kept: tuple[str, ...] = ()  # families that are not searched, and whose decisions the steps leave alone
     only: tuple[int, ...] = ()  # if any, the inputs whose weights may change
+    deep: bool = True  # or else only the weights of the inputs change, as with `only`
 
 
 def _survey(task: Task, weights: Weights, settings: EsSettings, seed: int, step: int, family: int) -> Floats:
@@ -107,7 +108,7 @@ class EvolutionStrategies:
         if only:
             scales = scales * np.isin(np.arange(len(scales)), only)
         units = with_inputs_scaled(replace(centre, vector=np.ones_like(centre.vector)), scales)
-        if only:
+        if only or not self._settings.deep:
             for tensor in list(units.tensors().values())[2:]:
                 tensor[:] = 0
         survey = partial(_survey, self._task, centre, self._settings, self._seed, number)

@@ -23,7 +23,16 @@ from tests.scheduler.repack.clusters import (
     node,
     replica,
 )
-from tests.scheduler.rig import REQUIRED, ZONE, pod_term, prefers_nodes, prefers_pods, soft_taint, spread_over
+from tests.scheduler.rig import (
+    REQUIRED,
+    ZONE,
+    pod_term,
+    prefers_nodes,
+    prefers_pods,
+    shipped_model,
+    soft_taint,
+    spread_over,
+)
 
 SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 WEB = {"app": "web"}
@@ -63,6 +72,17 @@ def test_a_dear_node_is_emptied_onto_a_cheap_one():
         ("cheap", 0.2, 2),
         ("far", 0, 1),
     ]
+
+
+@pytest.mark.parametrize(
+    ("in_money", "harm", "moves"), [(True, 1, 1), (True, 1000, 0), (False, 1000, 1), (True, math.nan, 1)]
+)
+def test_a_plan_must_save_more_than_a_network_in_money_expects_it_to_lose(in_money, harm, moves):
+    """This network fears a node with two pods."""
+    placer = Placer(shipped_model())
+    column = placer.features.index("cpu_requested")
+    placer.in_money, placer.network = in_money, lambda rows: -harm * (rows[:, column] > 0.2)
+    assert len(two_nodes().planning().plan(placer).moves) == moves
 
 
 def test_an_empty_node_is_opened_only_if_that_saves():

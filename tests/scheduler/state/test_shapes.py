@@ -1,9 +1,13 @@
 import pytest
 
+from podberth_model.cluster.facts import Pod, Tenure
+from podberth_model.cluster.price_list import PriceList
+from podberth_model.cluster.tables import compile_facts
 from podberth_sim.controlplane import owned_by
+from tests.scheduler.recorder.tape import Tape, annotated
 from tests.scheduler.rig import Rig, decoded, node, pod
 
-PRODUCT = "nvidia.com/gpu.product"
+PRODUCT, SAFE = "nvidia.com/gpu.product", "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 
 def shape(item, *nodes):
@@ -34,6 +38,25 @@ def test_a_pod_suits_the_cards_of_its_vendor_and_of_the_product_that_it_selects(
     assert len(shape(pod("p", gpus=1), *nodes).card_models) == 2
     selecting = pod("p", gpus=1, nodeSelector={PRODUCT: "T4", "pool": "batch"})
     assert shape(selecting, *nodes).card_models == {f"nvidia.com/gpu {PRODUCT}=T4"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "notes", "fields", "tenure"),
+    [
+        ("ReplicaSet", {}, {}, Tenure.MOVABLE),
+        ("Job", {}, {}, Tenure.PASSING),
+        ("Workflow", {}, {}, Tenure.STUCK),
+        ("Workflow", {SAFE: "true"}, {}, Tenure.MOVABLE),
+        ("ReplicaSet", {SAFE: "false"}, {}, Tenure.STUCK),
+        ("ReplicaSet", {"karpenter.sh/do-not-disrupt": "true"}, {}, Tenure.STUCK),
+        ("ReplicaSet", {}, {"volumes": [{"name": "v", "emptyDir": {}}]}, Tenure.STUCK),
+    ],
+)
+def test_the_extender_and_the_facts_agree_on_how_a_pod_may_leave(kind, notes, fields, tenure):
+    item = annotated(pod("p", on="a", owner=owned_by(kind, "app"), **fields), notes)
+    facts = Tape(node("a"), item).journal.opening(0)
+    recorded = compile_facts([], [each for each in facts if isinstance(each, Pod)], PriceList())
+    assert shape(item).tenure == recorded.pods["tenure"][0] == tenure
 
 
 def test_a_workload_keeps_its_owner_across_roll_outs_and_cron_runs():

@@ -42,9 +42,7 @@ def test_calibration_brings_values_back_to_money():
     (scenario,) = open_scenarios(["roll-out"], machines=10)
     task = scenario.plan([scenario], Request()).task
     rule, drifted = linear_network(task.rule()), linear_network(7 * task.rule())
-    assert calibrated(task, drifted, seed=0, executor=InProcess()).vector == pytest.approx(
-        rule.vector, rel=1e-3
-    )
+    assert calibrated(task, drifted, seed=0).vector == pytest.approx(rule.vector, rel=1e-3)
 
 
 def test_training_lowers_the_bill_from_above_most_allocateds_to_below_it_on_unseen_clusters():

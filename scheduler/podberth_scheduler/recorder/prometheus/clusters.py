@@ -22,7 +22,10 @@ def doubts_of_one_cluster(chunk: Chunk, url: str) -> Iterator[str]:
     for labels, _ in chunk.facts(NODES, (), ONE_A_NODE):
         for name, value in labels.items():
             nodes[name][value].add(labels.get("node", ""))
+    everyone = set(nodes["node"])
     for name, groups in sorted(nodes.items()):
+        if unlabelled := everyone.difference(*groups.values()):
+            groups['""'] = unlabelled
         apart = sum(map(len, groups.values())) == len(set().union(*groups.values()))
         if len(groups) < 2 or _WITHIN.fullmatch(name) or not (apart or "cluster" in name):
             continue

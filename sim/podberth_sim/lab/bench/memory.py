@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from podberth_model.commands import PODBERTH
 from podberth_sim.lab.bench import fleet
 from podberth_sim.lab.bench.replay import NODE_USAGE, NODES, POD_USAGE, PODS, Replay
-from podberth_sim.lab.bench.servers import megabytes
+from podberth_sim.lab.bench.servers import peak_mebibytes
 from podberth_sim.lab.controlplane import wait_for
 from podberth_sim.lab.controlplane.credentials import write_kubeconfig
 from podberth_sim.lab.controlplane.extender import start_server
@@ -69,4 +69,4 @@ def _peak(replay: Replay, command: str) -> float:
                 command, [*PODBERTH, *words], env=env, ready=lambda: replay.lists[POD_USAGE] > polls + 2
             )
             process.wait_ready()
-        return megabytes(process, peak=True) * 1e6 / 2**20
+        return peak_mebibytes(process)

@@ -16,7 +16,7 @@ from podberth_model.commands import PODBERTH
 from podberth_model.compiled import Floats
 from podberth_sim.lab.bench import fleet
 from podberth_sim.lab.bench.replay import NODES, PODS, Replay
-from podberth_sim.lab.bench.servers import megabytes
+from podberth_sim.lab.bench.servers import peak_mebibytes
 from podberth_sim.lab.controlplane import Object, node, owned_by, pod, wait_for
 from podberth_sim.lab.controlplane.credentials import write_kubeconfig
 from podberth_sim.lab.controlplane.extender import start_server
@@ -85,7 +85,7 @@ def _speed(nodes: int) -> Speed:
         )
         seconds = repacker.metric(f"{times}_sum") / repacker.metric(f"{times}_count")
         moves, started = (round(repacker.metric(f"podberth_repack_planned_{each}")) for each in _PLANNED)
-        peak = megabytes(repacker.process, peak=True) * 1e6 / 2**20
+        peak = peak_mebibytes(repacker.process)
         return Speed(nodes, len(members), moves, started, seconds, peak)
 
 

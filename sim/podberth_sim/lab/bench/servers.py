@@ -69,3 +69,7 @@ def megabytes(process: Process, *, peak: bool = False) -> float:
     """Resident memory, in millions of bytes."""
     status = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
     return int(status["VmHWM" if peak else "VmRSS"].split()[0]) * 1024 / 1e6
+
+
+def peak_mebibytes(process: Process) -> float:
+    return megabytes(process, peak=True) * 1e6 / 2**20

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from rich.table import Table
 
 from podberth_model.commands import figure_table
+from podberth_sim.lab.bench.assess import Assessed
 from podberth_sim.lab.bench.latency import Size
 from podberth_sim.lab.bench.memory import Peaks
 from podberth_sim.lab.bench.queue import Steps
@@ -90,6 +91,14 @@ def of_plans(plans: Plans) -> Iterator[Table]:
         for seed, gap in enumerate(plans.gaps)
     )
     yield _table("The hourly cost of small clusters", "Seed|Before|Planned|Optimum|Ratio", gaps)
+
+
+def of_assessments(found: list[Assessed]) -> Iterator[Table]:
+    rows = (
+        [f"{each.nodes:,}", f"{each.pods:,}", each.autoscaler, *_scaled(1, each.seconds, each.mebibytes)]
+        for each in found
+    )
+    yield _table("An assessment of a snapshot", "Nodes|Pods|Autoscaler|Seconds|MiB", rows)
 
 
 def of_queue(found: list[Steps]) -> Iterator[Table]:

@@ -44,8 +44,8 @@ RULE = "rule"  # the policy that training first imitates
 DEFAULT_HOT_PRICE = 5.0
 SERVING = frozenset({"serving_path", "percentage_of_nodes"})
 # One other choice changes all that follows: a small perturbation is as noisy as a large one and shows less.
-# Larger steps wander more than they climb.
-SEARCH = EsSettings(pairs=3, noise=0.6, first_rate=0.055, last_rate=0.01)
+# Larger steps wander more than they climb. Hidden units learn to undo the cost of heat that is seldom met.
+SEARCH = EsSettings(hidden=(4,), deep=False, pairs=3, noise=0.6, first_rate=0.055, last_rate=0.01)
 NO_SHORTLIST = 100_000
 # A trained model decides as well without these.
 IDLE = frozenset({"shared_cards", "card_room", "card_unfit", "cells_lopsided", "cost_half_full"})
