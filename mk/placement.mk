@@ -15,6 +15,8 @@ models: models-placement models-queue models-federation ## Train every model fro
 
 models-placement: $(VENV)
 	$(SIM) train bill roll-out gpu-fill usage churn --hot-price 3.5 --steps 420 --out runs/pack
+	$(SIM) train gpu-fill churn --start-from runs/pack --hot-price 3.5 --only 'gpu_*' --only 'card_*' --only idle_cards \
+		--only gpus_together --only gpus_used_up --seed 2 --steps 144 --validation-episodes 160 --out runs/pack
 	$(SIM) train usage churn --objective balance --hot-price 6 --steps 90 --validation-episodes 16 --out runs/balance
 	$(SIM) train vm-fill --machines 12 --only lopsided --only short_room --only cpu_stranded --only memory_stranded \
 		--only cpu_packed --only memory_packed --only '*_blocks_free' --only block_free --only room_together \
@@ -28,8 +30,14 @@ bench-bill: $(VENV)
 	$(FIGURES) bill
 	$(FIGURES) bill --trace $(TRACES)/bytedance-m3 --seeds 4
 	$(FIGURES) bill --trace $(TRACES)/azure-2017 --seeds 8
+	$(FIGURES) rules podberth
+	$(FIGURES) rules podberth --no-usage
+	$(FIGURES) rules podberth --no-usage --trace $(TRACES)/bytedance-m3 --seeds 4
+	$(FIGURES) rules podberth --no-usage --trace $(TRACES)/azure-2017 --seeds 8
 
 bench-repack: setup
+	$(FIGURES) planners podberth
+	$(FIGURES) planners podberth --tight-requests --seeds 20
 	$(FIGURES) scalers
 	$(FIGURES) scalers --min-on-demand 0 --only podberth+repack-replicas --only podberth+repack
 	$(FIGURES) scalers --trace $(TRACES)/bytedance-m3 --seeds 4

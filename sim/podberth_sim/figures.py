@@ -192,6 +192,23 @@ def scalers(
 
 
 @app.command()
+def rules(
+    models: list[str],
+    trace: Path | None = None,
+    no_usage: bool = False,
+    seeds: int = 30,
+    workers: Workers = None,
+) -> None:
+    """`bill` under Cluster Autoscaler, against `square-root` and, with usage, the rules that read it."""
+    warm = [f"{rule}:{limit}" for rule in ("ceiling", "trimaran") for limit in (30, 50, 70)] + ["load-aware"]
+    policies = [
+        f"{each}+cluster-autoscaler" for each in ("square-root", *([] if no_usage else warm), *models)
+    ]
+    options = PlacementOptions(trace=trace, no_usage=no_usage)
+    _print_bills(dict.fromkeys(policies, policies[0]), options, seeds, workers)
+
+
+@app.command()
 def planners(
     models: list[str], tight_requests: bool = False, seeds: int = 30, workers: Workers = None
 ) -> None:

@@ -158,7 +158,7 @@ def test_the_simulator_predicts_the_bills_beside_karpenter(karpenter):
 
 
 def test_assess_predicts_the_bills_beside_karpenter(karpenter, tmp_path):
-    ratios = verdict_errors(karpenter, "karpenter", tmp_path)
+    ratios = verdict_errors(karpenter, "karpenter-1-13", tmp_path)
     assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.1)
 
 

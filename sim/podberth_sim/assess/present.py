@@ -17,12 +17,18 @@ from podberth_model.cluster.rules import Hold, Judge, Mover, Scope
 from podberth_model.compiled import Flags, Floats, Longs
 from podberth_model.errors import InputError
 from podberth_model.recording.records import UNMANAGED
+from podberth_sim.placement.episode import Scaler
 from podberth_sim.replay.cluster import mean_use
 from podberth_sim.replay.history import History
 from podberth_sim.workloads.lists import GIB
 
 CPU, MEMORY, GPU, SLOTS = range(4)
 MOMENT = 900.0  # seconds. A shorter recording is no history.
+_SCALERS = {
+    Autoscaler.KARPENTER: Scaler.KARPENTER,
+    Autoscaler.CLUSTER_AUTOSCALER: Scaler.CLUSTER_AUTOSCALER,
+    Autoscaler.UNKNOWN: Scaler.EMPTY,
+}
 
 
 class Use(NamedTuple):
@@ -68,12 +74,14 @@ class Present:
         scope: Scope,
         start_nodes: bool | None = None,
         autoscaler: Autoscaler | None = None,
+        scaler: Scaler | None = None,
     ) -> None:
         self.history, self.price_list, self.scope, self.facts = history, price_list, scope, history.present
         self.corrected = autoscaler not in (None, autoscaler_of(self.facts.nodes))
         if autoscaler is not None and self.corrected:
             self.facts = _managed_by(self.facts, autoscaler)
         self.autoscaler = autoscaler_of(self.facts.nodes)
+        self.scaler = scaler or _SCALERS[self.autoscaler]  # its model
         # --no-start-nodes stops Podberth, and not the autoscaler.
         self.offers = startable(self.facts, price_list, Starting(start_nodes or None))
         self.starts_nodes = bool(self.offers) and start_nodes is not False

@@ -10,7 +10,7 @@ from podberth_model.cluster.facts import Pod
 from podberth_model.cluster.node import NOWHERE
 from podberth_model.compiled import Flags, Floats, Longs
 from podberth_sim.assess.present import Present
-from podberth_sim.assess.staging import SCALERS, Cast, StagedEpisode, stage_of, staged
+from podberth_sim.assess.staging import Cast, StagedEpisode, stage_of, staged
 from podberth_sim.placement.episode import RecordedUsage, Samples
 from podberth_sim.placement.scenarios.bill import CHECK_SECONDS
 from podberth_sim.workloads.clusters import Service
@@ -94,5 +94,5 @@ def roll_out_episode(
     if use := present.use:
         samples = _at_every_poll(use.nodes[episode.rows]), _at_every_poll(use.pods[origin])
         usage = RecordedUsage(*samples, use.pods[origin].astype(np.float32), present.history.limit_ratio)
-    scaler = SCALERS[present.autoscaler] if present.autoscaler else None
+    scaler = present.scaler if present.autoscaler else None
     return dataclasses.replace(episode, usage=usage, scaler=scaler), origin

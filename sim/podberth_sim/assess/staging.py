@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace as changed
 
-from podberth_model.cluster.facts import Autoscaler, Node, Pod
+from podberth_model.cluster.facts import Node, Pod
 from podberth_model.cluster.offers import kind_of
 from podberth_model.cluster.rules import Judge, Mover, Scope
 from podberth_model.cluster.tables import compile_facts, numbered
@@ -23,12 +23,6 @@ from podberth_sim.placement.episode import (
     set_scored,
 )
 from podberth_sim.placement.priced import startable_nodes
-
-SCALERS = {
-    Autoscaler.KARPENTER: Scaler.KARPENTER,
-    Autoscaler.CLUSTER_AUTOSCALER: Scaler.CLUSTER_AUTOSCALER,
-    Autoscaler.UNKNOWN: Scaler.EMPTY,
-}
 
 
 class Stage(NamedTuple):
@@ -131,7 +125,7 @@ def staged(present: Present, stage: Stage, cast: Cast, *, polls: Floats, checks:
     )
 
 
-def repacked(episode: StagedEpisode, autoscaler: Autoscaler) -> StagedEpisode:
+def repacked(episode: StagedEpisode, scaler: Scaler) -> StagedEpisode:
     """Return it with the repacker beside this autoscaler, and Cluster Autoscaler with the expander."""
-    beside = Scaler.EXPANDER if autoscaler is Autoscaler.CLUSTER_AUTOSCALER else SCALERS[autoscaler]
+    beside = Scaler.EXPANDER if scaler is Scaler.CLUSTER_AUTOSCALER else scaler
     return replace(episode, scaler=Scaler.REPACK_REPLICAS, beside=beside)

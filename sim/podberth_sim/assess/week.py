@@ -15,7 +15,7 @@ from podberth_model.compiled import Floats, Longs
 from podberth_sim.assess.bills import FREE, REPACKED, TODAY, Bill
 from podberth_sim.assess.present import CPU, MEMORY, SLOTS, Present
 from podberth_sim.assess.sizing import Suggestion
-from podberth_sim.assess.staging import SCALERS, Cast, Stage, StagedEpisode, repacked, stage_of, staged
+from podberth_sim.assess.staging import Cast, Stage, StagedEpisode, repacked, stage_of, staged
 from podberth_sim.placement.episode import set_scored
 from podberth_sim.placement.policies import parse_policy
 from podberth_sim.placement.scenarios.bill import CHECK_SECONDS
@@ -168,7 +168,7 @@ def _episode(present: Present, start: float, sized: Mapping[str, Suggestion]) ->
     scored = history.recorded_seconds(start + np.maximum(episode.events["time"], scored_from))
     # Evictions count once any time has, and the first day's are the most.
     set_scored(episode.events, scored - scored[0] + 1e-6)
-    return replace(episode, usage=usage, scored_from=scored_from, scaler=SCALERS[present.autoscaler])
+    return replace(episode, usage=usage, scored_from=scored_from, scaler=present.scaler)
 
 
 def _bill(world: World, days: float) -> Bill:
@@ -207,7 +207,7 @@ def play_week(present: Present, model: str, sized: Mapping[str, Suggestion] | No
     stays = stays_of(history)
     start = max(history.seconds - length, float(stays.start.min()))
     episode = _episode(present, start, sized or {})
-    runs = {FREE: (FREE, episode), REPACKED: (model, repacked(episode, present.autoscaler))}
+    runs = {FREE: (FREE, episode), REPACKED: (model, repacked(episode, present.scaler))}
     title = f"Playing the history{' with the suggested requests' if sized else ''}"
     worlds = {
         option: parse_policy(policy).serve(own)

@@ -22,6 +22,7 @@ from podberth_sim.assess.present import Present
 from podberth_sim.assess.sections import figures_of, sections_of
 from podberth_sim.assess.sizing import vpa_objects
 from podberth_sim.commands.sources import AsJson, Report, check_sources, command_line, read_source
+from podberth_sim.placement.episode import Scaler
 from podberth_sim.progress import console
 from podberth_sim.replay.scenario import SchedulerNames
 from podberth_sim.report.page import check_destination, write_page
@@ -31,7 +32,17 @@ from podberth_sim.report.tables import print_sections
 class Named(StrEnum):
     KARPENTER = Autoscaler.KARPENTER
     CLUSTER_AUTOSCALER = Autoscaler.CLUSTER_AUTOSCALER
+    KARPENTER_1_13 = "karpenter-1-13"
     NONE = "none"
+
+
+_STATED: dict[Named | None, tuple[Autoscaler | None, Scaler | None]] = {
+    None: (None, None),
+    Named.KARPENTER: (Autoscaler.KARPENTER, None),
+    Named.CLUSTER_AUTOSCALER: (Autoscaler.CLUSTER_AUTOSCALER, None),
+    Named.KARPENTER_1_13: (Autoscaler.KARPENTER, Scaler.KARPENTER_1_13),
+    Named.NONE: (Autoscaler.UNKNOWN, None),
+}
 
 
 @with_flags((*fields(PlanOptions), *fields(PrometheusOptions)))
@@ -74,8 +85,8 @@ def assess(
         print(vpa_objects(history), end="")
         return
     console.print("Simulating the next roll-outs")
-    stated = Autoscaler(autoscaler.replace(Named.NONE, Autoscaler.UNKNOWN)) if autoscaler else None
-    present = Present(history, prices, options.scope({*ADOPTED, *schedulers}), options.start_nodes, stated)
+    scope = options.scope({*ADOPTED, *schedulers})
+    present = Present(history, prices, scope, options.start_nodes, *_STATED[autoscaler])
     found = assessment_of(present, model)
     if as_json:
         print(json.dumps(figures_of(found), indent=2))

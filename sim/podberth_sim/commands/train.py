@@ -154,7 +154,7 @@ def train(
             trainer, plan.task, budget=budget, out=out, settings=settings, executor=executor
         )
         in_money = plan.in_money and (current is None or current.manifest.in_money)
-        if in_money:
+        if in_money and not (current and only):  # The weights that stay keep the unit.
             weights = calibrated(plan.task, weights, seed=seed)
         verdict = plan.judge(current, source, weights, out, executor) if plan.judge and current else None
 

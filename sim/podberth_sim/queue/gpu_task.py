@@ -16,7 +16,7 @@ from podberth_sim.queue.metrics import metrics
 from podberth_sim.queue.task import Episode, Played, QueueTask
 
 # What 1% of the longest wait, and one point of GPU utilisation, are worth in percent of the mean wait.
-LONGEST_WAIT_PRICE, UTILIZATION_PRICE = 1.0, 0.5
+LONGEST_WAIT_PRICE, UTILIZATION_PRICE = 0.7, 0.5
 # The baseline `untrained`. Nothing is trained from it.
 HAND_SET = {
     "extra_work": -10.0,

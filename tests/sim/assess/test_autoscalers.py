@@ -56,6 +56,7 @@ def test_what_cluster_autoscaler_will_not_drain_is_podberths_saving():
     ("nodes", "flag", "named"),
     [
         (four_nodes, "Karpenter", "karpenter"),
+        (four_nodes, "karpenter-1-13", "karpenter"),
         (karpenters_nodes, "cluster-autoscaler", "cluster-autoscaler"),
         (karpenters_nodes, "none", None),
     ],

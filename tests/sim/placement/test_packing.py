@@ -38,7 +38,7 @@ def test_one_larger_node_does_not_stop_the_packing(larger):
 def test_when_usage_fails_the_next_roll_outs_still_pack():
     (scenario,) = open_scenarios(["roll-out"], machines=30)
     costs = []
-    for seed in range(12):
+    for seed in range(60):  # Clusters differ by a fifth, so a dozen would show only luck.
         episode = scenario.episode(generator(Purpose.EVALUATION, seed))
         failing = replace(episode, usage_until=episode.end * 3.4 / 7)
         runs = [("podberth", episode), ("podberth", failing), ("most-allocated", episode)]
