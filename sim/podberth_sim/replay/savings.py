@@ -23,7 +23,9 @@ from podberth_sim.workloads.timelines import DAY
 MOMENTS = 400  # on each side of the adoption
 FEWEST_BLOCKS, RESAMPLES = 8, 400
 LEAST_SAVING = 0.01  # that is claimed
-CLOSE_FIT = 0.8  # the share of the cost's variance that a line must explain, to be trusted with less work too
+CLOSE_FIT = 0.8  # the share of the cost's variance that a fit must explain, to be trusted with less work too
+AS_GOOD = 0.005  # The interval allows for any fit that explains at most this much less than the best.
+_SLOPES = np.linspace(0.25, 1, 76)  # of stairs, as shares of the mean cost of work
 STEADY = 0.01  # Work that varies by less than this share shows nothing of how the cost follows it.
 _UNIT_PRICES = np.array([CORE_PRICE / 1000, GIB_PRICE / GIB, GPU_PRICE])
 
@@ -34,6 +36,14 @@ class Sort(NamedTuple):
     cost: Floats
     yardsticks: Floats
     step: float  # the mean price of a node, by which the cost is rounded up
+
+
+class Expected(NamedTuple):
+    """What each moment would have cost."""
+
+    least: Floats
+    likely: Floats
+    most: Floats
 
 
 class Change(NamedTuple):
@@ -140,14 +150,19 @@ def _sorts(history: History, work: _Work, times: Floats) -> Iterator[Sort]:
             yield Sort(cost, np.array(yardsticks), float(history.node_prices[nodes].mean()))
 
 
-def _expected(sort: Sort, work: Floats, before: Longs, *, doubting: bool) -> Floats:
+def _by_cost(fits: Floats) -> Floats:
+    """Return the rows in the order of their means since adoption."""
+    return np.asarray(fits[fits[:, MOMENTS:].mean(axis=1).argsort()])
+
+
+def _expected(sort: Sort, work: Floats, before: Longs) -> Expected:
     """Return what each moment's work would have cost, by how the cost followed the work before.
 
     Some of a cost is fixed, so more work is cheaper by the unit under any scheduler.
     """
     paid, done = sort.cost[before], work[before]
     if not paid.any():  # Nodes of a new sort show no saving and no loss.
-        return sort.cost
+        return Expected(sort.cost, sort.cost, sort.cost)
     in_step: Floats = work * paid.mean() / done.mean() if done.any() else np.full(len(work), paid.mean())
     if done.std() <= STEADY * done.mean():
         changed = abs(in_step[MOMENTS:].mean() / paid.mean() - 1) > STEADY
@@ -155,23 +170,29 @@ def _expected(sort: Sort, work: Floats, before: Longs, *, doubting: bool) -> Flo
         least: Floats = np.minimum(in_step, paid.mean())
         if in_step[MOMENTS:].mean() < paid.mean():
             least *= max(1 - sort.step / paid.mean(), 0)
-        return least if doubting and changed else in_step
+        return Expected(least if changed else in_step, in_step, in_step)
     slope = np.clip(np.cov(done, paid, bias=True)[0, 1] / done.var(), 0, paid.mean() / done.mean())
-    line: Floats = paid.mean() + slope * (work - done.mean())
-    # An autoscaler that lags flattens the line, which would then make a quiet month look like a saving.
-    rounding = min(sort.step**2 / 12, paid.var() / 2)
-    if np.var(paid - line[before]) - rounding < (1 - CLOSE_FIT) * (paid.var() - rounding):
-        return line
-    return min(line, in_step, key=lambda each: float(each[MOMENTS:].mean()))
+    line = paid.mean() + slope * (work - done.mean())
+    line = np.where(work > 0, line, np.maximum(line - sort.step, 0))  # No work leaves no node half empty.
+    # A few large nodes come in stairs, of which a line would make a fixed cost.
+    stairs = sort.step * np.ceil(np.outer(_SLOPES * paid.mean() / done.mean() / sort.step, work))
+    fixed = np.maximum(paid.mean() - stairs[:, before].mean(axis=1), 0)
+    fits = np.vstack([line, stairs + fixed[:, None]])
+    errors = np.mean((fits[:, before] - paid) ** 2, axis=1) / max(paid.var(), 1e-12)
+    # An autoscaler that lags flattens a fit, which would then make a quiet month look like a saving.
+    if errors.min() > 1 - CLOSE_FIT or not paid.var():
+        lower, higher = _by_cost(np.stack([line, in_step]))
+        return Expected(lower, lower, higher)
+    # Of fits that are equally good, the likely ones need the least fixed cost.
+    ranks = np.round(errors, 9) + 1e-12 * np.round(np.append(0, fixed) / sort.step)
+    allowed = _by_cost(fits[errors <= errors.min() + AS_GOOD])
+    return Expected(allowed[0], fits[ranks == ranks.min()].mean(axis=0), allowed[-1])
 
 
-def _expectations(sorts: list[Sort], before: Longs, *, doubting: bool = False) -> Floats:
-    """Return them by yardstick and moment."""
-    found: Floats = np.sum(
-        [[_expected(sort, work, before, doubting=doubting) for work in sort.yardsticks] for sort in sorts],
-        axis=0,
-    )
-    return found
+def _expectations(sorts: list[Sort], before: Longs) -> Expected:
+    """Each has a row for each yardstick."""
+    by_sort = [[_expected(sort, work, before) for work in sort.yardsticks] for sort in sorts]
+    return Expected(*np.sum(by_sort, axis=0).swapaxes(0, 1))
 
 
 def _blocks(seconds: float) -> int:
@@ -184,10 +205,7 @@ def _interval(sorts: list[Sort], cost: Floats, seconds: Floats) -> tuple[float, 
     sides = [np.array_split(MOMENTS * side + np.arange(MOMENTS), _blocks(seconds[side])) for side in (0, 1)]
     for _ in range(RESAMPLES):
         before, after = (np.concatenate([own[at] for at in rng.choice(len(own), len(own))]) for own in sides)
-        least, most = (
-            _expectations(sorts, before, doubting=doubting)[:, after].mean(axis=1)
-            for doubting in (True, False)
-        )
+        least, _, most = (each[:, after].mean(axis=1) for each in _expectations(sorts, before))
         lows.append(1 - cost[after].mean() / max(least.min(), 1e-12))
         highs.append(1 - cost[after].mean() / max(most.max(), 1e-12))
     return float(np.percentile(lows, 2.5)), float(np.percentile(highs, 97.5))
@@ -216,7 +234,7 @@ def savings_since(history: History, adopted: float) -> Savings:
     seconds = np.diff(history.recorded_seconds(np.array([0, adopted, history.seconds])))
     sorts = list(_sorts(history, work, times)) or [Sort(0 * times, np.zeros((2, len(times))), 0.0)]
     cost, requested = cost_at(history, times), work.at(times, work.sizes).reshape(2, -1).mean(axis=1)
-    expected = min(_expectations(sorts, np.arange(MOMENTS)), key=lambda each: float(each[MOMENTS:].mean()))
+    expected = _by_cost(_expectations(sorts, np.arange(MOMENTS)).likely)[0]
     lowest, highest = _interval(sorts, cost, seconds) if expected[MOMENTS:].any() else (0.0, 0.0)
     share = 1 - cost[MOMENTS:].mean() / expected[MOMENTS:].mean() if expected[MOMENTS:].any() else 0.0
     lives, heat = history.lifecycles, heat_of(history)

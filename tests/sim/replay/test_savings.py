@@ -50,6 +50,12 @@ def test_a_true_saving_is_found_within_three_points_whatever_the_load_did(load):
     assert found.lowest < found.share < found.highest
 
 
+def test_where_a_lagging_autoscaler_hides_the_rate_the_saving_is_understated_and_the_interval_holds_it():
+    true = 1 - months(After(TIGHTER, 1.5), lag=4)[1] / months(After(load=1.5), lag=4)[1]
+    found = found_in(After(TIGHTER, 1.5), lag=4)
+    assert 0 < found.lowest <= found.share < true < found.highest
+
+
 @pytest.mark.parametrize("cluster", [{}, {"lag": 8}, {"swing": 0}, {"fixed": 20}], ids=str)
 @pytest.mark.parametrize(
     "after",
