@@ -45,6 +45,13 @@ def warm_up(placer: Placer) -> Plan:
     planning.wait({}, 0.0, 0.0)
     planning.first_to_go(_GPUS)
     planning.choose(Limits())
+    # Room that lies in pieces, so that a search must give up whatever the network prefers.
+    large = [
+        replace(pod, requests=Room(cpu, 0), node=node.name)
+        for pod, node, cpu in zip(facts.pods[:3], facts.nodes[2:5], (3000, 2100, 2100), strict=True)
+    ]
+    crowded = Facts(0, facts.nodes[2:5], large)
+    Planning(Moment(crowded, PriceList()), Scope(single_replicas=True)).plan(placer)
     # One node, which a purchase replaces.
     alone = facts._replace(nodes=facts.nodes[4:5], pods=facts.pods[3:4], usage=None)
     for commitment in (Commitment(frozenset(), {}), Commitment(frozenset({"light"}), {})):
