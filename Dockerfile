@@ -19,7 +19,7 @@ RUN python3 -m venv /opt/podberth \
     && find "$torch/bin" -type f ! -name torch_shm_manager -delete \
     && python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
         > requirements.txt \
-    && pip install -c constraints.txt -r requirements.txt
+    && pip install -c constraints.txt -r requirements.txt torch
 
 COPY LICENSE README.md ./
 COPY model model

@@ -31,7 +31,7 @@ def main() -> None:
     from podberth_scheduler.queue import warming as queue
 
     with event.install_recorder("numba:compile") as compilations:
-        Placer(load_model("pack", PLACEMENT)).warm_up()
+        Placer(load_model("pack", PLACEMENT), scripted=True).warm_up()
         Placer(None).warm_up()
         warm_up()
         repacker.warm_up(Placer(None))

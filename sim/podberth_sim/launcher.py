@@ -1,16 +1,11 @@
 """Starts `podberth-sim`, before anything has imported numpy."""
 
-import importlib.util
-
 from podberth_model.commands import launch
-from podberth_model.errors import InputError
-
-_EXTRAS = ("cryptography", "jinja2", "matplotlib", "scipy")
+from podberth_model.extras import require_extra
 
 
 def _run() -> None:
-    if not all(map(importlib.util.find_spec, _EXTRAS)):
-        raise InputError("the simulator's packages are missing; install Podberth with its sim extra")
+    require_extra("assess", "jinja2", "matplotlib", "scipy")
     from podberth_sim.cli import app
     from podberth_sim.progress import show_compiling
 

@@ -26,9 +26,11 @@ def run(*command, cwd, check=True, env=ENVIRONMENT):
     return done
 
 
-def install(venv, requirement):
+def install(venv, requirement, *, torch):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}  # pip may need a proxy.
-    run("make", venv / ".torch", cwd=CHECKOUT, env=env)
+    run(
+        *(["make", venv / ".torch"] if torch else [sys.executable, "-m", "venv", venv]), cwd=CHECKOUT, env=env
+    )
     run(venv / "bin/pip", "install", "-c", CHECKOUT / "constraints.txt", requirement, cwd=venv, env=env)
 
 
@@ -54,22 +56,27 @@ def source(request, tmp_path):
     return next(tmp_path.glob("podberth-*.whl")).as_uri()
 
 
-def test_an_install_serves_the_shipped_model_and_with_the_extra_simulates(source, tmp_path, monkeypatch):
+def test_an_install_simulates_with_no_torch_and_with_it_serves_the_shipped_model(
+    source, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     venv = tmp_path / "venv"
     evaluate = [venv / "bin/podberth-sim", "evaluate", "gpu-fill", "--policy=podberth", "--seeds=2", "--json"]
 
-    install(venv, f"podberth @ {source}")
+    install(venv, f"podberth @ {source}", torch=False)
     found = run(venv / "bin/python", "-c", "import podberth_model; print(podberth_model.__file__)", cwd=venv)
     assert Path(found.stdout).is_relative_to(venv)
-    serves_with_the_shipped_model(venv)
     refusal = run(*evaluate, cwd=tmp_path, check=False)
     assert refusal.returncode == 2
-    assert "sim" in refusal.stderr
+    assert "[assess]" in refusal.stderr
     assert "Traceback" not in refusal.stderr
 
-    install(venv, f"podberth[sim] @ {source}")
+    install(venv, f"podberth[assess] @ {source}", torch=False)
+    assert not [*venv.glob("lib/*/site-packages/torch"), *venv.glob("lib/*/site-packages/nvidia*")]
     (result,) = json.loads(run(*evaluate, cwd=tmp_path).stdout)["results"]
     assert result["policy"] == "podberth"
     assert 50 < result["metrics"]["allocated_pct_at_130"]["mean"] <= 100
+
+    install(venv, f"podberth[serve] @ {source}", torch=True)
+    serves_with_the_shipped_model(venv)
     shutil.rmtree(venv)  # Over a gigabyte, and pytest keeps its folders.

@@ -48,7 +48,8 @@ def test_a_saved_model_opens_with_the_same_weights_and_names_no_local_path(tmp_p
     save_model(tmp_path, weights, manifest_of((8, 4)))
     model = load_placement(tmp_path)
     assert np.array_equal(model.weights.vector, weights.vector)
-    assert model.network()(np.ones((3, weights.inputs), "f4")).shape == (3,)
+    rows = np.random.default_rng(1).uniform(0, 3, (9, weights.inputs)).astype("f4")
+    assert model.network()(rows) == pytest.approx(model.scripted()(rows), rel=1e-4, abs=1e-4)
     assert b"site-packages" not in (tmp_path / MODULE).read_bytes()
 
 
@@ -127,7 +128,7 @@ def test_weights_that_are_not_finite_are_refused(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 def test_loading_a_model_runs_no_code_from_its_folder(copy, capfd):
     rows = np.ones((2, load_placement(copy).weights.inputs), "f4")
-    expected, honest = load_placement(copy).network()(rows), torch.jit.load(copy / MODULE)
+    expected, honest = load_placement(copy).scripted()(rows), torch.jit.load(copy / MODULE)
 
     class Tampered(torch.nn.Module):
         def __init__(self):
@@ -143,7 +144,7 @@ def test_loading_a_model_runs_no_code_from_its_folder(copy, capfd):
     edit_manifest(
         copy, checksums=checksums | {MODULE: hashlib.sha256((copy / MODULE).read_bytes()).hexdigest()}
     )
-    assert np.array_equal(load_placement(copy).network()(rows), expected)
+    assert np.array_equal(load_placement(copy).scripted()(rows), expected)
     assert capfd.readouterr().out == ""
     torch.jit.load(copy / MODULE)(torch.from_numpy(rows))
     assert "code from the folder" in capfd.readouterr().out

@@ -137,7 +137,7 @@ class Rig:
         log = DecisionLog(settings.decision_log_size)
         self.cache = Cache(self.metrics, Ledger(lambda: self.now), log, prices, settings.min_on_demand)
         self.runtime = Runtime(self.metrics)
-        self.placer = Placer(shipped_model())
+        self.placer = Placer(shipped_model(), scripted=True)
         parts = {"sync": self.sync, "metrics": self.metrics}
         self.extender = Extender(cache=self.cache, placer=self.placer, settings=settings, **parts)
         self.http = Http(

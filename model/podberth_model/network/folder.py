@@ -60,18 +60,14 @@ class Model:
         return self.weights.rearranged(self.manifest.features, names)
 
     def network(self, names: Sequence[str] | None = None) -> Callable[[Singles], Singles]:
-        """Return the network as TorchScript, for rows of these features or else of the model's own.
+        """Return the network in NumPy, for rows of these features or else of the model's own."""
+        return self.weights_for(names or self.manifest.features).network()
 
-        It is built from the weights. The folder's own module is a program, and is never run.
-        """
-        # Importing torch takes seconds, and the simulator needs only the weights.
-        from podberth_model.network.torchscript import ScriptedNetwork
+    def scripted(self) -> Callable[[Singles], Singles]:
+        """Return it as TorchScript, from the weights. The folder's module is a program, and never runs."""
+        from podberth_model.network.torchscript import ScriptedNetwork  # Only the extender has torch.
 
-        network = ScriptedNetwork(self.weights)
-        if names is None:
-            return network
-        columns = [names.index(name) for name in self.manifest.features]
-        return lambda rows: network(rows[:, columns])
+        return ScriptedNetwork(self.weights)
 
 
 def shipped_names(*schemas: Schema[Any]) -> list[str]:

@@ -4,7 +4,7 @@ V(x) = linear . x + an MLP of x, with hardswish between its layers. A constant w
 V(after) - V(before), but Q-learning needs it, so the last layer has a bias too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -50,6 +50,21 @@ class Weights:
             wide[:, [*map(wanted.index, kept)]] = tensors[name][:, [*map(own.index, kept)]]
             tensors[name] = wide
         return Weights.from_tensors(len(wanted), self.hidden, tensors)
+
+    def network(self) -> Callable[[Singles], Singles]:
+        """Return the function that gives one value for each row of features."""
+        linear, *layers, output, bias = self.tensors().values()
+        hidden = list(zip(layers[::2], layers[1::2], strict=True))
+
+        def values(features: Singles) -> Singles:
+            signal = features
+            for matrix, shift in hidden:
+                sums = signal @ matrix.T + shift
+                signal = sums * np.minimum(np.maximum(sums / 6 + 0.5, 0), 1)
+            found: Singles = features @ linear[0] + (signal @ output[0] + bias)
+            return found
+
+        return values
 
     def tensors(self) -> dict[str, Singles]:
         """Return views of the vector."""

@@ -478,15 +478,16 @@ _ADDED: tuple[Feature[View], ...] = (
         lambda v: v.price * math.sqrt(_lasting(v)),
     ),
     Feature(
-        "cost_half_full",
-        "the price of a node that is too full for Cluster Autoscaler to drain",
-        lambda v: v.price if max(v.cpu_share, v.memory_share) >= 0.5 else 0.0,
+        "excess_unrequested",
+        "more pods with no requests than an unmeasured node has room for",
+        lambda v: _unmeasured(v) * excess(_assumed_load(v), max(v.cpu_share, v.memory_share, 0.95)),
     ),
 )
 # These measure a node against the cluster's largest, which misleads on mixed pools. New models omit them.
 RETIRED = frozenset(
     {"size", "size_in_use", "cpu_free", "cpu_stranded", "memory_stranded", "largest_empty", "room_together"}
     | {"block_free", "last_block_free", "half_blocks_free", "quarter_blocks_free"}
+    | {"excess_unmeasured"}  # This one takes a node that honest requests have filled for an overloaded one.
 )
 # These are 0 in a cluster that reports no usage.
 NEED_USAGE = frozenset(

@@ -1,4 +1,4 @@
-"""Ranks nodes for a pod from plain Python, with a model's TorchScript module."""
+"""Ranks nodes for a pod from plain Python, with a model's network in NumPy or as TorchScript."""
 
 import logging
 from collections.abc import Callable
@@ -47,9 +47,11 @@ def _sort(gains: Singles, winner: int, nodes: Ints, features: Singles) -> tuple[
 class Placer:
     """Ranks nodes with a model, or with the fallback heuristic when it has none or it fails."""
 
-    def __init__(self, model: Model | None) -> None:
+    def __init__(self, model: Model | None, *, scripted: bool = False) -> None:
         self.model = model
-        self.network: Callable[[Singles], Singles] | None = model.network() if model else None
+        self.network: Callable[[Singles], Singles] | None = None
+        if model:
+            self.network = model.scripted() if scripted else model.network()
         self.features = model.manifest.features if model else PLACEMENT.names
         self.in_money = model is not None and model.manifest.in_money
         size = model.manifest.shortlist_size if model else DEFAULT_SIZE

@@ -1,6 +1,6 @@
 """Places a plan's pods, each through `decide`, and makes room for those that fit nowhere.
 
-As with `decide`, these run in Python with a TorchScript module, and compiled with the simulator's network.
+As with `decide`, these run in Python with a `Placer`, and compiled with the simulator's network.
 """
 
 from podberth_model.cluster.node import NOWHERE

@@ -23,7 +23,7 @@ class Models:
     def load(self) -> Placer:
         """The folder's model, checked and warm. Raises ModelError."""
         model = folder.load_model(self._source, PLACEMENT)
-        placer = Placer(model)
+        placer = Placer(model, scripted=True)
         placer.warm_up()
         self._metrics.model.info(
             {"name": model.name, "digest": model.digest, "objective": model.manifest.objective[:64]}

@@ -6,6 +6,7 @@ import sys
 from functools import partial
 
 from podberth_model.cluster.price_file import read_prices
+from podberth_model.extras import require_extra
 from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
 from podberth_scheduler.extender.app import add_moves_route, extender_app
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
+    require_extra("serve", "torch")
     certificates = Certificates(settings.tls) if settings.tls.cert else None
     prices = read_prices(settings.prices, spot_as_on_demand=settings.spot_as_on_demand, may_be_empty=True)
     api = ApiServer(settings.kubeconfig)

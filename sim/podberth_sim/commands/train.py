@@ -12,6 +12,7 @@ from typer import Argument, Context, Option
 
 from podberth_model.commands import with_flags
 from podberth_model.errors import InputError
+from podberth_model.extras import require_extra
 from podberth_model.network.folder import Manifest, load_model, locate
 from podberth_model.placement.shortlist import DEFAULT_SIZE
 from podberth_sim.catalogue import OPTIONS, SCENARIOS, open_scenarios
@@ -99,6 +100,7 @@ def train(
     **options: Any,
 ) -> None:
     """Train a network and write a model folder."""
+    require_extra("sim", "torch")
     if minutes is not None and not 0 < minutes < math.inf:
         raise InputError("--minutes must be above 0")
     if hot_price is not None and math.isnan(hot_price):

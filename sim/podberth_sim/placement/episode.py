@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.cluster.constraints import Lists, Profiles
-from podberth_model.cluster.facts import Facts, Pod
+from podberth_model.cluster.facts import Facts, Pod, Tenure
 from podberth_model.cluster.node import ANY_CARD, CARD, EXTENDED, NOWHERE, Node, PodRow
 from podberth_model.cluster.rules import Judge, Mover, Scope
 from podberth_model.cluster.state import CAPACITY, new_nodes, new_pods, open_nodes
@@ -180,12 +180,11 @@ class Episode:
         )
 
     def with_spreading(self) -> "Episode":
-        """Return it with each owner's pods spread, as kube-scheduler spreads a ReplicaSet's."""
-        lifecycles = self.lifecycles.copy()
-        lifecycles["profile"] = owners = self.pods["owner"]
-        return replace(
-            self, lifecycles=lifecycles, profiles=Profiles.spread_over_hosts(owners.max(initial=0) + 1)
-        )
+        """Return it with each owner as a ReplicaSet, whose pods kube-scheduler spreads."""
+        pods, lifecycles = self.pods.copy(), self.lifecycles.copy()
+        pods["tenure"], lifecycles["profile"] = Tenure.MOVABLE, pods["owner"]
+        profiles = Profiles.spread_over_hosts(pods["owner"].max(initial=0) + 1)
+        return replace(self, pods=pods, lifecycles=lifecycles, profiles=profiles)
 
     def starting_with(self, places: Ints) -> "Episode":
         """Return it with its first pods pinned to these nodes and slots, where the node is not NOWHERE."""
@@ -325,8 +324,9 @@ def fill_episode(nodes: NodeList, pods: PodList, *, mix: PodList | None = None) 
 def timed_episode(
     nodes: NodeList, pods: PodList, ticks: int, unscored_ticks: int = 0, usage: Usage | None = None
 ) -> Episode:
-    """The pods come and go at their own times."""
+    """The pods belong to Jobs, and come and go at their own times."""
     assert pods.arrival is not None
     assert pods.duration is not None
     tables, times = (node_table(nodes), pod_table(pods, nodes)), (pods.arrival, pods.arrival + pods.duration)
+    tables[1]["tenure"] = Tenure.PASSING
     return replace(listed_episode(*tables, *times, ticks=ticks, unscored_ticks=unscored_ticks), usage=usage)

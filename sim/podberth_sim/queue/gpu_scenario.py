@@ -33,7 +33,12 @@ from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.task import Plan, Request, linear_network
 
 TRAINING_JOBS = 4000  # the longest stretch of a trace that makes one episode
-_SHARES = {"equal cards": 0.6, "mixed cards": 0.2, "no GPUs": 0.1}  # of training; the others have 1
+_SHARES = {
+    "equal cards": 0.6,
+    "mixed cards": 0.2,
+    "calm": 0.2,
+    "no GPUs": 0.1,
+}  # of training; the others have 1
 _SECOND = 1 / 3600  # the least wait that enters a geometric mean
 
 
@@ -76,6 +81,7 @@ class GpuQueue(Scenario):
             "equal cards": partial(workloads.training_jobs, machines=options.machines),
             "heavy tails": partial(workloads.heavy_tailed_jobs, machines=options.machines),
             "mixed cards": partial(workloads.mixed_jobs, machines=machines, count=options.machines),
+            "calm": partial(workloads.calm_jobs, machines=options.machines),
             "no GPUs": partial(workloads.cpu_jobs, machines=options.machines),
         }
         if options.mixed_cards or options.nodes:

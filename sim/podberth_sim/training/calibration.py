@@ -3,14 +3,12 @@
 A search sees only which choice wins, so the scale of the values drifts. The rule's values are in money.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from podberth_model.network.weights import Weights
 from podberth_sim.seeds import Purpose
-from podberth_sim.training.directions import MARGIN, draw_close_calls, values_and_slopes
-from podberth_sim.training.task import Task
+from podberth_sim.training.directions import MARGIN, draw_close_calls
+from podberth_sim.training.task import Task, rescaled
 
 EPISODES, CALLS = 96, 200  # and those kept from each
 _USUAL = 95  # The margins above this percentile are of overloaded nodes, and would outweigh all others.
@@ -23,13 +21,8 @@ def calibrated(task: Task, weights: Weights, *, seed: int) -> Weights:
     """
     calls = draw_close_calls(task, weights, EPISODES, CALLS, (Purpose.CALIBRATION, seed), 0)
     rows = calls.reshape(-1, weights.inputs)
-    values = (values_and_slopes(weights, part)[0] for part in np.array_split(rows, 32))
     sizes = []
-    for each in (rows @ task.rule(), np.concatenate(list(values))):
+    for each in (rows @ task.rule(), weights.network()(rows)):
         margins = np.abs(each.reshape(-1, len(MARGIN)) @ MARGIN)
         sizes.append(np.minimum(margins, np.percentile(margins, _USUAL)).mean() if len(margins) else 0.0)
-    scaled = replace(weights, vector=weights.vector.copy())
-    linear, *_, output, bias = scaled.tensors().values()
-    for tensor in (linear, output, bias):
-        tensor *= sizes[0] / sizes[1] if all(sizes) else 1.0
-    return scaled
+    return rescaled(weights, sizes[0] / sizes[1] if all(sizes) else 1.0)

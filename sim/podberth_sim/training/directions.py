@@ -11,7 +11,7 @@ import numpy as np
 from podberth_model.compiled import Floats, Singles
 from podberth_model.network.weights import Weights
 from podberth_sim.seeds import Purpose, generator
-from podberth_sim.training.task import Task
+from podberth_sim.training.task import Task, rescaled
 
 MARGIN = np.array([-1, 1, 1, -1], np.float32)  # of a close call's values: the winner's gain less the rival's
 
@@ -63,6 +63,19 @@ def sensitivity(weights: Weights, close_calls: Singles) -> Floats:
     margins = np.abs(values.reshape(-1, 4) @ MARGIN)
     moves = (MARGIN @ slopes.reshape(len(margins), 4, -1)) / (margins + typical_size(margins))[:, None]
     return np.array(moves.T @ moves / len(moves), np.float64)
+
+
+def without_rescaling(perturbations: Singles, sensitivity: Floats, weights: Weights) -> Singles:
+    """Return the rows, each less the part that only makes all margins larger or smaller.
+
+    Larger margins suffer less from the rest of the noise, so that part would always seem to win. The weights
+    that are searched would then grow without end, and swamp those that matter only in rare states.
+    """
+    larger = rescaled(weights, 2.0).vector - weights.vector
+    along = sensitivity @ larger
+    return (perturbations - np.outer(perturbations @ along / (larger @ along + 1e-30), larger)).astype(
+        np.float32
+    )
 
 
 def _damping(eigenvalues: Floats, directions: float) -> float:

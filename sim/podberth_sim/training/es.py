@@ -10,7 +10,7 @@ from podberth_model.compiled import Floats, Singles
 from podberth_model.errors import InputError
 from podberth_model.network.weights import Weights
 from podberth_sim.seeds import Purpose, generator
-from podberth_sim.training.directions import draw_close_calls, search_bases, sensitivity
+from podberth_sim.training.directions import draw_close_calls, search_bases, sensitivity, without_rescaling
 from podberth_sim.training.task import Arrays, Task, deal_families, falling, with_inputs_scaled
 
 MAX_WEIGHTS = 4000  # the search keeps a square matrix of this side
@@ -113,9 +113,11 @@ class EvolutionStrategies:
                 tensor[:] = 0
         survey = partial(_survey, self._task, centre, self._settings, self._seed, number)
         shares = list(self._task.shares.values())
-        scaled = [
-            found * np.outer(units.vector, units.vector)
-            for found in self._executor.map(survey, range(len(shares)))
-        ]
+        found = list(self._executor.map(survey, range(len(shares))))
+        scaled = [own * np.outer(units.vector, units.vector) for own in found]
         perturb, step = search_bases(scaled, shares, self._settings.directions)
-        self._state |= {"perturb": perturb * units.vector, "step": step * units.vector}
+        neutral = [
+            without_rescaling(rows * units.vector, own, centre)
+            for rows, own in zip(perturb, found, strict=True)
+        ]
+        self._state |= {"perturb": np.array(neutral), "step": step * units.vector}

@@ -162,6 +162,15 @@ def with_inputs_scaled(weights: Weights, scales: Singles) -> Weights:
     return scaled
 
 
+def rescaled(weights: Weights, factor: float) -> Weights:
+    """Return the network whose values are this one's times the factor."""
+    scaled = replace(weights, vector=weights.vector.copy())
+    linear, *_, output, bias = scaled.tensors().values()
+    for tensor in (linear, output, bias):
+        tensor *= factor
+    return scaled
+
+
 def linear_network(factors: Singles) -> Weights:
     """Return a baseline that is a sum of the inputs, in the form of a network."""
     weights = Weights.zeros(len(factors), (1,))

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from podberth_model.errors import InputError
+from podberth_model.extras import require_extra
 
 KUBERNETES_VERSION = "1.34.3"
 CHECKOUT_TOOLS = Path(__file__).resolve().parents[4] / ".tools"
@@ -30,6 +31,7 @@ def find_program(name: str) -> Path:
 
 def fetch_programs(folder: Path, *, channel: str = "conda-forge", version: str = KUBERNETES_VERSION) -> None:
     """Installs the programs into `folder`/bin."""
+    require_extra("sim", "rattler")
     import rattler
     from rattler import exceptions
 

@@ -48,7 +48,7 @@ SERVING = frozenset({"serving_path", "percentage_of_nodes"})
 SEARCH = EsSettings(hidden=(4,), deep=False, pairs=3, noise=0.6, first_rate=0.055, last_rate=0.01)
 NO_SHORTLIST = 100_000
 # A trained model decides as well without these.
-IDLE = frozenset({"shared_cards", "card_room", "card_unfit", "cells_lopsided", "cost_half_full"})
+IDLE = frozenset({"shared_cards", "card_room", "card_unfit", "cells_lopsided"})
 Prices = Annotated[Path | None, Option(help="A price CSV for the instance types in --nodes or a recording.")]
 
 
@@ -127,16 +127,17 @@ class PlacementScenario(Scenario):
     def policy(self, text: str) -> Policy | None:
         """Read a policy's name. None stands for a bound that `run` computes without placing."""
         if text == UNTRAINED:
-            return replace(self._task().network(self.untrained()), in_money=False)
+            return replace(self._task(*self.hand_set).network(self.untrained()), in_money=False)
         if text == RULE:
             return self._task().network(linear_network(self._task().rule()))
         return parse_policy(text, self.ablations.values())
 
     def untrained(self) -> Weights:
-        return linear_network(self._task().by_feature(self.hand_set, 0.0))
+        return linear_network(self._task(*self.hand_set).by_feature(self.hand_set, 0.0))
 
-    def _task(self) -> "PlacementTask":
-        task = self.plan([self], Request()).task
+    def _task(self, *features: str) -> "PlacementTask":
+        """Return the default task, whose networks read these features too."""
+        task = self.plan([self], Request(features=features)).task
         assert isinstance(task, PlacementTask)
         return task
 
