@@ -125,6 +125,11 @@ def _overload(v: View) -> float:
 
 
 @inlined
+def _exposed(v: View, use: float) -> float:
+    return v.size * max(v.heat.pods, min(use, 1.0) / 2) if v.node.work_pods > 0 else 0.0
+
+
+@inlined
 def _cards_taken(v: View) -> float:
     return share(v.gpu - v.gpu_free, v.gpu)
 
@@ -477,23 +482,37 @@ _ADDED: tuple[Feature[View], ...] = (
         "the price of a node that its Jobs will leave lightly loaded",
         lambda v: v.price * math.sqrt(_lasting(v)),
     ),
+    # As `sized_risk`, but a node counts as full when its pods use it all, however little they request.
+    Feature(
+        "sized_heat",
+        "work at risk of a hot node",
+        lambda v: _exposed(v, v.heat.cpu_now) * (v.heat.hot_soon + v.heat.hot_later) / 2,
+    ),
+    Feature(
+        "sized_heat_memory",
+        "work at risk of a node short of memory",
+        lambda v: _exposed(v, v.heat.memory_now) * v.heat.short_of_memory,
+    ),
     Feature(
         "excess_unrequested",
         "more pods with no requests than an unmeasured node has room for",
         lambda v: _unmeasured(v) * excess(_assumed_load(v), max(v.cpu_share, v.memory_share, 0.95)),
     ),
 )
-# These measure a node against the cluster's largest, which misleads on mixed pools. New models omit them.
+# New models omit these.
 RETIRED = frozenset(
+    # These measure a node against the cluster's largest, which misleads on mixed pools.
     {"size", "size_in_use", "cpu_free", "cpu_stranded", "memory_stranded", "largest_empty", "room_together"}
     | {"block_free", "last_block_free", "half_blocks_free", "quarter_blocks_free"}
-    | {"excess_unmeasured"}  # This one takes a node that honest requests have filled for an overloaded one.
+    # These mislead where requests are far under use, or where honest ones fill a node.
+    | {"sized_risk", "sized_risk_memory", "excess_unmeasured"}
 )
 # These are 0 in a cluster that reports no usage.
 NEED_USAGE = frozenset(
     {"metered", "metered_in_use", "metered_packed", "cost_metered", "cost_metered_root"}
     | {"cpu_now", "cpu_now_squared", "cpu_mean", "cpu_swing", "cpu_peak", "excess_cpu", "excess_memory"}
     | {"memory_now", "memory_now_squared", "memory_swing", "sized_risk", "sized_risk_memory"}
+    | {"sized_heat", "sized_heat_memory"}
     | {"risk", "risk_soon", "risk_later", "risk_memory", "risk_together", "risk_peak", "risk_surprise"}
 )
 

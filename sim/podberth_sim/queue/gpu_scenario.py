@@ -33,12 +33,7 @@ from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.task import Plan, Request, linear_network
 
 TRAINING_JOBS = 4000  # the longest stretch of a trace that makes one episode
-_SHARES = {
-    "equal cards": 0.6,
-    "mixed cards": 0.2,
-    "calm": 0.2,
-    "no GPUs": 0.1,
-}  # of training; the others have 1
+_SHARES = {"equal cards": 0.6, "mixed cards": 0.2, "no GPUs": 0.1}  # of training; the others have 1
 _SECOND = 1 / 3600  # the least wait that enters a geometric mean
 
 

@@ -67,7 +67,7 @@ def _is_cooler(first: Candidate, second: Candidate) -> bool:
 
 _SUBJECTS = (
     Subject("money", r"cost|in_use", _money, _is_no_dearer),
-    Subject("heat", r"risk|excess|overload|unrequested|_(now|mean|swing|peak)", _heat, _is_cooler),
+    Subject("heat", r"risk|heat|excess|overload|unrequested|_(now|mean|swing|peak)", _heat, _is_cooler),
     Subject("GPUs", r"gpu|card", _gpus),
     Subject("room", r"", _room),
 )

@@ -14,7 +14,7 @@ def _harm(hot_price: float) -> dict[str, float]:
     hot = -hot_price * MOST_RELATIVE
     return (
         dict.fromkeys(("gpu_starved", "gpu_stranded", "card_waste_ever"), -_GPU)
-        | dict.fromkeys(("sized_risk", "sized_risk_memory"), hot * _FULL_OF_PODS)
+        | dict.fromkeys(("sized_heat", "sized_heat_memory"), hot * _FULL_OF_PODS)
         | dict.fromkeys(("excess_cpu", "excess_memory", "excess_unrequested"), hot * _FULL_OF_USE)
         | {"overload": hot * MOST_OVERLOAD**2, "unrequested": -MOST_RELATIVE * _FULL_OF_USE / 2}
     )
