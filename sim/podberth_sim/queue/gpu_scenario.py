@@ -161,6 +161,7 @@ class GpuQueue(Scenario):
                     deep=False,
                     episodes=24,
                     directions=20,
+                    faintest=1e-3,
                     noise=0.5,
                     first_rate=0.25,
                     last_rate=0.03,

@@ -78,15 +78,15 @@ def without_rescaling(perturbations: Singles, sensitivity: Floats, weights: Weig
     )
 
 
-def _damping(eigenvalues: Floats, directions: float) -> float:
+def _damping(eigenvalues: Floats, directions: float, faintest: float) -> float:
     """Return the eigenvalue below which directions fade out, so that about this many remain."""
-    candidates = np.geomspace(1e-7, 1, 200) * eigenvalues.max(initial=1e-30)
+    candidates = np.geomspace(faintest, 1, 200) * eigenvalues.max(initial=1e-30)
     remaining = (eigenvalues / (eigenvalues + candidates[:, None])).sum(axis=1)
     return float(candidates[np.argmin(np.abs(remaining - directions))])
 
 
 def search_bases(
-    sensitivities: list[Floats], shares: list[float], directions: int
+    sensitivities: list[Floats], shares: list[float], directions: int, faintest: float
 ) -> tuple[Singles, Singles]:
     """Return, for each family, the rows to perturb along and the rows to step along for each of them.
 
@@ -98,7 +98,7 @@ def search_bases(
     for own in sensitivities:
         eigenvalues, vectors = np.linalg.eigh(own)
         eigenvalues, vectors = np.maximum(eigenvalues[-3 * directions :], 0), vectors[:, -3 * directions :]
-        damping = _damping(eigenvalues, directions)
+        damping = _damping(eigenvalues, directions, faintest)
         reach = eigenvalues / (eigenvalues + damping)
         basis = vectors * (np.sqrt(eigenvalues) / (eigenvalues + damping) / (np.linalg.norm(reach) + 1e-30))
         perturb.append(basis.T)

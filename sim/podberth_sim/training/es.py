@@ -22,6 +22,9 @@ class EsSettings:
     episodes: int = 12  # drawn each step
     pairs: int = 2  # of opposite perturbations for each episode, which cancels the episode's luck
     directions: int = 30  # searched in each family of episodes
+    # Directions that move the margins less than this share of the most, squared, are hardly searched.
+    # Steps along them are long, and show only in states that no survey has met.
+    faintest: float = 1e-7
     noise: float = 0.3  # how far a perturbation moves the margins of close calls, as a share of them
     first_rate: float = 0.25  # the size of a step, as a share of the noise
     last_rate: float = 0.04
@@ -115,7 +118,7 @@ class EvolutionStrategies:
         shares = list(self._task.shares.values())
         found = list(self._executor.map(survey, range(len(shares))))
         scaled = [own * np.outer(units.vector, units.vector) for own in found]
-        perturb, step = search_bases(scaled, shares, self._settings.directions)
+        perturb, step = search_bases(scaled, shares, self._settings.directions, self._settings.faintest)
         neutral = [
             without_rescaling(rows * units.vector, own, centre)
             for rows, own in zip(perturb, found, strict=True)
