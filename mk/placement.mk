@@ -15,8 +15,6 @@ models: models-placement models-queue models-federation ## Train every model fro
 
 models-placement: $(VENV)
 	$(SIM) train bill roll-out gpu-fill usage churn --hot-price 2 --steps 600 --out runs/pack
-	$(SIM) train gpu-fill churn --start-from runs/pack --hot-price 2 --only 'gpu_*' --only 'card_*' --only idle_cards \
-		--only gpus_together --only gpus_used_up --seed 2 --steps 144 --validation-episodes 160 --out runs/pack
 	$(SIM) train usage churn --objective balance --hot-price 6 --steps 90 --validation-episodes 16 --out runs/balance
 	$(SIM) train vm-fill --machines 12 --only lopsided --only short_room --only cpu_stranded --only memory_stranded \
 		--only cpu_packed --only memory_packed --only '*_blocks_free' --only block_free --only room_together \

@@ -138,7 +138,8 @@ def offer(queue: Queue, choices: Choices) -> int:
             choices.job[count], choices.card[count] = job, HOLD
             count += 1
     # With nothing running, nothing would end the wait. Nor does a wait gain anything but GPUs.
-    if status.shares and not forced and queue.demand[queue.jobs[picks[_LEAST_WORK]].shape, GPU] > 0:
+    wants_gpus = queue.demand[queue.jobs[picks[_LEAST_WORK]].shape, GPU] > 0
+    if status.may_wait and status.shares and wants_gpus and not forced:
         choices.job[count], choices.card[count] = NOBODY, WAIT
         count += 1
     features.describe(queue, choices.job, choices.card, count, backlog, choices.features)

@@ -1,4 +1,4 @@
-"""Scores choices with a model's TorchScript module, as the live controller does."""
+"""Scores choices with a model's network, as the live controller does."""
 
 import logging
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import numpy as np
 from podberth_model.compiled import Singles
 from podberth_model.network.folder import load_model
 from podberth_model.queue.features import SCHEMA
-from podberth_model.queue.models import QUEUE_MODEL
+from podberth_model.queue.models import QUEUE_MODEL, may_wait
 
 _log = logging.getLogger(__name__)
 
@@ -17,8 +17,8 @@ _log = logging.getLogger(__name__)
 class Chooser:
     """When the network fails, the first choice is taken: it starts the smallest job that fits."""
 
-    def __init__(self, network: Callable[[Singles], Singles]) -> None:
-        self.network = network
+    def __init__(self, network: Callable[[Singles], Singles], *, may_wait: bool = True) -> None:
+        self.network, self.may_wait = network, may_wait
         self.failures = 0
 
     def best(self, features: Singles) -> int:
@@ -35,4 +35,5 @@ class Chooser:
 
 
 def open_chooser(model: Path | None) -> Chooser:
-    return Chooser(load_model(model or QUEUE_MODEL, SCHEMA).network(SCHEMA.names))
+    found = load_model(model or QUEUE_MODEL, SCHEMA)
+    return Chooser(found.network(SCHEMA.names), may_wait=may_wait(found))

@@ -1,6 +1,16 @@
-"""Where the shipped queue models are. They are apart from the placement models, which `serve` lists."""
+"""Where the shipped queue models are, and their generations. They are apart from those that `serve` lists."""
 
 from pathlib import Path
 
+from podberth_model.network.folder import Model
+from podberth_model.network.schema import ShortlistVersion
+
 SHIPPED = Path(__file__).parents[1] / "shipped" / "queue"
 QUEUE_MODEL = SHIPPED / "queue"
+# Waiting gained almost nothing in crowded clusters, and models that had learned it waited in calm ones too.
+WITHOUT_WAITING = ShortlistVersion(2)
+
+
+def may_wait(model: Model) -> bool:
+    """Whether its choices include starting nothing while a job fits."""
+    return model.manifest.shortlist_version < WITHOUT_WAITING

@@ -48,6 +48,7 @@ class Status:
     opens_in: float  # seconds until the holder should fit; a job that ends sooner may use its room
     sealed: int  # the overdue job that `claim` belongs to
     priced: bool
+    may_wait: bool  # by the model's generation
 
 
 class Queue(NamedTuple):

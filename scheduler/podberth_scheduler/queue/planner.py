@@ -116,6 +116,7 @@ class Planner:
     def _round(self, chooser: Chooser) -> Iterator[tuple[int, int]]:
         """Yield each job that has been started, with its card."""
         queue, choices = self._queue, new_choices()
+        queue.status["may_wait"] = chooser.may_wait
         while count := offer(queue, choices):
             choice = chooser.best(choices.features[:count])
             if not take(queue, choices, choice):

@@ -85,7 +85,14 @@ class Schedule(NamedTuple):
 
 
 def replay(
-    workload: Workload, guess: Floats, *, kind: int, parameter: float, agent: Agent, ageing: float
+    workload: Workload,
+    guess: Floats,
+    *,
+    kind: int,
+    parameter: float,
+    agent: Agent,
+    ageing: float,
+    may_wait: bool = False,
 ) -> Schedule:
     queue = new_queue(
         workload.nodes,
@@ -95,6 +102,7 @@ def replay(
         submitted=workload.submitted,
         ageing=ageing,
     )
+    queue.status["may_wait"] = may_wait
     jobs = np.flatnonzero(workload.runnable)
     truth = Truth(
         arrivals=jobs,

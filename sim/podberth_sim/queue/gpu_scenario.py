@@ -12,7 +12,7 @@ from podberth_model.errors import InputError
 from podberth_model.network.weights import Weights
 from podberth_model.queue.choices import MOST_CHOICES
 from podberth_model.queue.features import SCHEMA
-from podberth_model.queue.models import QUEUE_MODEL
+from podberth_model.queue.models import QUEUE_MODEL, WITHOUT_WAITING
 from podberth_model.queue.state import DAY, DEFAULT_AGEING
 from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.policies import Policy, parse_policy
@@ -33,7 +33,8 @@ from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.task import Plan, Request, linear_network
 
 TRAINING_JOBS = 4000  # the longest stretch of a trace that makes one episode
-_SHARES = {"equal cards": 0.6, "mixed cards": 0.2, "no GPUs": 0.1}  # of training; the others have 1
+# Of training. The others have 1.
+_SHARES = {"equal cards": 0.6, "mixed cards": 0.2, "no GPUs": 0.1}
 _SECOND = 1 / 3600  # the least wait that enters a geometric mean
 
 
@@ -76,7 +77,6 @@ class GpuQueue(Scenario):
             "equal cards": partial(workloads.training_jobs, machines=options.machines),
             "heavy tails": partial(workloads.heavy_tailed_jobs, machines=options.machines),
             "mixed cards": partial(workloads.mixed_jobs, machines=machines, count=options.machines),
-            "calm": partial(workloads.calm_jobs, machines=options.machines),
             "no GPUs": partial(workloads.cpu_jobs, machines=options.machines),
         }
         if options.mixed_cards or options.nodes:
@@ -123,6 +123,7 @@ class GpuQueue(Scenario):
                 parameter=policy.parameter,
                 agent=new_agent(policy.weights),
                 ageing=self.options.ageing_days * DAY,
+                may_wait=policy.may_wait,
             )
             found.append(metrics.metrics(cluster, schedule))
             details[cluster.name if cluster.name not in details else f"{cluster.name} ({len(found)})"] = {
@@ -161,7 +162,7 @@ class GpuQueue(Scenario):
                     deep=False,
                     episodes=24,
                     directions=20,
-                    faintest=1e-3,
+                    faintest=1e-5,
                     noise=0.5,
                     first_rate=0.25,
                     last_rate=0.03,
@@ -171,5 +172,6 @@ class GpuQueue(Scenario):
                 "dqn": DqnSettings(hidden=(32, 32), snapshots=400, batch_nodes=256),
             },
             shortlist_size=MOST_CHOICES,
+            shortlist_version=max(WITHOUT_WAITING, request.shortlist_version),
             notes={"ageing_days": own.options.ageing_days},
         )

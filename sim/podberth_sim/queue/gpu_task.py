@@ -48,9 +48,7 @@ class GpuQueueTask(QueueTask):
 
     def rule(self) -> Singles:
         """The least work first, on its fastest card. Hold room for a job from half the limit on."""
-        return SCHEMA.vector(
-            {"extra_work": -10.0, "slowness": -3.0, "hold": -4.0, "hold_age": 8.0, "wait": -4.0}
-        )
+        return SCHEMA.vector({"extra_work": -10.0, "slowness": -3.0, "hold": -4.0, "hold_age": 8.0})
 
     def episode(self, family: int, rng: np.random.Generator) -> Episode:
         workload = list(self.families.values())[family][1](rng)

@@ -117,15 +117,6 @@ def heavy_tailed_jobs(rng: np.random.Generator, machines: int | None = None) -> 
     return on_equal_nodes("generated", submitted[order], duration[order], gpus[order], count)
 
 
-def calm_jobs(rng: np.random.Generator, machines: int | None = None) -> Workload:
-    """Generate jobs for a GPU cluster of any size that has room to spare. There a wait is seldom of use."""
-    count, jobs = machines or round(log_uniform(rng, 1, 300)), 600
-    gpus = np.minimum(rng.choice([1, 2, 8, 4 * count], jobs, p=rng.dirichlet([4, 1, 1, 0.2])), 4 * count)
-    duration = rng.lognormal(math.log(log_uniform(rng, 600, 8 * HOUR)), 1.5, jobs).clip(30, 3 * DAY).round()
-    span = (duration * gpus).sum() / (rng.uniform(0.1, 0.6) * NODE_GPUS * count)
-    return on_equal_nodes("generated", np.sort(np.round(rng.uniform(0, span, jobs))), duration, gpus, count)
-
-
 def cpu_jobs(rng: np.random.Generator, machines: int | None = None) -> Workload:
     """Generate small jobs for a cluster with no GPUs, which is often calm. There a wait is seldom of use."""
     count, jobs = machines or round(log_uniform(rng, 2, 100)), 1500

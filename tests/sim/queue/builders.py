@@ -46,6 +46,7 @@ def schedule(policy, jobs, *, guess=None, ageing=1e6):
         parameter=policy.parameter,
         agent=new_agent(policy.weights),
         ageing=ageing,
+        may_wait=policy.may_wait,
     )
 
 
