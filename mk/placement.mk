@@ -7,7 +7,7 @@ ALIBABA = $(TRACES)/alibaba-gpu-2023
 VM_FILL = vm-fill --trace $(TRACES)/huawei-east-1
 USAGE = $(SIM) evaluate usage --trace $(TRACES)/bitbrains $(addprefix --policy ,kube-default most-allocated \
 	$(addprefix trimaran:,20 40 50 60 70 80) $(addprefix ceiling:,30 40 50 60 70) \
-	$(addprefix load-aware:,65) balance untrained podberth)
+	load-aware:65 balance rule podberth)
 
 .PHONY: models models-placement bench bench-bill bench-repack bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live
 
@@ -44,7 +44,8 @@ bench-repack: setup
 	$(SIM) bench repack --nodes 1000 --nodes 5000
 
 bench-gpu-fill: runs/half/manifest.json
-	$(FIGURES) lists $(TRACES) runs/half
+	$(FIGURES) lists $(TRACES) rule podberth
+	$(FIGURES) lists $(TRACES) podberth runs/half --part second-half
 	for list in default cpu250; do $(SIM) evaluate gpu-fill --trace $(ALIBABA)/openb_pod_list_$$list.csv --whole-gpus || exit; done
 
 bench-usage: $(VENV)

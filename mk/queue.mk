@@ -6,7 +6,7 @@ models-queue: $(VENV) ## Train the shipped queue models again
 	$(BIN)/podberth-sim train batch --steps 150 --validation-episodes 400 --out runs/batch
 	$(BIN)/podberth-sim train batch --objective completion-time --steps 60 --validation-episodes 400 \
 		--out runs/batch-completion-time
-	$(BIN)/podberth-sim train gpu-queue --steps 144 --validation-episodes 32 --out runs/queue
+	$(BIN)/podberth-sim train gpu-queue --steps 192 --validation-episodes 32 --out runs/queue
 	cp -r runs/batch runs/batch-completion-time runs/queue $(QUEUE_MODELS)/
 
 bench-queue: $(VENV) ## Measure the figures of docs/benchmarks.md (those on ITP need PODBERTH_TRACES)

@@ -35,7 +35,7 @@ from podberth_sim.seeds import Purpose, generator
 from podberth_sim.workloads.draws import arrivals_and_lifetimes
 from podberth_sim.workloads.lists import GIB, NodeList, PodList
 
-FINAL, FIRST_REFUSAL = "allocated_pct_at_130", "allocated_pct_at_first_refusal"
+FINAL, FIRST_REFUSAL = ENDS = "allocated_pct_at_130", "allocated_pct_at_first_refusal"
 TRIMARAN, FREE, COST = "trimaran:40", "most-allocated", "hourly_cost"
 app = typer.Typer(add_completion=False)
 
@@ -73,42 +73,35 @@ def _lead(lists: dict[str, Comparison], policy: str, metric: str = FINAL) -> str
 
 
 @app.command()
-def lists(traces: Path, half_model: str, seeds: int = 10, workers: Workers = None) -> None:
-    """`gpu-fill` on each Alibaba list, beside the published results."""
+def lists(
+    traces: Path, models: list[str], part: Part | None = None, seeds: int = 10, workers: Workers = None
+) -> None:
+    """`gpu-fill` on each Alibaba list, beside the published results for the whole lists."""
     table = read_table(traces / "alibaba-gpu-2023" / "published_results.csv", ("pod_list", "policy", FINAL))
     keys = zip(table.texts("pod_list"), table.texts("policy"), strict=True)
     published = dict(zip(keys, table.numbers(FINAL), strict=True))
     with open_executor(workers=workers) as executor:
-        whole = _on_every_list(traces, ["best-fit", "fgd", UNTRAINED, "podberth"], seeds, executor)
-        half = _on_every_list(traces, ["fgd", half_model], seeds, executor, part=Part.SECOND)
+        found = _on_every_list(traces, ["best-fit", "fgd", *models], seeds, executor, part=part)
     rows = [
         [
             name,
             f"{each.estimate('best-fit', FINAL).mean:.2f} ({published[name, 'bestfit']:.2f})",
             f"{each.estimate('fgd', FINAL).mean:.2f} ({published[name, 'fgd']:.2f})",
-            each.difference("podberth", FINAL).text(signed=True),
-            half[name].difference(half_model, FINAL).text(signed=True),
-            " / ".join(f"{each.estimate(policy, FIRST_REFUSAL).mean:.1f}" for policy in ("fgd", "podberth")),
+            *(
+                " / ".join(each.difference(model, metric).text(signed=True) for metric in ENDS)
+                for model in models
+            ),
         ]
-        for name, each in whole.items()
+        for name, each in found.items()
     ]
-    baselines = (f"{_over_lists(whole, policy, FINAL).mean():.2f}" for policy in ("best-fit", "fgd"))
-    refusals = " / ".join(
-        f"{_over_lists(whole, policy, FIRST_REFUSAL).mean():.1f}" for policy in ("fgd", "podberth")
+    baselines = (
+        " / ".join(f"{_over_lists(found, policy, metric).mean():.2f}" for metric in ENDS)
+        for policy in ("best-fit", "fgd")
     )
-    rows.append(["**mean**", *baselines, _lead(whole, "podberth"), _lead(half, half_model), refusals])
-    header = [
-        "List",
-        "best-fit (published)",
-        "fgd (published)",
-        "pack minus fgd",
-        "Trained on half, minus fgd",
-    ]
-    _print_table([*header, "At first refusal: fgd / pack"], rows)
-    for metric in (FINAL, FIRST_REFUSAL):
-        print(f"{UNTRAINED}: {metric} {_over_lists(whole, UNTRAINED, metric).mean():.2f}")
-    print(f"At first refusal, minus fgd: pack {_lead(whole, 'podberth', FIRST_REFUSAL)}")
-    print(f"At first refusal, minus fgd: trained on half {_lead(half, half_model, FIRST_REFUSAL)}")
+    leads = (" / ".join(_lead(found, model, metric) for metric in ENDS) for model in models)
+    header = ["List", "best-fit (published)", "fgd (published)", *(f"{each} minus fgd" for each in models)]
+    _print_table(header, [*rows, ["**mean**", *baselines, *leads]])
+    print("A pair of figures is for the end, and for the first refused pod.")
 
 
 def _usage_cost(used: Comparison, policy: str) -> Floats:
@@ -133,7 +126,7 @@ def models(
     rows = (
         [
             Path(name).name,
-            *(_lead(filled, name, metric) for metric in (FINAL, FIRST_REFUSAL)),
+            *(_lead(filled, name, metric) for metric in ENDS),
             *(f"{used.estimate(name, metric).mean:.2f}" for metric in ("nodes_in_use", "hot_pod_time_pct")),
             Estimate.of(_usage_cost(used, TRIMARAN) - _usage_cost(used, name)).text(signed=True),
         ]
@@ -279,7 +272,7 @@ def roll_outs(clusters: int = 300, repeats: int = 3, workers: Workers = None) ->
     """The distribution of `roll-out`'s cost over MostAllocated's, with and without prices and usage."""
     both, *_, neither = _TOLD
     rows = [(FREE, neither), ("kube-default", neither)]
-    rows += [(name, told) for name in ("square-root", UNTRAINED) for told in (both, neither)]
+    rows += [(name, told) for name in ("square-root", RULE) for told in (both, neither)]
     rows += [("podberth", told) for told in _TOLD]
     with open_executor(workers=workers) as executor:
         played = executor.map(partial(_roll_out_cluster, rows, repeats), range(clusters))

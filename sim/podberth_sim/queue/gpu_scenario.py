@@ -33,8 +33,7 @@ from podberth_sim.training.ppo import PpoSettings
 from podberth_sim.training.task import Plan, Request, linear_network
 
 TRAINING_JOBS = 4000  # the longest stretch of a trace that makes one episode
-# Of training. The others have 1.
-_SHARES = {"equal cards": 0.6, "mixed cards": 0.2, "no GPUs": 0.1}
+_SHARES = {"mixed cards": 0.1, "no GPUs": 0.05}  # of training; the others have 1
 _SECOND = 1 / 3600  # the least wait that enters a geometric mean
 
 
@@ -164,8 +163,8 @@ class GpuQueue(Scenario):
                     directions=20,
                     faintest=1e-5,
                     noise=0.5,
-                    first_rate=0.25,
-                    last_rate=0.03,
+                    first_rate=0.1,
+                    last_rate=0.015,
                     survey_episodes=6,
                 ),
                 "ppo": PpoSettings(hidden=(16,), episodes=6, rollouts=6),

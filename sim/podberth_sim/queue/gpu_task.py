@@ -16,7 +16,7 @@ from podberth_sim.queue.metrics import metrics
 from podberth_sim.queue.task import Episode, Played, QueueTask
 
 # What 1% of the longest wait, and one point of GPU utilisation, are worth in percent of the mean wait.
-LONGEST_WAIT_PRICE, UTILIZATION_PRICE = 0.7, 0.5
+LONGEST_WAIT_PRICE, UTILIZATION_PRICE = 0.55, 0.5
 # The baseline `untrained`. Nothing is trained from it.
 HAND_SET = {
     "extra_work": -10.0,
@@ -47,8 +47,8 @@ class GpuQueueTask(QueueTask):
         return {name: share for name, (share, _) in self.families.items()}
 
     def rule(self) -> Singles:
-        """The least work first, on its fastest card. Hold room for a job from half the limit on."""
-        return SCHEMA.vector({"extra_work": -10.0, "slowness": -3.0, "hold": -4.0, "hold_age": 8.0})
+        """The least work first, on its fastest card, with credit for its wait. A hold costs a little."""
+        return SCHEMA.vector({"extra_work": -10.0, "slowness": -3.0, "age": 12.0, "hold": -1.0})
 
     def episode(self, family: int, rng: np.random.Generator) -> Episode:
         workload = list(self.families.values())[family][1](rng)

@@ -47,8 +47,12 @@ SERVING = frozenset({"serving_path", "percentage_of_nodes"})
 # Larger steps wander more than they climb. Hidden units learn to undo the cost of heat that is seldom met.
 SEARCH = EsSettings(hidden=(4,), deep=False, pairs=3, noise=0.6, first_rate=0.055, last_rate=0.01)
 NO_SHORTLIST = 100_000
-# A trained model decides as well without these.
-IDLE = frozenset({"shared_cards", "card_room", "card_unfit", "cells_lopsided"})
+# A trained model decides as well without these. What still fits also jumps, and where pods are small beside
+# their nodes, even a slight weight on such a jump outweighs the price.
+IDLE = frozenset(
+    {"shared_cards", "card_room", "card_unfit", "cells_lopsided"}
+    | {"pods_fit", "volume_fits", "large_fits", "short_fits", "short_room"}
+)
 Prices = Annotated[Path | None, Option(help="A price CSV for the instance types in --nodes or a recording.")]
 
 

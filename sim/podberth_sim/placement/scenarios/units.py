@@ -17,5 +17,5 @@ SCALES = {
     "sized_": 64.0,
     "excess_": 400.0,
     "unrequested": 200.0,
-    "overload": 4000.0,
+    "overload": 200.0,  # Few episodes reach it, so longer steps would let its weight wander past zero.
 }
