@@ -92,6 +92,20 @@ def test_hot_nodes_are_the_last_resort_and_broken_ones_after_them():
     assert [ranked(cluster, pod(), offer) for offer in offers] == [["calm"], ["hot"], ["broken"]]
 
 
+@pytest.mark.parametrize("model", ["pack", "balance"])
+@pytest.mark.parametrize(
+    ("measured", "pods"), [(False, 25), (False, 40), (False, 60), (False, 85), (True, 25), (True, 40)]
+)
+def test_of_two_overloaded_nodes_the_less_loaded_is_chosen(model, measured, pods):
+    cluster, counts = cluster_of("less", "more", cores=2, gib=8), {"less": pods, "more": pods + 20}
+    for name, count in counts.items():
+        for number in range(count):
+            cluster.add_pod(f"{name}-{number}", pod(0, 0), name)
+    if measured:
+        record_usage(cluster, nodes={name: Use(100 * count, GIB) for name, count in counts.items()}, pods={})
+    assert ranked(cluster, pod(0, 0), ["more", "less"], shipped(model))[0] == "less"
+
+
 @pytest.mark.parametrize("placer", [shipped, lambda: Placer(None)], ids=["network", "fallback"])
 @pytest.mark.parametrize("device", ["gpus", "extended"])
 def test_a_large_cpu_pod_is_kept_away_from_idle_devices(placer, device):
