@@ -1,4 +1,4 @@
-# The shipped placement models, and the figures of docs/benchmarks.md.
+# The shipped placement models, and the figures of docs/benchmarks.md and docs/papers.md.
 SIM := $(BIN)/podberth-sim
 FIGURES := $(BIN)/python -m podberth_sim.figures
 SHIPPED := model/podberth_model/shipped

@@ -93,8 +93,8 @@ def test_hot_nodes_are_the_last_resort_and_broken_ones_after_them():
 
 
 @pytest.mark.parametrize("model", ["pack", "balance"])
-@pytest.mark.parametrize(
-    ("measured", "pods"), [(False, 25), (False, 40), (False, 60), (False, 85), (True, 25), (True, 40)]
+@pytest.mark.parametrize(  # Up to the range of `overload`. New pods count on top of a node's sample.
+    ("measured", "pods"), [*((False, pods) for pods in (25, 40, 60, 85)), (True, 25), (True, 40), (True, 60)]
 )
 def test_of_two_overloaded_nodes_the_less_loaded_is_chosen(model, measured, pods):
     cluster, counts = cluster_of("less", "more", cores=2, gib=8), {"less": pods, "more": pods + 20}
