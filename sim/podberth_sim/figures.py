@@ -66,7 +66,7 @@ def _over_lists(lists: dict[str, Comparison], policy: str, metric: str) -> Float
     return means
 
 
-def _lead(lists: dict[str, Comparison], policy: str, metric: str = FINAL) -> str:
+def _lead(lists: dict[str, Comparison], policy: str, metric: str) -> str:
     return Estimate.of(_over_lists(lists, policy, metric) - _over_lists(lists, "fgd", metric)).text(
         signed=True
     )
