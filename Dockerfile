@@ -7,7 +7,7 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 ARG PIP_INDEX_URL
 ARG PIP_FIND_LINKS
 ARG PIP_NO_INDEX
-ENV PATH=/opt/podberth/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+ENV PATH=/opt/podberth/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 HATCH_BUILD_NO_HOOKS=1
 WORKDIR /src
 
 COPY constraints.txt pyproject.toml ./
@@ -33,6 +33,7 @@ RUN pip install --no-deps . \
     && pip uninstall --yes pip \
     && cp podberth_image.py "$packages" \
     && NUMBA_CPU_NAME=generic python -m podberth_image \
+    && rm "$packages"/podberth_model/machine_code/built/*.part \
     && chmod -R a+rX,go-w /opt/podberth
 
 FROM ${BASE_IMAGE}
@@ -43,8 +44,7 @@ COPY --from=build /opt/podberth /opt/podberth
 ENV PATH=/opt/podberth/bin:$PATH \
     PYTHONDONTWRITEBYTECODE=1 \
     PYTHONUNBUFFERED=1 \
-    NUMBA_CPU_NAME=generic \
-    NUMBA_CACHE_LOCATOR_CLASSES=podberth_image.ReadOnlyLocator
+    NUMBA_CPU_NAME=generic
 USER 65532:65532
 # Fails the build if this user would have to compile a kernel.
 RUN python -m podberth_image --check

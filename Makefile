@@ -8,10 +8,10 @@ VENV := .venv/.installed
 TOOLS := $(if $(PODBERTH_TOOLS),,.tools/.installed)
 COMPILED := .venv/.compiled
 CHECKS := build/checks/.installed
-# The live tests mostly wait, so two cores keep three workers busy.
-PYTEST := $(BIN)/pytest -n 3 --dist loadfile
+# The live tests mostly wait, so two cores keep six workers busy. They are collected first, and so start first.
+PYTEST := $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help setup checks demo test test-offline test-install test-autoscalers lint lint-workflows docs format clean
+.PHONY: help setup checks demo test test-offline test-install test-autoscalers bench-autoscalers lint lint-workflows docs format clean
 .PRECIOUS: %/.torch
 
 help: ## List these targets
@@ -34,10 +34,14 @@ test-install: setup ## Install from a wheel and from a git URL, and try both (sl
 	$(BIN)/pytest -v tests/install $(ARGS)
 
 # Karpenter listens on every address, so all runs in a network namespace that has only loopback.
-test-autoscalers: setup ## Run beside the real autoscalers in the folder PODBERTH_AUTOSCALERS (Linux, slow)
-	@test -d "$(PODBERTH_AUTOSCALERS)" || { echo "Set PODBERTH_AUTOSCALERS; see docs/development.md" >&2; exit 2; }
-	PODBERTH_AUTOSCALERS="$(abspath $(PODBERTH_AUTOSCALERS))" unshare --map-root-user --net \
-		sh -c 'ip link set lo up && exec "$$@"' sh $(BIN)/pytest -vs tests/autoscalers $(ARGS)
+BESIDE_AUTOSCALERS = PODBERTH_AUTOSCALERS="$(or $(realpath $(PODBERTH_AUTOSCALERS)),$(error Set PODBERTH_AUTOSCALERS \
+	to a folder; see docs/development.md))" unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
+
+test-autoscalers: setup ## Test beside the real autoscalers in the folder PODBERTH_AUTOSCALERS (Linux, slow)
+	$(BESIDE_AUTOSCALERS) $(BIN)/pytest -vs tests/autoscalers $(ARGS)
+
+bench-autoscalers: setup ## Measure the bill beside them, at default settings (half an hour)
+	$(BESIDE_AUTOSCALERS) $(BIN)/python -m tests.autoscalers.bill
 
 lint: $(VENV) ## Check style, formatting, types and import rules
 	$(BIN)/ruff check .
@@ -59,7 +63,8 @@ format: $(VENV) ## Format the code and sort its imports
 	$(BIN)/ruff format .
 
 clean: ## Remove .venv/, .tools/, build/ and the caches
-	rm -rf .venv .tools build .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .tools build .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache \
+		model/podberth_model/machine_code/built
 
 # A virtual environment with the pinned torch. An index that does not answer costs seconds, not minutes.
 %/.torch: constraints.txt
@@ -73,7 +78,7 @@ endif
 	@touch $@
 
 $(VENV): .venv/.torch pyproject.toml
-	$(BIN)/pip install -c constraints.txt -e '.[dev]'
+	HATCH_BUILD_NO_HOOKS=1 $(BIN)/pip install -c constraints.txt -e '.[dev]'
 	@touch $@
 
 $(COMPILED): $(VENV)

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import tempfile
 from itertools import takewhile
 from pathlib import Path
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 import typer
 import yaml
 
+from podberth_model.cluster.rules import RULES, Mover
 from podberth_scheduler.admission.metrics import AdmissionMetrics
 from podberth_scheduler.cli import app as podberth
 from podberth_scheduler.dispatch.metrics import DispatchMetrics
@@ -17,11 +19,14 @@ from podberth_scheduler.expander.metrics import ExpanderMetrics
 from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.extender.decisions import DecisionLog
 from podberth_scheduler.extender.ledger import Ledger
-from podberth_scheduler.extender.metrics import ExtenderMetrics
+from podberth_scheduler.extender.metrics import Agreement, ExtenderMetrics, Fallback, Outcome
 from podberth_scheduler.extender.settings import Settings
 from podberth_scheduler.extender.sync import CacheSync
 from podberth_scheduler.queue.metrics import QueueMetrics
-from podberth_scheduler.repack.metrics import RepackMetrics
+from podberth_scheduler.queue.reasons import MESSAGES
+from podberth_scheduler.repack.metrics import Outcome as PurchaseOutcome
+from podberth_scheduler.repack.metrics import Pause, RepackMetrics
+from podberth_scheduler.repack.under_way import Result
 from podberth_scheduler.runtime.controller import ControllerRuntime
 from podberth_scheduler.runtime.runtime import Runtime
 from podberth_scheduler.runtime.settings import ControllerSettings
@@ -144,8 +149,43 @@ def chart_page():
     ]
 
 
+def value_table(kind):
+    """Each member's meaning is the comment beside it."""
+    rows = re.findall(r'^ +\w+ = "(\w+)"  # (.+)$', inspect.getsource(kind), re.MULTILINE)
+    assert len(rows) == len(kind), f"a member of {kind} has no comment"
+    return table(["Value", "Meaning"], [(f"`{value}`", meaning) for value, meaning in rows])
+
+
+def reasons_page():
+    rules = [
+        (f"`{rule.name}`", re.sub(r"\{.*?\}", "…", rule.reason), rule.remedy)
+        for rule in RULES
+        if rule.heeded_by & Mover.REPACKER
+    ]
+    sections = {
+        "Why a pod stays": table(["Rule", "The pod", "To free it"], rules),
+        "What chose a node": value_table(Outcome),
+        "Why the extender falls back": value_table(Fallback),
+        "How the node bound compares with the first choice": value_table(Agreement),
+        "Why the repacker pauses": value_table(Pause),
+        "How a move ends": value_table(Result),
+        "How a purchase ends": value_table(PurchaseOutcome),
+        "Why a job waits": table(
+            ["Event", "Meaning"], [(f"`{name}`", text) for name, text in MESSAGES.items()]
+        ),
+    }
+    parts = [
+        "# Reasons",
+        f"{NOTICE} These words appear in plans, Events and the labels of [metrics](metrics.md).",
+    ]
+    for title, rows in sections.items():
+        parts += [f"## {title}", rows]
+    return parts
+
+
 def pages():
     made = {"commands.md": commands_page(), "metrics.md": metrics_page(), "chart-values.md": chart_page()}
+    made["reasons.md"] = reasons_page()
     return {DOCS / name: "\n\n".join(parts) + "\n" for name, parts in made.items()}
 
 

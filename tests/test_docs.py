@@ -18,7 +18,7 @@ def pages():
     return runpy.run_path(str(CHECKOUT / "docs" / "generate.py"))["pages"]()
 
 
-@pytest.mark.parametrize("name", ["commands.md", "metrics.md", "chart-values.md"])
+@pytest.mark.parametrize("name", ["commands.md", "metrics.md", "chart-values.md", "reasons.md"])
 def test_a_reference_page_says_what_the_code_does(pages, name):
     assert pages[CHECKOUT / "docs" / name] == (CHECKOUT / "docs" / name).read_text(), "run `make docs`"
 

@@ -38,7 +38,7 @@ jobs:
         with: {python-version: "3.11"}
       - name: Build the wheel
         run: |
-          pip wheel --no-deps --wheel-dir dist .
+          HATCH_BUILD_NO_HOOKS=1 pip wheel --no-deps --wheel-dir dist .
           test -e "dist/podberth-$VERSION-py3-none-any.whl"
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3

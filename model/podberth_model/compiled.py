@@ -1,19 +1,15 @@
 """How hot loops are compiled, and the typed records that they work on."""
 
-import ast
-import contextlib
 import functools
-import hashlib
-import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints, overload
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from podberth_model.machine_code.compiler import AS_PART, OPTIONS, Kernel
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
@@ -23,7 +19,6 @@ Flags = NDArray[np.bool_]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Record = TypeVar("_Record")
-_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class Table(Protocol[_Record]):
@@ -70,86 +65,26 @@ def new_table(record: type[_Record], rows: int) -> Table[_Record]:
     return cast(Table[_Record], np.zeros(rows, _layout(cast(type, record))))
 
 
-@functools.cache
-def _source(module: str) -> tuple[bytes, set[str]]:
-    """Return a module's text, and the modules that it imports. Another project's module has neither."""
-    file = getattr(sys.modules.get(module), "__file__", None) if module.startswith("podberth") else None
-    text, imported = Path(file).read_bytes() if file else b"", set[str]()
-    for statement in ast.parse(text).body:
-        if isinstance(statement, ast.ImportFrom) and statement.module:
-            imported |= {statement.module, *(f"{statement.module}.{each.name}" for each in statement.names)}
-        elif isinstance(statement, ast.Import):
-            imported |= {each.name for each in statement.names}
-    return text, imported
-
-
-@functools.cache
-def _digest(module: str) -> str:
-    """Return a hash of the module and of all that it imports, directly or not."""
-    modules = {module}
-    while more := {name for each in modules for name in _source(each)[1]} - modules:
-        modules |= more
-    return hashlib.sha256(b"".join(_source(name)[0] for name in sorted(modules))).hexdigest()
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba watches only a function's own file, but compiles in functions and constants from others."""
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        # An argument's methods are compiled in too, and its module may be none of those imported.
-        classes = [each.instance_class for each in signature if isinstance(each, numba.types.BaseNamedTuple)]
-        digests = (_digest(each.__module__) for each in (self._py_func, *classes))
-        return super()._index_key(signature, codegen), *digests
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except (AttributeError, ImportError):  # The index names a type that an upgrade has renamed or moved.
-            self.flush()
-            return None
-
-
-def _compile(function: _Function, **options: bool) -> _Function:
-    dispatcher = numba.njit(function, **_OPTIONS, **options)
-    if not numba.config.DISABLE_JIT:
-        # numba would compile the function again for each constant that a kernel passes to it.
-        template = dispatcher.get_call_template
-        dispatcher.get_call_template = lambda types, named: template(
-            [*map(numba.types.unliteral, types)], named
-        )
-        # With no writable folder, compile at each start.
-        with contextlib.suppress(RuntimeError):
-            dispatcher._cache = _Cache(function)
-    return cast(_Function, dispatcher)
-
-
 def kernel(function: _Function) -> _Function:
     """Compile a function that makes no array. Counting references would cost more than the work."""
-    return _compile(function, _nrt=False)
+    return function if numba.config.DISABLE_JIT else cast(_Function, Kernel(function, allocates=False))
 
 
 def allocating_kernel(function: _Function) -> _Function:
     """Compile a function that makes or returns arrays."""
-    return _compile(function, _nrt=True)
-
-
-def subkernel(function: _Function) -> _Function:
-    """Compile a `kernel` that Python must never call. That is much quicker for one that takes many arrays."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+    return function if numba.config.DISABLE_JIT else cast(_Function, Kernel(function, allocates=True))
 
 
 def inlined(function: _Function) -> _Function:
-    """Compile a `subkernel` into its callers, which are cached with it."""
-    return cast(
-        _Function, numba.njit(function, **_OPTIONS, _nrt=False, no_cpython_wrapper=True, forceinline=True)
-    )
+    """Compile a function that only kernels call into each of its callers."""
+    return cast(_Function, numba.njit(function, **AS_PART, no_cpython_wrapper=True, forceinline=True))
 
 
 def slicer(function: _Function) -> _Function:
     """Copy a function that returns part of an array into its callers. A `kernel` cannot return one."""
-    return cast(_Function, numba.njit(function, **_OPTIONS, inline="always"))
+    return cast(_Function, numba.njit(function, **OPTIONS, inline="always"))
 
 
 def jitable(function: _Function) -> _Function:
     """Leave a function plain Python for Python's callers, and compile it as a `kernel` for kernels."""
-    return cast(_Function, register_jitable(**_OPTIONS, _nrt=False)(function))
+    return cast(_Function, register_jitable(**AS_PART)(function))

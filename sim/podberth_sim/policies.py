@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from podberth_model.errors import InputError
 from podberth_model.network.folder import Model, load_model
-from podberth_model.network.schema import Schema
+from podberth_model.network.schema import Schema, ShortlistVersion
 from podberth_model.network.weights import Weights
-from podberth_model.queue.models import may_wait
 
 SHIPPED_POLICY = "podberth"
 UNTRAINED = "untrained"  # A baseline: the network with weights that were set by hand.
@@ -49,7 +48,7 @@ class Policy(NamedTuple):
     parameter: float = 0.0
     weights: Weights = Weights.zeros(1, ())
     folder: Path | None = None
-    may_wait: bool = True  # in `gpu-queue`
+    shortlist_version: ShortlistVersion = ShortlistVersion.PLAIN
 
 
 def parse_policy(
@@ -63,7 +62,9 @@ def parse_policy(
         return Policy(LEARNED, 0.0, untrained())
     found = read_policy(text, baselines, shipped, schema)
     if not isinstance(found, Rule):
-        return Policy(LEARNED, 0.0, found.weights_for(schema.names), found.folder, may_wait(found))
+        return Policy(
+            LEARNED, 0.0, found.weights_for(schema.names), found.folder, found.manifest.shortlist_version
+        )
     if not 0 <= found.parameter < math.inf:
         raise InputError(f"policy {text}: the parameter must be a number that is not negative")
     return Policy(*found)

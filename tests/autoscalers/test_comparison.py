@@ -1,6 +1,5 @@
 """The bill beside the real autoscalers, against MostAllocated's and against the simulator's prediction."""
 
-import json
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -12,15 +11,11 @@ import pytest
 
 from podberth_sim.lab.autoscaled.prediction import predict
 from podberth_sim.lab.autoscaled.trial import Trial, run_trial
-from podberth_sim.lab.demo.manifests import price_file
 from podberth_sim.lab.demo.outcome import Scheduler
-from podberth_sim.seeds import Purpose, generator
-from podberth_sim.workloads.production import market_cluster
+from tests.autoscalers.bill import SMALL_SPOT, assessed, cluster_of
 from tests.autoscalers.programs import SPEED_UP, ClusterAutoscaler, Karpenter
-from tests.sim.assess.snapshots import assess
 
 FREE = ("--min-on-demand=0",)  # The autoscalers may put a whole workload on spot too.
-SMALL_SPOT = {0: True, 1: True, 2: False}  # by seed
 COUNTS = "evictions", "started", "unused", "hot_nodes", "waited", "restless"
 RUNS = int(os.environ.get("PODBERTH_RUNS", 2))
 AT_ONCE = 3 * os.cpu_count()  # The runs mostly wait.
@@ -50,10 +45,6 @@ SET_UPS = {
         "podberth+repack-replicas:0",
     ),
 }
-
-
-def cluster_of(seed):
-    return market_cluster(generator(Purpose.EVALUATION, seed), small_spot=SMALL_SPOT[seed])
 
 
 def compared(*names):
@@ -100,7 +91,8 @@ def errors(found):
     ratios = {}
     for name, by_seed in found.items():
         predicted = {
-            seed: predict(cluster_of(seed), runs[0], SET_UPS[name][3], 3600) for seed, runs in by_seed.items()
+            seed: predict(cluster_of(seed), runs[0], SET_UPS[name][3], 3600, min_on_demand=0)
+            for seed, runs in by_seed.items()
         }
         each = [
             (ends.mean() if "karpenter" in name else mean) / cost(name, by_seed[seed])
@@ -111,15 +103,12 @@ def errors(found):
     return ratios
 
 
-def verdict_errors(found, autoscaler, folder):
+def verdict_errors(found, autoscaler):
     """Return, by set-up and workload, the bill that `assess` gave at the start over the last live one."""
     ratios = {}
     for name, by_seed in found.items():
         for seed, runs in by_seed.items():
-            (folder / "cluster.json").write_text(runs[0].snapshot)
-            (folder / "prices.csv").write_text(price_file(cluster_of(seed)))
-            files = f"--trace={folder / 'cluster.json'}", f"--prices={folder / 'prices.csv'}"
-            bills = json.loads(assess(*files, f"--autoscaler={autoscaler}", *FREE, "--json"))["bills"]
+            bills = assessed(cluster_of(seed), runs[0], autoscaler, *FREE)
             said = bills["podberth+repack" if "+" in name else "most-allocated"]["cost"]
             ratios[name, seed] = said / fmean(run.by_phase[-1] for run in runs)
             print(f"\n{name}, seed {seed}: assess said {said:.2f}, or {ratios[name, seed]:.2f} of it", end="")
@@ -157,13 +146,13 @@ def test_the_simulator_predicts_the_bills_beside_karpenter(karpenter):
     assert errors(karpenter) == pytest.approx(dict.fromkeys(karpenter, 1), abs=0.1)
 
 
-def test_assess_predicts_the_bills_beside_karpenter(karpenter, tmp_path):
-    ratios = verdict_errors(karpenter, "karpenter-1-13", tmp_path)
+def test_assess_predicts_the_bills_beside_karpenter(karpenter):
+    ratios = verdict_errors(karpenter, "karpenter-1-13")
     assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.1)
 
 
-def test_assess_predicts_the_bills_beside_cluster_autoscaler(autoscaler, tmp_path):
-    ratios = verdict_errors(autoscaler, "cluster-autoscaler", tmp_path)
+def test_assess_predicts_the_bills_beside_cluster_autoscaler(autoscaler):
+    ratios = verdict_errors(autoscaler, "cluster-autoscaler")
     assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.1)
 
 

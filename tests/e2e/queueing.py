@@ -28,7 +28,7 @@ class Running:
     def __init__(self, kubeconfig, *, limits=LIMITS, steps=None, clock=time.time, chooser=None):
         self.ahead, self.steps, self._most_steps = 0, 0, steps
         self.runtime = ControllerRuntime("queue", Settings(kubeconfig=kubeconfig, leader_elect=False))
-        chooser = chooser or Chooser(lambda rows: rows @ GREEDY)
+        chooser = chooser or Chooser(lambda rows: rows @ GREEDY, may_wait=True)
         self._controller = Controller(self.runtime, chooser, limits, clock=lambda: clock() + self.ahead)
         self._thread = threading.Thread(target=self.runtime.run, args=(self._step,))
         self._thread.start()

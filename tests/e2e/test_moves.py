@@ -4,66 +4,32 @@ import time
 from contextlib import contextmanager
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from podberth_model.cluster.price_list import PRICE_ANNOTATION
-from podberth_sim.controlplane import node, pod, stock_config, wait_for
+from podberth_sim.controlplane import pod, stock_config, wait_for
 from podberth_sim.lab.controlplane.processes import free_port
 from podberth_sim.lab.demo.repacking import AT_ONCE, finish_repacking
-from tests.e2e.endpoints import SERVICES, Endpoints
 from tests.e2e.live import workload
-from tests.e2e.repacking import APPS, DEPLOYMENTS, Repacking, priced
+from tests.e2e.moving import CHEAP, Serving, after, at_rest, serving
+from tests.e2e.repacking import APPS, DEPLOYMENTS, priced
 
-CONTROLLERS = (
-    "deployment",
-    "replicaset",
-    "statefulset",
-    "disruption",
-    "endpointslice",
-    "resourcequota",
-    "garbagecollector",
-)
-LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/podberth-repack"
 EVICTIONS, MOVES = "podberth_repack_evictions_total", "podberth_repack_moves_total"
 ZONE = "topology.kubernetes.io/zone"
-CHEAP = {"cheap-1", "cheap-2"}
 
 
 @pytest.fixture(scope="module")
 def shared(plane, metrics_api):
-    made = Repacking(plane, metrics_api, controllers=CONTROLLERS)
-    made.endpoints = Endpoints(plane)
-    return made
+    return Serving(plane, metrics_api)
 
 
 @pytest.fixture
 def live(shared):
     yield shared
-    shared.api.request("DELETE", SERVICES)
     shared.clear()
 
 
 @pytest.fixture
 def four(live):
-    live.nodes(priced("dear-1", 1), priced("dear-2", 1), priced("cheap-1", 0.1), priced("cheap-2", 0.1))
-    return live
-
-
-def serving(live, app, on, **fields):
-    live.deploy(app, on, **fields)
-    live.start()
-    live.endpoints.serve(app, len(on))
-
-
-def at_rest(live, app, replicas):
-    pods = live.pods(app)
-    return (
-        len(pods) == replicas
-        and all(each["status"]["phase"] == "Running" for each in pods)
-        and not live.released()
-    )
+    return live.with_four_nodes()
 
 
 def wait_for_replacement(live, app, replicas):
@@ -79,12 +45,6 @@ def existing(api, item):
         yield stored
     finally:
         api.delete(item)
-
-
-def after(seconds):
-    """A pod is Ready this long after a kubelet first sees it."""
-    seen = {}
-    return lambda item: time.time() - seen.setdefault(item["metadata"]["uid"], time.time()) >= seconds
 
 
 def test_with_slow_readiness_and_tight_budgets_no_service_is_ever_short(four):
@@ -362,90 +322,3 @@ def test_a_cluster_that_has_lost_its_usage_packs_no_tighter_until_it_is_back(liv
         live.until(lambda: repacker.metric(EVICTIONS), "the small pod to move")
         outcome, evictions, _ = finish_repacking(repacker, live.kubelets)
     assert (outcome.hourly_cost, outcome.hot_nodes, evictions) == (3, 0, 1)
-
-
-def test_whatever_fails_at_whatever_step_no_pod_is_left_pending_released_doubled_or_marked(four, metrics_api):
-    apps, api = {"one": 1, "three": 3}, four.api
-    serving(four, "one", ["dear-1"], budget={"minAvailable": 1})
-    serving(four, "three", ["dear-1", "dear-2", "dear-2"], budget=True)
-    flags = ("--apply", "--patience=0s", "--interval=0.3", "--lease-seconds=2", "--move-timeout=6s")
-    steps = {
-        "marked": lambda: four.marks(),
-        "released": lambda: four.released(),
-        "placed": lambda: (
-            four.released() and len(four.uids()) > 4 and all("nodeName" in p["spec"] for p in api.pods())
-        ),
-        "evicted": lambda: any("deletionTimestamp" in each["metadata"] for each in api.pods()),
-    }
-
-    def work(seconds, until=lambda: False):
-        end = time.monotonic() + seconds
-        while time.monotonic() < end and not until():
-            four.kubelets.step()
-            time.sleep(0.05)
-
-    def hand_lease_to(holder):
-        api.request(
-            "PATCH",
-            LEASE,
-            {"spec": {"holderIdentity": holder, "leaseDurationSeconds": 3600 if holder else 2}},
-        )
-
-    with four.repacker(*flags) as repacker:
-        faults = {  # How each begins, and how it ends.
-            "repacker": (repacker.process.kill, repacker.process.start),
-            "lease": (lambda: hand_lease_to("another"), lambda: hand_lease_to("")),
-            "API server": (four.plane.apiserver.freeze, four.plane.apiserver.thaw),
-            "extender": (four.extender.process.kill, four.extender.process.start),
-            "scheduler": (four.scheduler.kill, four.scheduler.start),
-            "metrics": (
-                lambda: setattr(metrics_api, "failing", True),
-                lambda: setattr(metrics_api, "failing", False),
-            ),
-        }
-        wait_for(lambda: api.serves(LEASE), "the lease")
-        met = set()
-
-        class Failures(RuleBasedStateMachine):
-            @rule(
-                failing=st.lists(st.sampled_from(list(faults)), min_size=1, max_size=2, unique=True),
-                step=st.sampled_from(list(steps)),
-            )
-            def fail(self, failing, step):
-                # The nodes that are in use become the dear ones, so there is always something to move.
-                in_use = set(four.places("three"))
-                for name in ("dear-1", "dear-2", *CHEAP):
-                    api.patch(
-                        node(name),
-                        {"metadata": {"annotations": {PRICE_ANNOTATION: "1" if name in in_use else "0.1"}}},
-                    )
-                four.kubelets.starts = after(0.5)
-                work(6, until=steps[step])
-                met.update(failing if four.released() else ())
-                ordered = sorted(failing, key=lambda name: name == "API server")
-                for name in ordered:
-                    faults[name][0]()
-                (time.sleep if "API server" in failing else work)(2.5)
-                for name in reversed(ordered):
-                    faults[name][1]()
-
-            @invariant()
-            def no_service_is_short(self):
-                assert {app: four.endpoints.fewest(app) for app in apps} == apps
-
-            def teardown(self):
-                four.until(
-                    lambda: all(at_rest(four, *each) for each in apps.items()) and not four.marks(), "rest"
-                )
-                self.no_service_is_short()
-
-        options = {
-            "deadline": None,
-            "derandomize": True,
-            "phases": [Phase.generate],
-            "suppress_health_check": list(HealthCheck),
-        }
-        run_state_machine_as_test(
-            Failures, settings=settings(max_examples=3, stateful_step_count=6, **options)
-        )
-        assert len(met) >= 3, met

@@ -266,6 +266,7 @@ class Cluster:
         self._extended: dict[str, int] = {}
         self._card_models, self._zones, self._architectures = {"": 0}, {"": UNKNOWN}, dict[str, int]()
         self._nodes_changed = False
+        self._asked: tuple[Pod | None, int] = None, _NOBODY  # What the scratch row holds, and its owner.
 
     def set_node(
         self,
@@ -376,7 +377,10 @@ class Cluster:
         if self._nodes_changed:
             _summarise(self.state)
             self._nodes_changed = False
-        self._write(_ASKING, pod, self._owners.get(pod.owner) or _NOBODY)
+        owner = self._owners.get(pod.owner) or _NOBODY
+        if self._asked[0] is not pod or self._asked[1] != owner:  # One decision asks several times.
+            self._write(_ASKING, pod, owner)
+            self._asked = pod, owner
         return _ASKING
 
     def rows(self, names: Sequence[str] | Mapping[str, Any]) -> Ints:
@@ -391,6 +395,9 @@ class Cluster:
 
     def name(self, row: int) -> str:
         return self._nodes.key(row)
+
+    def names(self, rows: Ints) -> list[str]:
+        return list(map(self._nodes.key, rows.tolist()))
 
     def narrow(self, pod: Pod, rows: Ints, totals: Totals | None, *, scored: bool) -> Ints:
         """Return the known rows that the network should judge."""
@@ -413,7 +420,7 @@ class Cluster:
 
     def signature(self, row: int) -> int:
         """Return a number that is equal for nodes in the same state."""
-        return int(self.state.nodes["signature"][row])
+        return int(self.state.nodes["signature"].item(row))
 
     def summary(self) -> Summary:
         nodes, present = self.state.nodes, np.fromiter(self._present.values(), np.int32)

@@ -12,6 +12,7 @@ from numba.types import BaseNamedTuple
 
 from podberth_model.cluster.state import State
 from podberth_model.compiled import Ints, Singles, jitable, kernel
+from podberth_model.machine_code.compiler import AS_PART
 from podberth_model.placement.rankers import FRAGMENTATION
 from podberth_model.placement.shortlist import Workspace, shortlist
 
@@ -32,7 +33,7 @@ class Decision(NamedTuple):
     by_network: bool  # If a value is not finite, the gains are the fragmentation ranker's.
 
 
-@overload_method(BaseNamedTuple, "evaluate", strict=False, jit_options={"_nrt": False})  # type: ignore[untyped-decorator]
+@overload_method(BaseNamedTuple, "evaluate", strict=False, jit_options=AS_PART)  # type: ignore[untyped-decorator]
 def _compiled_evaluate(self: Any, state: State, row: int, work: Workspace, count: int) -> Any:
     """Let a compiled `decide` call the method of a network that is a NamedTuple."""
     return self.instance_class.evaluate

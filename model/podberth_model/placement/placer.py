@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podberth_model.cluster.state import State
-from podberth_model.compiled import Ints, Singles, allocating_kernel
+from podberth_model.compiled import Ints, Singles, kernel
 from podberth_model.network.folder import Model
 from podberth_model.network.schema import ShortlistVersion
 from podberth_model.placement.cluster import Cluster, Pod, Resources
@@ -30,18 +30,20 @@ class Ranking(NamedTuple):
     fallback: str | None  # why the network did not decide
 
 
-@allocating_kernel
-def _sort(gains: Singles, winner: int, nodes: Ints, features: Singles) -> tuple[Ints, Singles, Ints, Singles]:
-    """Return copies of a decision's arrays, best first."""
-    order, scores = np.empty(len(gains), np.int32), np.empty(len(gains), np.int32)
-    paired = np.empty((len(gains), 2, features.shape[1]), np.float32)
+@kernel
+def _sort(
+    gains: Singles, winner: int, nodes: Ints, features: Singles, ranked: tuple[Ints, Singles, Ints, Singles]
+) -> None:
+    """Copy a decision into the arrays of a `Ranking`."""
+    rows, sorted_gains, scores, paired = ranked
+    gains = gains[: len(rows)]
     for place in range(len(gains)):
         rank = rank_of(gains, winner, place)
-        order[rank], scores[rank] = place, score_of(gains, winner, place)
+        rows[rank], sorted_gains[rank] = nodes[place], gains[place]
+        scores[rank] = score_of(gains, winner, place)
         for side in range(2):
             for feature in range(features.shape[1]):
                 paired[rank, side, feature] = features[2 * place + side, feature]
-    return nodes[order], gains[order], scores, paired
 
 
 class Placer:
@@ -68,7 +70,9 @@ class Placer:
         """`rank` for known rows in rising order."""
         work, row = self.workspace(len(offered)), cluster.asking(pod)
         count, winner, by_network = decide(cluster.state, row, offered, work, self)
-        ranked = _sort(work.gains[:count], winner, work.nodes, work.features)
+        paired = np.empty((count, 2, len(self.features)), np.float32)
+        ranked = np.empty(count, np.int32), np.empty(count, np.float32), np.empty(count, np.int32), paired
+        _sort(work.gains, winner, work.nodes, work.features, ranked)
         return Ranking(*ranked, None if by_network else self._failure)
 
     def workspace(self, offered: int) -> Workspace:
@@ -98,11 +102,10 @@ class Placer:
     def evaluate(self, state: State, row: int, work: Workspace, count: int) -> None:
         """The forward pass for `decide`. A failure gives NaN, so that the fallback heuristic decides."""
         self._failure = NO_MODEL if self.network is None else NOT_FINITE
-        work.values[:] = np.nan
         try:
-            if self.network is not None:
-                work.values[: 2 * count] = self.network(work.features[: 2 * count])
+            work.values[: 2 * count] = self.network(work.features[: 2 * count]) if self.network else np.nan
         except Exception:
+            work.values[:] = np.nan
             if not self._raised:
                 _log.exception("The value network raised; the fallback heuristic decides while it does")
             self._raised, self._failure = True, MODEL_RAISED

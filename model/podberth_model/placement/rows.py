@@ -12,7 +12,7 @@ class Rows:
         self._free: list[int] = []
         self.removals = 0
         self.freed_at = array("q", [0] * reserved)  # By row: the count of removals when it was last freed.
-        self.get = self._rows.get
+        self.get, self.key = self._rows.get, self._keys.__getitem__
 
     def add(self, key: str) -> int:
         """Return the key's row, giving it one if it has none."""
@@ -33,6 +33,3 @@ class Rows:
         self.removals += 1
         self.freed_at[row] = self.removals
         return row
-
-    def key(self, row: int) -> str:
-        return self._keys[row]

@@ -4,13 +4,13 @@ import math
 
 from podberth_model.cluster.node import NOWHERE, add_load, add_requests
 from podberth_model.cluster.what_if import WhatIf
-from podberth_model.compiled import Ints, kernel, subkernel
+from podberth_model.compiled import Ints, kernel
 from podberth_model.placement.decide import Network
 from podberth_model.placement.features import describe
 from podberth_model.placement.shortlist import Workspace
 
 
-@subkernel
+@kernel
 def _describe_change(what_if: WhatIf, changes: Ints, index: int, work: Workspace, place: int) -> None:
     """Describe the node as it was before the changes, and as it is."""
     state, before = what_if.state, work.ahead[0]

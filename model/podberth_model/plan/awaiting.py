@@ -5,7 +5,7 @@ No pod moves for this, so a rough packing will do.
 
 from podberth_model.cluster.node import NOWHERE
 from podberth_model.cluster.what_if import checkpoint, has_log_room, move, revert
-from podberth_model.compiled import Ints, kernel, subkernel
+from podberth_model.compiled import Ints, kernel
 from podberth_model.plan import exchange
 from podberth_model.plan.draft import Draft, permit_move
 from podberth_model.plan.search import (
@@ -18,7 +18,7 @@ from podberth_model.plan.search import (
 )
 
 
-@subkernel
+@kernel
 def _fits_elsewhere(draft: Draft, source: Ints) -> bool:
     """Move the node's pods, the largest first, each to the cheapest room that takes it."""
     state, row = draft.what_if.state, largest_pod(draft, source)

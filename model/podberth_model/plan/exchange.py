@@ -8,7 +8,7 @@ from podberth_model.cluster.node import NOWHERE
 from podberth_model.cluster.ordering import insert_falling
 from podberth_model.cluster.prices import estimate_price
 from podberth_model.cluster.what_if import add_node, has_log_room, move
-from podberth_model.compiled import Floats, Ints, allocating_kernel, kernel, subkernel
+from podberth_model.compiled import Floats, Ints, allocating_kernel, kernel
 from podberth_model.plan.draft import WINDOW, Draft, Purpose, move_weight, permit_move, toll
 from podberth_model.plan.packing import (
     CPU,
@@ -61,7 +61,7 @@ def pass_window(draft: Draft, count: int) -> None:
         draft.nodes[index].searched = True
 
 
-@subkernel
+@kernel
 def _least_price(packing: Packing, options: Ints, resource: int, lacking: float) -> float:
     """Return what this much of one resource costs at least. The options are by their price for it."""
     total = 0.0
@@ -108,7 +108,7 @@ def _totals(draft: Draft, packing: Packing, count: int) -> Floats:
     return totals
 
 
-@subkernel
+@kernel
 def _forbid_rebuying(draft: Draft, packing: Packing, stock: Ints, going: int, count: int) -> None:
     for column in range(packing.first_option, len(packing.prices)):
         packing.stock[column], kind = stock[column], draft.nodes[packing.nodes[column]].kind
@@ -121,7 +121,7 @@ def _forbid_rebuying(draft: Draft, packing: Packing, stock: Ints, going: int, co
                 packing.stock[column] = 0
 
 
-@subkernel
+@kernel
 def _worth_of_spare_room(packing: Packing, going: int, count: int) -> float:
     """New nodes are credited with their spare room, so the old ones' counts as lost."""
     share = 0.0
@@ -131,7 +131,7 @@ def _worth_of_spare_room(packing: Packing, going: int, count: int) -> float:
     return worth_of_room(share, packing.coming, packing.room_price)
 
 
-@subkernel
+@kernel
 def _note(sets: Ints, gains: Floats, totals: Floats, going: int, gain: float) -> None:
     """Keep the best sets. Two of one price are mostly of the same kinds, and would fail alike."""
     place = 0
@@ -204,7 +204,7 @@ def list_homeless(draft: Draft, sources: Ints) -> int:
     return len(pods)
 
 
-@subkernel
+@kernel
 def _price_from(
     packing: Packing,
     scratch: Scratch,
@@ -220,7 +220,7 @@ def _price_from(
     return min(sure, hopeful) if hopeful > 0 else sure
 
 
-@subkernel
+@kernel
 def _open(draft: Draft, index: int) -> None:
     """If the plan had emptied the node, its own pods go back first, which takes no move."""
     what_if = draft.what_if

@@ -15,7 +15,7 @@ from podberth_model.cluster.node import CALM, NOWHERE, Node, PodRow, assumed_req
 from podberth_model.cluster.ordering import insert_falling
 from podberth_model.cluster.prices import pod_size
 from podberth_model.cluster.what_if import add_node, checkpoint, revert
-from podberth_model.compiled import Flags, Floats, Ints, Longs, allocating_kernel, inlined, subkernel
+from podberth_model.compiled import Flags, Floats, Ints, Longs, allocating_kernel, inlined, kernel
 from podberth_model.plan.draft import Draft, Purpose, permit_move
 from podberth_model.plan.search import heat, is_open, ties_accelerators
 
@@ -152,7 +152,7 @@ def _add_options(draft: Draft, columns: Ints, stock: Ints, first: int, may_start
     return first + count
 
 
-@subkernel
+@kernel
 def _should_be_apart(draft: Draft, row: int) -> bool:
     state, constraints = draft.what_if.state, draft.what_if.constraints
     for rule in rules_of(constraints.rules, constraints.profile[row]):
@@ -162,7 +162,7 @@ def _should_be_apart(draft: Draft, row: int) -> bool:
     return state.pods[row].replicated and (second == NOWHERE or state.pods[second].next_sibling == NOWHERE)
 
 
-@subkernel
+@kernel
 def _on_demand_sources(draft: Draft, row: int, bits: Longs) -> int:
     """For one of a workload's on-demand pods, return the sources that they are all on, or else 0."""
     state, pod, found = draft.what_if.state, draft.what_if.state.pods[row], 0
@@ -179,7 +179,7 @@ def _on_demand_sources(draft: Draft, row: int, bits: Longs) -> int:
     return found
 
 
-@subkernel
+@kernel
 def _left_to_start(draft: Draft) -> tuple[int, float]:
     count, cost = draft.terms[0].most_started, draft.progress[0].most_cost
     for index in range(len(draft.nodes)):
@@ -294,7 +294,7 @@ def new_scratch(packing: Packing) -> Scratch:
     return Scratch(np.zeros((columns, RESOURCES)), last, opened, np.zeros(pods, np.int32), np.zeros(1))
 
 
-@subkernel
+@kernel
 def fill_open_nodes(packing: Packing, scratch: Scratch, going: int) -> tuple[int, float, float]:
     """Give each pod of these sources its best fit. Return how many are left, and the free CPU and memory."""
     room, left, cpu, memory = scratch.room, 0, 0.0, 0.0
@@ -323,7 +323,7 @@ def fill_open_nodes(packing: Packing, scratch: Scratch, going: int) -> tuple[int
     return left, cpu, memory
 
 
-@subkernel
+@kernel
 def _fill(
     packing: Packing, scratch: Scratch, left: int, column: int, going: int, keep: bool
 ) -> tuple[int, float]:
@@ -352,14 +352,14 @@ def worth_of_room(share: float, coming: float, room_price: float) -> float:
     return DUTY * room_price * max(min(share, coming), 0.0)
 
 
-@subkernel
+@kernel
 def _may_squeeze(packing: Packing, pods: Ints, cpu: float, memory: float) -> bool:
     for pod in pods:
         cpu, memory = cpu - packing.needs[pod, CPU], memory - packing.needs[pod, MEMORY]
     return cpu >= 0 and memory >= 0
 
 
-@subkernel
+@kernel
 def cover(
     packing: Packing,
     scratch: Scratch,

@@ -3,7 +3,7 @@
 from podberth_model.cluster.bill import is_paid
 from podberth_model.cluster.node import NOWHERE, add_requests, first_slot, settle
 from podberth_model.cluster.what_if import move
-from podberth_model.compiled import kernel, subkernel
+from podberth_model.compiled import kernel
 from podberth_model.plan.draft import Draft, Purpose, permit_move
 from podberth_model.plan.search import is_open, may_empty, takes
 
@@ -32,7 +32,7 @@ def list_committed(draft: Draft) -> int:
     return count
 
 
-@subkernel
+@kernel
 def _holds(draft: Draft, row: int) -> bool:
     state, own = draft.what_if.state, draft.pods[row]
     if own.promised in (NOWHERE, own.home) or state.pods[row].node != own.home:

@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 class Chooser:
     """When the network fails, the first choice is taken: it starts the smallest job that fits."""
 
-    def __init__(self, network: Callable[[Singles], Singles], *, may_wait: bool = True) -> None:
+    def __init__(self, network: Callable[[Singles], Singles], *, may_wait: bool) -> None:
         self.network, self.may_wait = network, may_wait
         self.failures = 0
 
@@ -36,4 +36,4 @@ class Chooser:
 
 def open_chooser(model: Path | None) -> Chooser:
     found = load_model(model or QUEUE_MODEL, SCHEMA)
-    return Chooser(found.network(SCHEMA.names), may_wait=may_wait(found))
+    return Chooser(found.network(SCHEMA.names), may_wait=may_wait(found.manifest.shortlist_version))

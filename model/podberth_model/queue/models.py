@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from podberth_model.network.folder import Model
 from podberth_model.network.schema import ShortlistVersion
 
 SHIPPED = Path(__file__).parents[1] / "shipped" / "queue"
@@ -11,6 +10,6 @@ QUEUE_MODEL = SHIPPED / "queue"
 WITHOUT_WAITING = ShortlistVersion(2)
 
 
-def may_wait(model: Model) -> bool:
-    """Whether its choices include starting nothing while a job fits."""
-    return model.manifest.shortlist_version < WITHOUT_WAITING
+def may_wait(version: ShortlistVersion) -> bool:
+    """Whether a model's choices include starting nothing while a job fits."""
+    return version < WITHOUT_WAITING

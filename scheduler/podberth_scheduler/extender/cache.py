@@ -16,6 +16,7 @@ Nothing here locks by itself. Every caller holds `Cache.lock`.
 
 from collections import OrderedDict
 from dataclasses import replace
+from itertools import product
 
 from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.cluster.price_list import PriceList
@@ -56,6 +57,12 @@ class Cache(MeasuredView):
         self.steering = Steering()
         self.schedulers: tuple[str, ...] = ()  # The names of those that call the webhooks.
         self._metrics = metrics
+        self._confirmed, self._corrected = map(metrics.assumptions.labels, ("confirmed", "corrected"))
+        self._choices = {
+            (shadow, agreement): metrics.choices.labels("shadow" if shadow else "active", agreement)
+            for shadow, agreement in product((False, True), Agreement)
+        }
+        self._assumed: dict[str, tuple[cluster.Pod, str]] = {}  # By UID: what takes room, and on which node.
         self._waiting: OrderedDict[str, None] = OrderedDict()
         self._node_index, self._pod_index = NodeIndex(), PodIndex()
         self.preferences = Preferences(self._node_index, self._pod_index, self.services, self.namespaces)
@@ -84,14 +91,14 @@ class Cache(MeasuredView):
         elif decision.uid and decision.choice is not None and decision.shape is not None:
             self.ledger.enter(decision)
             if not decision.shadow:
-                self.cluster.add_pod(decision.uid, decision.shape, decision.choice)
+                self._assume_room(decision.uid, decision.shape, decision.choice)
                 self._index(decision.uid, PodFacts.of(pod, decision.choice))
 
     def candidates(self, ranking: Ranking, shape: cluster.Pod) -> Candidates:
         """A copy of what a ranking was made from."""
         rows = ranking.rows
         return Candidates(
-            list(map(self.cluster.name, rows.tolist())),
+            self.cluster.names(rows),
             ranking.scores.tolist(),
             ranking.gains,
             ranking.features,
@@ -117,7 +124,11 @@ class Cache(MeasuredView):
         decision = self.ledger.find(uid)
         if decision and decision.shape and decision.choice and not decision.shadow:
             requests = replace(decision.shape.requests, gpus=0)
-            self.cluster.add_pod(uid, replace(decision.shape, requests=requests), decision.choice)
+            self._assume_room(uid, replace(decision.shape, requests=requests), decision.choice)
+
+    def count_pod(self, uid: str, shape: cluster.Pod, node: str) -> None:
+        if self._assumed.pop(uid, None) != (shape, node):  # Mostly it is there already.
+            super().count_pod(uid, shape, node)
 
     def put_pod(self, pod: Pod) -> None:
         super().put_pod(pod)
@@ -164,25 +175,30 @@ class Cache(MeasuredView):
             logged.bound = node
         if (decision := self.ledger.close(pod.uid)) is None:
             return
-        self._metrics.assumptions.labels("confirmed" if decision.choice == node else "corrected").inc()
+        (self._confirmed if decision.choice == node else self._corrected).inc()
         if (shortlist := decision.shortlist) is None:  # There was only one node.
             return
         decision.shed_features()
-        rows = self.cluster.rows([node])
+        row = self.cluster.row(node)
         if node == decision.choice:
             decision.agreement = Agreement.AGREED
-        elif rows[0] >= 0 and self.cluster.signature(rows.item(0)) == shortlist.signature:
+        elif row >= 0 and self.cluster.signature(row) == shortlist.signature:
             decision.agreement = Agreement.EQUIVALENT
         else:
             decision.agreement = Agreement.DISAGREED
-        self._metrics.choices.labels("shadow" if decision.shadow else "active", decision.agreement).inc()
+        self._choices[decision.shadow, decision.agreement].inc()
         if logged is decision and node not in shortlist.names:
-            ranking = decision.placer.rank(self.cluster, pod.shape, rows)
+            ranking = decision.placer.rank(self.cluster, pod.shape, self.cluster.rows([node]))
             decision.elsewhere = self.candidates(ranking, pod.shape) if len(ranking.rows) else None
 
     def _index(self, uid: str, facts: PodFacts) -> None:
         self._pod_index.put(uid, facts, self.cluster.row(facts.node))
 
+    def _assume_room(self, uid: str, shape: cluster.Pod, node: str) -> None:
+        self.cluster.add_pod(uid, shape, node)
+        self._assumed[uid] = shape, node
+
     def _vacate(self, uid: str) -> None:
+        self._assumed.pop(uid, None)
         self.cluster.remove_pod(uid)
         self._pod_index.drop(uid)

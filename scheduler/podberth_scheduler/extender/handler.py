@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass
 from typing import Protocol
 
+from podberth_model.cluster.spreading import ENOUGH_HOSTS
 from podberth_model.placement.placer import Placer, Ranking
 from podberth_scheduler.extender.cache import Cache
 from podberth_scheduler.extender.decisions import Decision
@@ -94,8 +95,7 @@ class Extender:
         ranking = self._attempt(call, acts=acts, filtering=False).ranking
         if ranking is None or not acts:
             return []
-        names = map(self._cache.cluster.name, ranking.rows.tolist())
-        return list(zip(names, ranking.scores.tolist(), strict=True))
+        return list(zip(self._cache.cluster.names(ranking.rows), ranking.scores.tolist(), strict=True))
 
     def settle(self) -> None:
         attempt, self._unsettled = self._unsettled, None
@@ -167,11 +167,12 @@ class Extender:
             decision.shape, decision.outcome, decision.choice = cache.shape(pod), Outcome.PLANNED, target
             return None
         allowance: int | None = 0  # None: the pod has no default spreading.
-        stated = False
+        stated, siblings = False, cache.preferences.default_siblings(pod)
         if filtering and not alone:
             if not (self._sync.knows_preferences and self._settings.decide_in_filter):
                 return None  # A node dropped here would be lost to every preference.
-            allowance, stated = cache.preferences.host_allowance(pod), cache.preferences.stated(pod)
+            allowance = None if siblings is None else len(siblings) // ENOUGH_HOSTS
+            stated = cache.preferences.stated(pod)
             if stated and allowance is None:
                 return None
         shape = decision.shape = cache.shape(pod)
@@ -186,7 +187,7 @@ class Extender:
         if not len(rows):
             return Fallback.UNKNOWN_NODES
         stated = stated or (filtering and cache.preferences.taint_at_stake(pod, rows))
-        totals = None if allowance is None else cache.preferences.totals(pod, rows, allowance)
+        totals = None if allowance is None else cache.preferences.totals(pod, rows, siblings, allowance)
         # A stated preference is left to scoring, unless the default spreading would have its way there.
         if stated and not allowance and not cache.cluster.scoring_would_overrule(shape, rows, totals):
             return None

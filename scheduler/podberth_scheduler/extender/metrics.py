@@ -6,32 +6,32 @@ from podberth_scheduler.runtime.metrics import Metrics
 
 
 class Outcome(StrEnum):
-    NETWORK = "network"
-    HEURISTIC = "heuristic"
-    NEUTRAL = "neutral"
-    ONLY_NODE = "only_node"
-    PLANNED = "planned"
-    OPTED_OUT = "opted_out"
-    OFF = "off"
+    NETWORK = "network"  # The value network chose.
+    HEURISTIC = "heuristic"  # The network failed, so the node with the least fragmentation won.
+    NEUTRAL = "neutral"  # kube-scheduler chose by itself.
+    ONLY_NODE = "only_node"  # Only one node was offered.
+    PLANNED = "planned"  # The pod is a move's replacement, and got the planned node.
+    OPTED_OUT = "opted_out"  # The pod has the annotation podberth.io/opt-out.
+    OFF = "off"  # The mode is off.
 
 
 class Agreement(StrEnum):
     """How the node bound compares with Podberth's first choice."""
 
-    AGREED = "agreed"
-    EQUIVALENT = "equivalent"
-    DISAGREED = "disagreed"
+    AGREED = "agreed"  # It is that node.
+    EQUIVALENT = "equivalent"  # It is another, in the same state.
+    DISAGREED = "disagreed"  # It is another, in another state.
 
 
 class Fallback(StrEnum):
-    NOT_SYNCED = "not_synced"
-    BUSY = "busy"
-    RESOURCE_CLAIMS = "resource_claims"
-    UNREADABLE_POD = "unreadable_pod"
-    UNKNOWN_NODES = "unknown_nodes"
-    NO_FIT = "no_fit"
-    MODEL = "model"
-    ERROR = "error"
+    NOT_SYNCED = "not_synced"  # The first list is unfinished, or a watch has been dead for 150 seconds.
+    BUSY = "busy"  # The cache stayed locked for 100 ms.
+    RESOURCE_CLAIMS = "resource_claims"  # The pod claims devices other than whole GPUs.
+    UNREADABLE_POD = "unreadable_pod"  # One of the pod's quantities is garbled.
+    UNKNOWN_NODES = "unknown_nodes"  # The cache is behind, and knows none of the offered nodes.
+    NO_FIT = "no_fit"  # The cache is behind, and sees room on none.
+    MODEL = "model"  # The network failed. Here a heuristic answers, and not kube-scheduler.
+    ERROR = "error"  # Anything else went wrong. The log has the traceback.
 
 
 VERBS = ("filter", "prioritize")

@@ -56,9 +56,10 @@ def _hash_name(text: Bytes, start: int, seed: int) -> tuple[np.uint64, int]:
     return _mix(_mix(state, word), _U(0)) | _U(1), np.int64(at)  # type: ignore[return-value]
 
 
-@allocating_kernel
-def _hash_list(text: Bytes, seed: int, limit: int) -> Hashes:
-    hashes, count, at = np.empty(min(len(text) // 3, limit), np.uint64), 0, 0
+@kernel
+def _hash_list(text: Bytes, seed: int, hashes: Hashes) -> int:
+    """Return how many there are. Returning an array would take numba longer than the hashing."""
+    count = at = 0
     while count < len(hashes) and at + 1 < len(text) and text[at + 1] == _QUOTE:
         if text[at] != (_COMMA if count else _OPEN):
             break
@@ -66,14 +67,13 @@ def _hash_list(text: Bytes, seed: int, limit: int) -> Hashes:
         if end == len(text) or text[end] != _QUOTE:
             break
         count, at = count + 1, end + 1
-    if at != len(text) - 1 or text[at] != _CLOSE:
-        return hashes[:0]
-    return hashes[:count]
+    return count if at == len(text) - 1 and text[at] == _CLOSE else 0
 
 
 def hash_list(text: bytes, *, limit: int) -> Hashes:
     """A hash of each name. Empty unless the text is just `["a","b"]`, in plain ASCII and within the limit."""
-    return _hash_list(np.frombuffer(text, np.uint8), _SEED, limit)
+    hashes = np.empty(min(len(text) // 3, limit), np.uint64)
+    return hashes[: _hash_list(np.frombuffer(text, np.uint8), _SEED, hashes)]
 
 
 def hash_names(names: list[str]) -> Hashes:
@@ -104,21 +104,21 @@ def _fill(by_row: Hashes, slots: Ints) -> None:
 
 
 @allocating_kernel
-def _find(by_row: Hashes, slots: Ints, hashes: Hashes) -> Ints:
+def _find(by_row: Hashes, slots: Ints, hashes: Hashes, rows: Ints) -> int:
     # Ticking rows off and reading the ticks back sorts them, and drops repeats.
     ticked, count = np.zeros(len(by_row), np.uint8), 0
     for wanted in hashes:
         row = slots[_slot(by_row, slots, wanted)]
         if row >= 0:
             ticked[row] = 1
-    rows, eights = np.empty(len(hashes) + 1, np.int32), ticked.view(np.uint64)
+    eights = ticked.view(np.uint64)
     for group in range(len(eights)):
         if not eights[group]:
             continue
         for row in range(8 * group, 8 * group + 8):
             rows[count] = row
             count += ticked[row]  # An `if` is mispredicted, and takes up to five times as long.
-    return rows[:count]
+    return count
 
 
 class NameTable:
@@ -139,4 +139,5 @@ class NameTable:
         if self._slots is None:
             self._slots = np.empty(2 * len(self._by_row), np.int32)
             _fill(self._by_row, self._slots)
-        return _find(self._by_row, self._slots, hashes)
+        rows = np.empty(len(hashes) + 1, np.int32)
+        return rows[: _find(self._by_row, self._slots, hashes, rows)]

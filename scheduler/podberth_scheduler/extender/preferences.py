@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.cluster import spreading
+from podberth_model.compiled import Floats
 from podberth_model.placement.narrowing import Totals
 from podberth_scheduler.extender.scheduler_config import STOCK_WEIGHTS
 from podberth_scheduler.kube.eligibility import HARD, SOFT, NodeInfo, untolerated
@@ -19,7 +20,7 @@ from podberth_scheduler.kube.selectors import Selector, node_matches, required_n
 from podberth_scheduler.state.namespaces import Namespaces, Services
 from podberth_scheduler.state.node_index import NodeIndex, Rows
 from podberth_scheduler.state.pod_index import PodIndex, Term, affinity_terms
-from podberth_scheduler.state.spreading import PREFERRED, Spreading, spreading_of
+from podberth_scheduler.state.spreading import DEFAULTS, PREFERRED, Spreading, spreading_of
 
 Scores = NDArray[np.int64]
 
@@ -45,27 +46,36 @@ class Preferences:
     def taint_at_stake(self, pod: Pod, rows: Rows) -> bool:
         return self._taints(pod, rows) is not None
 
-    def host_allowance(self, pod: Pod) -> int | None:
-        """How many siblings the pod may join on a node. None unless its spreading is the default one."""
+    def default_siblings(self, pod: Pod) -> Rows | None:
+        """The row of each pod that the default spreading counts. None unless this pod has that."""
         defaults = [] if pod.spec.topology_spread_constraints else spreading_of(pod, self.services)
-        return len(self._siblings(pod, defaults[0][1])) // spreading.ENOUGH_HOSTS if defaults else None
+        return self._siblings(pod, defaults[0][1]) if defaults else None
 
-    def totals(self, pod: Pod, rows: Rows, allowance: int = 0) -> Totals | None:
+    def totals(self, pod: Pod, rows: Rows, siblings: Rows | None, allowance: int = 0) -> Totals | None:
         """Each row's scores at the stock weights, or None if no plugin has anything to say."""
-        if not (scores := self.scores(pod, rows, allowance)):
+        if not (scores := self.scores(pod, rows, siblings, allowance)):
             return None
-        totals = Totals.none(len(rows))
+        stated = default = np.zeros(len(rows), np.int64)
         for plugin, score in scores.items():
-            unstated = plugin == "PodTopologySpread" and not pod.spec.topology_spread_constraints
-            (totals.default if unstated else totals.stated)[:] += STOCK_WEIGHTS[plugin] * score
-        return totals
+            if plugin == "PodTopologySpread" and siblings is not None:
+                default = STOCK_WEIGHTS[plugin] * score
+            else:
+                stated = stated + STOCK_WEIGHTS[plugin] * score
+        return Totals(stated, default)
 
-    def scores(self, pod: Pod, rows: Rows, allowance: int = 0) -> dict[str, Scores]:
-        """Each plugin's score from 0 to 100 for each row. Plugins with nothing to say are left out."""
+    def scores(self, pod: Pod, rows: Rows, siblings: Rows | None, allowance: int = 0) -> dict[str, Scores]:
+        """Each plugin's score from 0 to 100 for each row. Plugins with nothing to say are left out.
+
+        `siblings` are from `default_siblings`. The pod may join `allowance` of them on a node.
+        """
+        if siblings is None:
+            spread = self._own_spreading(pod, rows)
+        else:
+            spread = self._default_spreading(pod, rows, siblings, allowance)
         scores = {
             "TaintToleration": self._taints(pod, rows),
             "NodeAffinity": self._node_affinity(pod, rows),
-            "PodTopologySpread": self._spreading(pod, rows, allowance),
+            "PodTopologySpread": spread,
             "InterPodAffinity": self._pod_affinity(pod, rows),
         }
         return {plugin: score for plugin, score in scores.items() if score is not None}
@@ -94,37 +104,44 @@ class Preferences:
 
         return self.nodes.ask(terms, weigh, rows)
 
-    def _spread_constraints(self, pod: Pod) -> Spreading:
-        return [each for each in spreading_of(pod, self.services) if each[0].when_unsatisfiable == PREFERRED]
+    def _default_spreading(self, pod: Pod, rows: Rows, siblings: Rows, allowance: int) -> Scores:
+        crowding = np.zeros(len(rows))
+        for constraint in DEFAULTS:
+            self._add_crowding(crowding, pod, constraint, rows, siblings, allowance)
+        return spreading.spread_scores(crowding)
 
-    def _spreading(self, pod: Pod, rows: Rows, allowance: int) -> Scores | None:
-        constraints = self._spread_constraints(pod)
-        if not constraints:
+    def _own_spreading(self, pod: Pod, rows: Rows) -> Scores | None:
+        own = spreading_of(pod, self.services) if pod.spec.topology_spread_constraints else ()
+        if not (constraints := [each for each in own if each[0].when_unsatisfiable == PREFERRED]):
             return None
-        if not pod.spec.topology_spread_constraints:  # The defaults ignore no node.
-            return self._spread_over(pod, constraints, rows, allowance)
         scored, scores = self._has_every_key(constraints, rows), np.zeros(len(rows), np.int64)
-        scores[scored] = self._spread_over(pod, constraints, rows[scored], 0)
+        crowding = np.zeros(np.count_nonzero(scored))
+        for constraint, selector in constraints:
+            siblings = self._siblings(pod, selector)
+            if constraint.topology_key != HOSTNAME:
+                siblings = siblings[self._has_every_key(constraints, siblings)]
+            self._add_crowding(crowding, pod, constraint, rows[scored], siblings, 0)
+        scores[scored] = spreading.spread_scores(crowding)
         return scores
 
     def _siblings(self, pod: Pod, selector: Selector) -> Rows:
         namespaces = (pod.metadata.namespace,) if selector else ()  # Here an empty selector counts no pods.
         return self.pods.rows_of(selector, namespaces, terminating=False)
 
-    def _spread_over(self, pod: Pod, constraints: Spreading, rows: Rows, allowance: int) -> Scores:
-        crowding = np.zeros(len(rows))
-        counted, matching = None, rows[:0]
-        for constraint, selector in constraints:
-            if selector is not counted:
-                counted, matching = selector, self._siblings(pod, selector)
-            siblings, key = matching, constraint.topology_key
-            if key != HOSTNAME:
-                if pod.spec.topology_spread_constraints:
-                    siblings = siblings[self._has_every_key(constraints, siblings)]
-                siblings = self._on_included_nodes(pod, constraint, siblings)
-            skew, domains = min(max(constraint.max_skew, 1), _MOST), self.nodes.domains(key)
-            spreading.add_crowding(crowding, rows, siblings, domains, key == HOSTNAME, skew, allowance)
-        return spreading.spread_scores(crowding)
+    def _add_crowding(
+        self,
+        crowding: Floats,
+        pod: Pod,
+        constraint: SpreadConstraint,
+        rows: Rows,
+        siblings: Rows,
+        allowance: int,
+    ) -> None:
+        key = constraint.topology_key
+        if key != HOSTNAME:
+            siblings = self._on_included_nodes(pod, constraint, siblings)
+        skew, domains = min(max(constraint.max_skew, 1), _MOST), self.nodes.domains(key)
+        spreading.add_crowding(crowding, rows, siblings, domains, key == HOSTNAME, skew, allowance)
 
     def _has_every_key(self, constraints: Spreading, rows: Rows) -> NDArray[np.bool_]:
         """A pod's own constraints ignore nodes that lack one of their keys."""

@@ -16,6 +16,8 @@ from podberth_scheduler.runtime.runtime import Informers, Runtime
 from podberth_scheduler.state.usage import UsagePoller
 
 _FIRST_POLL_SECONDS = 5.0  # How long readiness waits for a slow metrics-server.
+# Each binding's event would come just as the next pod's call does, and delay it. The ledger covers the wait.
+_GATHER_SECONDS = 0.025
 
 
 class CacheSync:
@@ -23,7 +25,8 @@ class CacheSync:
         self.usage = UsagePoller(api, cache, runtime.counters, max_age=settings.usage_max_age)
         self._informers = informers = Informers(runtime, api)
         informers.add(NODES, cache.node_store)
-        informers.add(PODS, cache.pod_store)  # Pending pods too: one that is deleted must leave the ledger.
+        # Pending pods too: one that is deleted must leave the ledger.
+        informers.add(PODS, cache.pod_store, gather=_GATHER_SECONDS)
         self._of_preferences: list[Informer[Any]] = [
             informers.add(SERVICES, cache.service_store, optional=True),
             informers.add(NAMESPACES, cache.namespace_store, optional=True),

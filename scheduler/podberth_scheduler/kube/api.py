@@ -2,8 +2,10 @@
 
 import os
 import re
+import select
 import socket
 import ssl
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -48,8 +50,11 @@ class ApiError(Exception):
 class Api(Protocol):
     def get(self, path: str, query: Query) -> bytes: ...
 
-    def lines(self, path: str, query: Query, *, silence: float) -> Iterator[bytes]:
-        """The lines of a streamed answer. Raises when no byte comes for `silence` seconds."""
+    def lines(self, path: str, query: Query, *, silence: float, gather: float) -> Iterator[bytes]:
+        """The lines of a streamed answer. Raises when no byte comes for `silence` seconds.
+
+        Once it has caught up, it lets further lines gather for `gather` seconds.
+        """
 
     def chunks(self, path: str) -> Iterator[bytes]:
         """A long answer, piece by piece."""
@@ -155,12 +160,16 @@ class ApiServer:
         with self._open(path, {}, silence=_READ_SECONDS) as response:
             yield from response.stream(1 << 18)
 
-    def lines(self, path: str, query: Query, *, silence: float) -> Iterator[bytes]:
+    def lines(self, path: str, query: Query, *, silence: float, gather: float) -> Iterator[bytes]:
         with self._open(path, query, silence=silence, encoding="identity") as response:
-            rest = b""
+            rest, unread, draining = b"", select.poll(), 0.0
+            unread.register(response.fileno(), select.POLLIN)
             while chunk := response.read1(1 << 16):
                 *whole, rest = (rest + chunk).split(b"\n")
                 yield from filter(None, whole)
+                if gather and time.monotonic() > draining and not unread.poll(0):
+                    time.sleep(gather)
+                    draining = time.monotonic() + gather / 4  # The poll does not see into Python's buffers.
 
     def forward(self, *, namespace: str, pod: str, port: int) -> socket.socket:
         """A connection to a port on a pod's loopback, as `kubectl port-forward` makes."""

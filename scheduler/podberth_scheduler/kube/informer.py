@@ -74,8 +74,10 @@ def fill_once(api: Api, stores: Mapping[Resource[Any], Store[Any]], subject: str
 
 
 class Informer(Generic[T]):
-    def __init__(self, api: Api, resource: Resource[T], store: Store[T], counters: ApiCounters) -> None:
-        self.name = resource.title
+    def __init__(
+        self, api: Api, resource: Resource[T], store: Store[T], counters: ApiCounters, gather: float = 0.0
+    ) -> None:
+        self.name, self._gather = resource.title, gather
         self.listed = threading.Event()
         self.failed = False  # Whether any request has failed so far.
         self._api, self._resource, self._store, self._counters = api, resource, store, counters.of(self.name)
@@ -151,7 +153,7 @@ class Informer(Generic[T]):
             "timeoutSeconds": WATCH_SECONDS,
             "resourceVersion": self._version or "",
         }
-        for line in self._api.lines(self._resource.path, query, silence=SILENCE_SECONDS):
+        for line in self._api.lines(self._resource.path, query, silence=SILENCE_SECONDS, gather=self._gather):
             event = _EVENT.decode(line)
             if event.type == "ERROR":
                 status = msgspec.json.decode(event.object, type=_Status)

@@ -93,7 +93,10 @@ class Object(Struct, frozen=True):
 
     @property
     def controller(self) -> Owner | None:
-        return next((owner for owner in self.metadata.owner_references or () if owner.controller), None)
+        for owner in self.metadata.owner_references or ():
+            if owner.controller:
+                return owner
+        return None
 
     @property
     def created(self) -> float:

@@ -33,7 +33,7 @@ def warm_up(chooser: Chooser) -> None:
     entries = entries_of(snapshot := view.snapshot())
     waiting, running = [each for each in entries if each.waiting], [each for each in entries if each.running]
     chooser.best(np.zeros((2, features.COUNT), np.float32))
-    eager = Chooser(lambda rows: np.zeros(len(rows), np.float32))  # A model might wait, and release nothing.
+    eager = Chooser(lambda rows: np.zeros(len(rows), np.float32), may_wait=False)  # A model might wait.
     for kept_for in ("large", ""):  # A reservation may leave nothing to release.
         planner = Planner(
             room_for(snapshot, entries),

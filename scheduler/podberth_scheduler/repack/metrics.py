@@ -10,22 +10,22 @@ PURPOSES = {purpose: purpose.name.lower() for purpose in Purpose if purpose}
 
 
 class Pause(StrEnum):
-    DRY_RUN = "dry_run"
-    EXTENDER = "extender"
-    USAGE = "usage"
-    BACKOFF = "backoff"
-    WINDOW = "window"
+    DRY_RUN = "dry_run"  # It runs without --apply.
+    EXTENDER = "extender"  # The scheduler or its extender is down, or is not active.
+    USAGE = "usage"  # The cluster's usage cannot be read.
+    BACKOFF = "backoff"  # A replacement did not become Ready.
+    WINDOW = "window"  # The time is outside --window.
 
 
 class Outcome(StrEnum):
     """Of a purchase."""
 
-    CARRIED_THROUGH = "carried_through"
-    NO_NODE = "no_node"
-    OTHER_KIND = "other_kind"
-    TAKEN_AWAY = "taken_away"
-    REFUSED = "refused"
-    CHANGED = "changed"
+    CARRIED_THROUGH = "carried_through"  # Its nodes came, and its pods moved.
+    NO_NODE = "no_node"  # A node did not come within --start-timeout.
+    OTHER_KIND = "other_kind"  # A new node stood empty for a third of that time, while a placeholder waited.
+    TAKEN_AWAY = "taken_away"  # One of its nodes or placeholders went.
+    REFUSED = "refused"  # The API server refused a placeholder.
+    CHANGED = "changed"  # Its moves no longer hold, save nothing or have stalled, or the repacker paused.
 
 
 class RepackMetrics:

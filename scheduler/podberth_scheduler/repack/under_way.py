@@ -14,12 +14,12 @@ PLACING_SECONDS = 30.0  # A new pod that has no node by then is not coming, and 
 
 
 class Result(StrEnum):
-    AS_PLANNED = "as_planned"
-    ELSEWHERE = "elsewhere"
-    NOT_READY = "not_ready"
-    REFUSED = "refused"  # the eviction
-    NOT_ADMITTED = "not_admitted"  # the replacement
-    CALLED_OFF = "called_off"
+    AS_PLANNED = "as_planned"  # The replacement is Ready on the planned node.
+    ELSEWHERE = "elsewhere"  # It did not get that node. The workload rests for 15 seconds.
+    NOT_READY = "not_ready"  # It was not Ready within --move-timeout. The workload rests for four hours.
+    REFUSED = "refused"  # The eviction or the release was refused. That pod rests for a minute.
+    NOT_ADMITTED = "not_admitted"  # No replacement would be made as planned. The workload rests a minute.
+    CALLED_OFF = "called_off"  # The workload changed in mid-move. It rests for 15 seconds.
 
 
 class Ending(NamedTuple):

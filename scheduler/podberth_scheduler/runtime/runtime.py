@@ -103,10 +103,16 @@ class Informers:
         self._first: list[Informer[Any]] = []
 
     def add(
-        self, resource: Resource[T], store: Store[T], *, optional: bool = False, first: bool = False
+        self,
+        resource: Resource[T],
+        store: Store[T],
+        *,
+        optional: bool = False,
+        first: bool = False,
+        gather: float = 0.0,
     ) -> Informer[T]:
         """With `first`, those that are added later wait for its list, or for its failure."""
-        informer = Informer(self._api, resource, store, self._runtime.counters)
+        informer = Informer(self._api, resource, store, self._runtime.counters, gather)
         (self.optional if optional or resource.may_be_absent else self.required).append(informer)
         if first:
             self._first.append(informer)

@@ -8,7 +8,7 @@ import numpy as np
 from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.cluster.price_list import PRICE_ANNOTATION, SPOT, PriceList, capacity_type_of, read_price
 from podberth_model.compiled import Flags
-from podberth_model.placement.cluster import Cluster
+from podberth_model.placement.cluster import Cluster, Pod
 from podberth_scheduler.kube.eligibility import NodeInfo
 from podberth_scheduler.kube.objects import ARCHITECTURE, ZONE, Sample
 from podberth_scheduler.state.samples import Samples
@@ -72,6 +72,9 @@ class MeasuredView(ClusterView):
         else:
             self.cluster.add_pod(new.uid, new.shape, node)
 
+    def count_pod(self, uid: str, shape: Pod, node: str) -> None:
+        self.cluster.add_pod(uid, shape, node)
+
     def pod_changed(self, uid: str, old: BoundPod | None, new: BoundPod | None) -> None:
         if old is not None and self.bound_by_name.get((old.facts.namespace, old.name)) is old:
             del self.bound_by_name[old.facts.namespace, old.name]
@@ -81,6 +84,6 @@ class MeasuredView(ClusterView):
         self.bound_by_name[new.facts.namespace, new.name] = new
         # A pod that is added again loses its sample.
         if old is None or (old.shape, old.facts.node) != (new.shape, new.facts.node):
-            self.cluster.add_pod(uid, new.shape, new.facts.node)
+            self.count_pod(uid, new.shape, new.facts.node)
         if new.facts.terminating:
             self.cluster.set_leaving(uid)

@@ -110,6 +110,9 @@ class PodIndex:
         self._terms: SelectorIndex[Term] = SelectorIndex()
 
     def put(self, uid: str, facts: PodFacts, row: int) -> None:
+        if (held := self._pods.get(uid)) and held[1] == facts:  # As when an assumed pod is bound.
+            self._rows[held[0]] = row
+            return
         self.drop(uid)
         slot = self._free.pop() if self._free else len(self._pods)
         if slot == len(self._rows):

@@ -7,7 +7,7 @@ from podberth_scheduler.state.namespaces import Services
 from podberth_scheduler.state.pod_index import CONTROLLER_LABEL, spreading_controller
 
 PREFERRED = "ScheduleAnyway"
-_DEFAULTS = (SpreadConstraint(HOSTNAME, HOST_SKEW, PREFERRED), SpreadConstraint(ZONE, ZONE_SKEW, PREFERRED))
+DEFAULTS = (SpreadConstraint(HOSTNAME, HOST_SKEW, PREFERRED), SpreadConstraint(ZONE, ZONE_SKEW, PREFERRED))
 
 Spreading = list[tuple[SpreadConstraint, Selector]]  # Each constraint, and the pods that it counts.
 
@@ -24,4 +24,4 @@ def spreading_of(pod: Pod, services: Services) -> Spreading:
     siblings = services.selector_for(pod.metadata.namespace, labels)
     if controller := spreading_controller(pod):
         siblings += (Expression(CONTROLLER_LABEL, "In", (controller,)),)
-    return [(constraint, siblings) for constraint in _DEFAULTS] if siblings else []
+    return [(constraint, siblings) for constraint in DEFAULTS] if siblings else []

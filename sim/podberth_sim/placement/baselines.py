@@ -16,7 +16,7 @@ from podberth_model.cluster.node import (
 )
 from podberth_model.cluster.prices import price_of
 from podberth_model.cluster.state import estimate
-from podberth_model.compiled import Ints, kernel, subkernel
+from podberth_model.compiled import Ints, kernel
 from podberth_model.placement.measures import work_of
 from podberth_sim.placement import kube
 from podberth_sim.placement.engine import bind, next_pod
@@ -45,7 +45,7 @@ BASELINES: dict[str, tuple[int, float | None]] = {
 _AVOID = 10_000.0
 
 
-@subkernel
+@kernel
 def _slot_room(node: Node, pod: PodRow, slot: int) -> float:
     if is_fraction(pod):
         return float(CARD - node.shared[slot])
@@ -53,7 +53,7 @@ def _slot_room(node: Node, pod: PodRow, slot: int) -> float:
     return second if slot else first
 
 
-@subkernel
+@kernel
 def _choose_slot(clock: Clock, kind: int, node: Node, pod: PodRow) -> int:
     """The fullest card or cell that fits, unless the policy's name says otherwise."""
     best, lowest, slot = NOWHERE, math.inf, first_slot(node, pod)
@@ -71,13 +71,13 @@ def _choose_slot(clock: Clock, kind: int, node: Node, pod: PodRow) -> int:
     return best
 
 
-@subkernel
+@kernel
 def _room_after(node: Node, pod: PodRow) -> float:
     cpu = node.cpu - node.cpu_requested - pod.cpu
     return 50 * (cpu / 128_000 + (node.gpu_free - pod.gpu) / (8 * CARD))
 
 
-@subkernel
+@kernel
 def _unmeasured(node: Node, totals: NodeTotals) -> tuple[float, float]:
     """Return the requests of the pods that the node's sample, if it has one, does not include."""
     if node.cpu_sample < 0:
@@ -85,7 +85,7 @@ def _unmeasured(node: Node, totals: NodeTotals) -> tuple[float, float]:
     return totals.new_cpu, totals.new_memory
 
 
-@subkernel
+@kernel
 def _trimaran(node: Node, totals: NodeTotals, pod: PodRow, target: float) -> float:
     use = 100 * (max(node.cpu_sample, 0.0) + 1.5 * (_unmeasured(node, totals)[0] + pod.cpu)) / node.cpu
     if use <= target:
@@ -93,7 +93,7 @@ def _trimaran(node: Node, totals: NodeTotals, pod: PodRow, target: float) -> flo
     return round(max(target * (100 - use) / (100 - target), 0.0))
 
 
-@subkernel
+@kernel
 def _load_aware(node: Node, totals: NodeTotals, pod: PodRow, limit: float, limit_ratio: float) -> float:
     cpu, memory = max(node.cpu_sample, 0.0), max(node.memory_sample, 0.0)
     avoided = 100 * cpu > limit * node.cpu or memory > 0.95 * node.memory
@@ -104,20 +104,20 @@ def _load_aware(node: Node, totals: NodeTotals, pod: PodRow, limit: float, limit
     return score - _AVOID if avoided else score
 
 
-@subkernel
+@kernel
 def _ceiling(node: Node, pod: PodRow, ceiling: float) -> float:
     use = 100 * (node.cpu_now + pod.cpu_now) / node.cpu
     return float(kube.most_allocated(node, pod)) if use < ceiling else -_AVOID - use
 
 
-@subkernel
+@kernel
 def _square_root(node: Node, pod: PodRow) -> float:
     cpu, memory = assumed_requests(pod)
     before, after = work_of(node, 0.0, 0.0, 0).mean, work_of(node, cpu, memory, 1).mean
     return price_of(node, 1.0) * (math.sqrt(before) - math.sqrt(after))
 
 
-@subkernel
+@kernel
 def _rate(clock: Clock, kind: int, parameter: float, node: Node, totals: NodeTotals, pod: PodRow) -> float:
     if kind == KUBE_DEFAULT:
         return kube.least_allocated(node, pod) + kube.balanced_allocation(node, pod)
@@ -134,7 +134,7 @@ def _rate(clock: Clock, kind: int, parameter: float, node: Node, totals: NodeTot
     return _room_after(node, pod) if kind == WORST_FIT else 0.0
 
 
-@subkernel
+@kernel
 def _best_node(world: World, kind: int, parameter: float, fgd: Fgd, offered: Ints) -> int:
     """Ties are random where kube-scheduler would break them; otherwise the first node wins."""
     pod, best, highest, ties = world.state.pods[world.clock[0].pod], 0, -math.inf, 0

@@ -16,7 +16,7 @@ from podberth_model.cluster.constraints import (
 )
 from podberth_model.cluster.node import NOWHERE, first_slot
 from podberth_model.cluster.state import note_arrival
-from podberth_model.compiled import kernel, subkernel
+from podberth_model.compiled import kernel
 from podberth_sim.placement.episode import STOP, WAIT, Event, Kind
 from podberth_sim.placement.operations import (
     ANY_NODE,
@@ -79,7 +79,7 @@ def bind(world: World, node: int, slot: int) -> None:
     clock.kept -= 1
 
 
-@subkernel
+@kernel
 def retry_waiting(world: World) -> None:
     """At a pause, have the waiting pods tried again on every node."""
     clock = world.clock[0]
@@ -87,7 +87,7 @@ def retry_waiting(world: World) -> None:
     clock.freed = ANY_NODE
 
 
-@subkernel
+@kernel
 def _are_alike(world: World, row: int, other: int) -> bool:
     one, two, constraints = world.state.pods[row], world.state.pods[other], world.constraints
     return (
@@ -98,7 +98,7 @@ def _are_alike(world: World, row: int, other: int) -> bool:
     )
 
 
-@subkernel
+@kernel
 def _shares_domain(constraints: Constraints, group: int, key: int, node: int) -> bool:
     domains = constraints.domains[key]
     for member in members_of(constraints, group):
@@ -107,7 +107,7 @@ def _shares_domain(constraints: Constraints, group: int, key: int, node: int) ->
     return False
 
 
-@subkernel
+@kernel
 def _may_fit_now(world: World, row: int, freed: int) -> bool:
     """Whether a pod's leaving that node can help this one. With a hard rule, it may open other nodes too."""
     constraints, barred = world.constraints, False
@@ -120,7 +120,7 @@ def _may_fit_now(world: World, row: int, freed: int) -> bool:
     return fits and bool(constraints.allowed[constraints.pool[row], freed])
 
 
-@subkernel
+@kernel
 def _apply(world: World, event: Event) -> int:
     """Return the node that has gained room: NOWHERE if none has, or ANY_NODE to try the queue on them all."""
     state, clock, kind, subject = world.state, world.clock[0], event.kind, event.subject

@@ -6,7 +6,7 @@ from podberth_model.cluster.constraints import (
     permit,
 )
 from podberth_model.cluster.node import CARD, NOWHERE, Node, PodRow, assumed_requests, first_slot
-from podberth_model.compiled import subkernel
+from podberth_model.compiled import kernel
 from podberth_model.placement.narrowing import MARGIN
 from podberth_sim.placement.world import Offers, Total, World
 
@@ -16,7 +16,7 @@ PREFERENCE_FACTOR = 5
 EXTENDER_WEIGHT = 20
 
 
-@subkernel
+@kernel
 def offer(world: World, allowance: int) -> int:
     """List in `world.offers` the nodes that take the pod, with their scores. Return how many."""
     clock, pod, found = world.clock[0], world.state.pods[world.clock[0].pod], 0
@@ -42,7 +42,7 @@ def offer(world: World, allowance: int) -> int:
     return found
 
 
-@subkernel
+@kernel
 def best_liked(offers: Offers, found: int) -> int:
     """List in `offers.liked` the nodes where an extender's favourite would win, and return how many."""
     best, count = -(2**62), 0
@@ -54,21 +54,21 @@ def best_liked(offers: Offers, found: int) -> int:
     return count
 
 
-@subkernel
+@kernel
 def _requested(node: Node, pod: PodRow) -> tuple[int, int]:
     cpu, memory = assumed_requests(pod)
     cpu, memory = cpu + node.daemon_cpu + node.work_cpu, memory + node.daemon_memory + node.work_memory
     return int(min(cpu, node.cpu)), int(min(memory, node.memory))
 
 
-@subkernel
+@kernel
 def least_allocated(node: Node, pod: PodRow) -> int:
     cpu, memory = _requested(node, pod)
     all_cpu, all_memory = int(node.cpu), int(node.memory)
     return ((all_cpu - cpu) * 100 // all_cpu + (all_memory - memory) * 100 // all_memory) // 2
 
 
-@subkernel
+@kernel
 def most_allocated(node: Node, pod: PodRow) -> int:
     """CPU, memory and GPU weigh the same, but a GPU counts only for a pod that asks for one."""
     cpu, memory = _requested(node, pod)
@@ -79,7 +79,7 @@ def most_allocated(node: Node, pod: PodRow) -> int:
     return (total + (cards - node.gpu_free + pod.gpu) * 100 // cards) // 3
 
 
-@subkernel
+@kernel
 def balanced_allocation(node: Node, pod: PodRow) -> int:
     if pod.cpu == 0 and pod.memory == 0:
         return 0

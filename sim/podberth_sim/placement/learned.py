@@ -6,7 +6,7 @@ from typing import NamedTuple
 from podberth_model.cluster.constraints import count_rules, host_allowance, states_preferences
 from podberth_model.cluster.node import NOWHERE, first_slot
 from podberth_model.cluster.state import State
-from podberth_model.compiled import Floats, Ints, Singles, kernel, subkernel
+from podberth_model.compiled import Floats, Ints, Singles, kernel
 from podberth_model.network.forward import Layers, forward
 from podberth_model.placement.decide import Decision, Network, decide, rank_of, score_of
 from podberth_model.placement.narrowing import narrow, scoring_would_overrule
@@ -80,7 +80,7 @@ def run_network(
     return Decision(0, 0, True)
 
 
-@subkernel
+@kernel
 def _highest_total(world: World, work: Workspace, decision: Decision, offered: Ints) -> tuple[int, int]:
     """Add the extender's integer scores to kube-scheduler's own, and break ties at random."""
     pod, gains = world.state.pods[world.clock[0].pod], work.gains[: decision.candidates]
@@ -103,7 +103,7 @@ def _highest_total(world: World, work: Workspace, decision: Decision, offered: I
     return best, best_slot
 
 
-@subkernel
+@kernel
 def _keep_close_call(kept: Singles, inputs: Singles, gains: Singles, winner: int, rival: int) -> None:
     """Copy the inputs of the winner and of the rival of this rank, or else the last."""
     for place in range(len(gains)):

@@ -6,14 +6,14 @@ from podberth_model.cluster.constraints import enter, groups_of, leave, members_
 from podberth_model.cluster.floor import is_spare
 from podberth_model.cluster.node import EXTENDED, NOWHERE, add_requests, count_gpus, settle
 from podberth_model.cluster.state import count_siblings, place, release
-from podberth_model.compiled import subkernel
+from podberth_model.compiled import kernel
 from podberth_sim.placement.episode import NodeChange
 from podberth_sim.placement.world import PLACED, WAITING, Clock, PodStatus, Total, World, count_node
 
 ANY_NODE = -2
 
 
-@subkernel
+@kernel
 def set_phase(clock: Clock, status: PodStatus, size: float, phase: int) -> None:
     change = int(phase == WAITING) - int(status.phase == WAITING)
     clock.rate[Total.WAITING_PODS] += change
@@ -25,7 +25,7 @@ def set_phase(clock: Clock, status: PodStatus, size: float, phase: int) -> None:
     clock.changes += 1
 
 
-@subkernel
+@kernel
 def put(world: World, row: int, node_row: int, slot: int) -> None:
     clock, pod, totals = world.clock[0], world.state.pods[row], world.nodes[node_row]
     count_node(clock, world.state.nodes[node_row], totals, -1)
@@ -38,7 +38,7 @@ def put(world: World, row: int, node_row: int, slot: int) -> None:
     totals.new_memory += pod.memory
 
 
-@subkernel
+@kernel
 def take_off(world: World, row: int) -> None:
     node_row = world.state.pods[row].node
     count_node(world.clock[0], world.state.nodes[node_row], world.nodes[node_row], -1)
@@ -47,7 +47,7 @@ def take_off(world: World, row: int) -> None:
     leave(world.constraints, row)
 
 
-@subkernel
+@kernel
 def enqueue(world: World, row: int) -> None:
     clock = world.clock[0]
     set_phase(clock, world.pods[row], world.lifecycles[row].size, WAITING)
@@ -55,7 +55,7 @@ def enqueue(world: World, row: int) -> None:
     clock.queued += 1
 
 
-@subkernel
+@kernel
 def count_eviction(world: World, row: int, new_first: bool) -> None:
     """Count a pod that has just been evicted. Unless its replacement started first, its workload is short."""
     clock = world.clock[0]
@@ -68,7 +68,7 @@ def count_eviction(world: World, row: int, new_first: bool) -> None:
             clock.stopped += 1
 
 
-@subkernel
+@kernel
 def reserve(world: World, row: int, node_row: int, sign: int) -> None:
     """Take room (sign 1) for the starting replacement of a pod that still runs, or give it back (-1)."""
     clock, node = world.clock[0], world.state.nodes[node_row]
@@ -80,7 +80,7 @@ def reserve(world: World, row: int, node_row: int, sign: int) -> None:
     clock.changes += 1
 
 
-@subkernel
+@kernel
 def evict_from(world: World, node_row: int) -> int:
     """Send the pods of a node, or of ANY_NODE, back to the queue, unless they are pinned. Return how many."""
     evicted = 0
@@ -93,7 +93,7 @@ def evict_from(world: World, node_row: int) -> int:
     return evicted
 
 
-@subkernel
+@kernel
 def change_node(world: World, change: NodeChange) -> None:
     """Add, resize or remove a node. Its pods stay on it."""
     clock, node = world.clock[0], world.state.nodes[change.node]
@@ -112,7 +112,7 @@ def change_node(world: World, change: NodeChange) -> None:
     clock.changes += 1
 
 
-@subkernel
+@kernel
 def set_pools(world: World, node: int, pools: int) -> None:
     """Let the pods of these pools use the node, and no others. `pools` is a row of `world.pools`."""
     allowed = world.constraints.allowed
@@ -121,7 +121,7 @@ def set_pools(world: World, node: int, pools: int) -> None:
         allowed[pool, node] = True
 
 
-@subkernel
+@kernel
 def replica_to_delete(world: World, row: int) -> int:
     """Return the pod that this one's ReplicaSet would delete first.
 

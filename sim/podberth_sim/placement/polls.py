@@ -4,7 +4,7 @@ import math
 
 from podberth_model.cluster.node import HOT_CPU, HOT_MEMORY, NO_SAMPLE, NOWHERE
 from podberth_model.cluster.state import absorb_samples
-from podberth_model.compiled import subkernel
+from podberth_model.compiled import kernel
 from podberth_sim.placement.episode import Event
 from podberth_sim.placement.world import RECORDED, SERIES, Total, World
 
@@ -15,7 +15,7 @@ DAEMON_USE = 0.35, 0.6  # of their CPU and memory requests
 _LONGEST_STEP = 900.0
 
 
-@subkernel
+@kernel
 def _read_series(world: World, poll: int, shown: bool) -> None:
     """Each pod uses what its series gives for the tick that has just ended."""
     state, at = world.state, (poll - 1) % world.series.shape[1]
@@ -30,7 +30,7 @@ def _read_series(world: World, poll: int, shown: bool) -> None:
             row = pod.next_sibling
 
 
-@subkernel
+@kernel
 def _read_samples(world: World, poll: int, now: float) -> None:
     nodes, pods = world.node_samples, world.pod_samples
     for at in range(nodes.start[poll], nodes.start[poll + 1]):
@@ -44,7 +44,7 @@ def _read_samples(world: World, poll: int, now: float) -> None:
             world.nodes[lifecycle.node].sample_memory -= status.memory
 
 
-@subkernel
+@kernel
 def _move_recorded_use(world: World, poll: int, now: float) -> int:
     """Move recorded usage to wherever the pods are now. Return how many pods have a sample.
 
@@ -80,7 +80,7 @@ def _move_recorded_use(world: World, poll: int, now: float) -> int:
     return sampled
 
 
-@subkernel
+@kernel
 def _judge(world: World, metered: bool, seconds: float) -> None:
     """Set the rates of heat and imbalance, which hold until the next poll."""
     rate = world.clock[0].rate
@@ -112,7 +112,7 @@ def _judge(world: World, metered: bool, seconds: float) -> None:
     rate[Total.RESOURCE_IMBALANCE] = gaps / count
 
 
-@subkernel
+@kernel
 def apply_poll(world: World, event: Event) -> None:
     state, clock, poll = world.state, world.clock[0], event.subject
     metered, shown = clock.usage in (SERIES, RECORDED), clock.sees_usage and event.time <= clock.usage_until

@@ -1,11 +1,11 @@
 """The part that adds nodes and evicts pods. The engine calls it at each SCALE event."""
 
-from podberth_model.compiled import subkernel
+from podberth_model.compiled import kernel
 from podberth_sim.placement.operations import change_node
 from podberth_sim.placement.world import World
 
 
-@subkernel
+@kernel
 def scale(world: World) -> bool:
     """Act through `operations`, and return whether the waiting pods should be tried again."""
     clock, cpu, requested = world.clock[0], 0.0, 0.0

@@ -8,7 +8,7 @@ from podberth_model.cluster.bill import is_paid
 from podberth_model.cluster.node import CARD, NOWHERE, Node, PodRow
 from podberth_model.cluster.state import State
 from podberth_model.cluster.what_if import WhatIf, checkpoint, first_fit, fork, revert
-from podberth_model.compiled import Flags, Floats, Ints, allocating_kernel, subkernel
+from podberth_model.compiled import Flags, Floats, Ints, allocating_kernel, kernel
 
 UNDERUSED = 0.5
 UNNEEDED_SECONDS = 600.0
@@ -18,7 +18,7 @@ _BLOCK = 32
 _CPU, _MEMORY, _DRAIN = range(3)
 
 
-@subkernel
+@kernel
 def _utilisation(node: Node) -> float:
     """As Cluster Autoscaler has it: the share requested of the GPUs, or else of CPU or memory."""
     if node.gpus > 0:
@@ -26,7 +26,7 @@ def _utilisation(node: Node) -> float:
     return max(node.cpu_requested / max(node.cpu, 1.0), node.memory_requested / max(node.memory, 1.0))
 
 
-@subkernel
+@kernel
 def _skip_full(what_if: WhatIf, pod: PodRow, targets: Ints, room: Floats, drained: int, moved: bool) -> int:
     """Return how many of the first targets have too little CPU or memory for the pod."""
     for block in range(len(room)):
@@ -49,7 +49,7 @@ def _skip_full(what_if: WhatIf, pod: PodRow, targets: Ints, room: Floats, draine
     return len(targets)
 
 
-@subkernel
+@kernel
 def _try_drain(what_if: WhatIf, movable: Flags, node: int, targets: Ints, room: Floats) -> None:
     """Move all the node's pods and close it, or else move none."""
     row, kept, what_if.closed[node] = what_if.first_pod[node], checkpoint(what_if)[0], True

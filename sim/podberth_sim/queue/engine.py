@@ -92,7 +92,7 @@ def replay(
     parameter: float,
     agent: Agent,
     ageing: float,
-    may_wait: bool = False,
+    may_wait: bool,
 ) -> Schedule:
     queue = new_queue(
         workload.nodes,

@@ -12,7 +12,7 @@ from podberth_model.errors import InputError
 from podberth_model.network.weights import Weights
 from podberth_model.queue.choices import MOST_CHOICES
 from podberth_model.queue.features import SCHEMA
-from podberth_model.queue.models import QUEUE_MODEL, WITHOUT_WAITING
+from podberth_model.queue.models import QUEUE_MODEL, WITHOUT_WAITING, may_wait
 from podberth_model.queue.state import DAY, DEFAULT_AGEING
 from podberth_sim.evaluation import Comparison, Outcome
 from podberth_sim.policies import Policy, parse_policy
@@ -122,7 +122,7 @@ class GpuQueue(Scenario):
                 parameter=policy.parameter,
                 agent=new_agent(policy.weights),
                 ageing=self.options.ageing_days * DAY,
-                may_wait=policy.may_wait,
+                may_wait=may_wait(policy.shortlist_version),
             )
             found.append(metrics.metrics(cluster, schedule))
             details[cluster.name if cluster.name not in details else f"{cluster.name} ({len(found)})"] = {

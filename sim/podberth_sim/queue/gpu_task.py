@@ -59,7 +59,9 @@ class GpuQueueTask(QueueTask):
         ageing = self.ageing * (10 ** rng.uniform(-1.5, 0) if short_jobs else 1)
 
         def play(agent: Agent) -> Played:
-            schedule = replay(workload, guess, kind=LEARNED, parameter=0.0, agent=agent, ageing=ageing)
+            schedule = replay(
+                workload, guess, kind=LEARNED, parameter=0.0, agent=agent, ageing=ageing, may_wait=False
+            )
             found = metrics(workload, schedule)
             # Logarithms, so that a calm episode counts as much as a crowded one.
             waiting = math.log(found["mean_wait"] + 0.02) + LONGEST_WAIT_PRICE * math.log(

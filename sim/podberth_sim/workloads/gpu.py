@@ -12,10 +12,10 @@ from podberth_sim.workloads.lists import GIB, MIB, NodeList, PodList
 LIST_LENGTH = 4000
 
 
-def gpu_nodes(rng: np.random.Generator, count: int) -> NodeList:
+def gpu_nodes(rng: np.random.Generator, count: int, *, least_gpus: int = 0) -> NodeList:
     """Draw two to eight kinds of node: mostly large ones, beside small ones with much or little CPU."""
     kinds = int(rng.integers(2, 9))
-    gpus = rng.choice([0, 1, 2, 4, 8], kinds, p=[0.06, 0.12, 0.32, 0.2, 0.3])
+    gpus = np.maximum(rng.choice([0, 1, 2, 4, 8], kinds, p=[0.06, 0.12, 0.32, 0.2, 0.3]), least_gpus)
     gpus[0] = rng.choice([4, 8], p=[0.15, 0.85])
     per_gpu = np.where(gpus >= 4, log_uniform(rng, 8, 20, kinds), log_uniform(rng, 6, 64, kinds))
     cores = np.ceil(per_gpu * np.where(gpus > 0, gpus, 2) / 4) * 4

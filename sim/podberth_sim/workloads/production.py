@@ -13,6 +13,7 @@ from podberth_sim.workloads.draws import log_uniform
 from podberth_sim.workloads.lists import GIB, MIB
 
 FAMILIES = {2: "compute", 4: "general", 8: "memory"}  # by GiB for each core
+OPEN_GPUS = 0.25  # The chance that a cluster's GPU nodes have no taint, and so take any pod.
 
 
 def _kind(
@@ -164,7 +165,9 @@ def _jobs(rng: np.random.Generator, pools: Sequence[Pool], usable: tuple[int, ..
         cards -= gpus * replicas
 
 
-def production_cluster(rng: np.random.Generator, nodes: int, *, pools: list[Pool] | None = None) -> Cluster:
+def production_cluster(
+    rng: np.random.Generator, nodes: int, *, pools: list[Pool] | None = None, open_gpus: float = OPEN_GPUS
+) -> Cluster:
     """Draw this many CPU nodes. Some clusters also get GPU nodes, or one huge node."""
     zones = int(rng.choice([1, 2, 3], p=[0.15, 0.1, 0.75]))
     pools = list(pools or _cpu_pools(rng, nodes, zones))
@@ -178,7 +181,7 @@ def production_cluster(rng: np.random.Generator, nodes: int, *, pools: list[Pool
         pools.append(replace(huge, count=1, most=1))
     if rng.random() < 0.4:
         with_gpus = _gpu_pools(rng, nodes, zones)
-        if rng.random() < 0.25:
+        if rng.random() < open_gpus:
             untainted += range(len(pools), len(pools) + len(with_gpus))
         pools += with_gpus
     services += _jobs(rng, pools, usable)

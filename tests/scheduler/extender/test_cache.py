@@ -110,7 +110,13 @@ def test_after_any_events_the_cache_equals_a_fresh_list(steps):
     def state(rig):
         names = sorted(rig.cache.nodes)
         asking = decoded(build("new", None, 1))
-        scores = rig.cache.preferences.scores(asking, rig.cache.cluster.rows(names)) if names else {}
+        scores = (
+            rig.cache.preferences.scores(
+                asking, rig.cache.cluster.rows(names), rig.cache.preferences.default_siblings(asking)
+            )
+            if names
+            else {}
+        )
         return [rig.view(name)[:4] for name in names], {key: list(value) for key, value in scores.items()}
 
     assert state(rig) == state(Rig(*present.values()))

@@ -37,7 +37,12 @@ def terminating(item):
 
 def liked(rig, item):
     cache, asked, rows = rig.cache, decoded(item), rig.cache.cluster.rows(list("abc"))
-    rows = cache.cluster.narrow(cache.shape(asked), rows, cache.preferences.totals(asked, rows), scored=True)
+    rows = cache.cluster.narrow(
+        cache.shape(asked),
+        rows,
+        cache.preferences.totals(asked, rows, cache.preferences.default_siblings(asked)),
+        scored=True,
+    )
     return "".join(map(rig.cache.cluster.name, rows))
 
 

@@ -125,7 +125,11 @@ def knowledge(rig):
         "affinity": prefers_pods({"app": "blue"}),
     }
     rows, probe = rig.cache.cluster.rows(names), decoded(pod("probe", labels={"app": "red"}, **fields))
-    scores = rig.cache.preferences.scores(probe, rows) if names else {}
+    scores = (
+        rig.cache.preferences.scores(probe, rows, rig.cache.preferences.default_siblings(probe))
+        if names
+        else {}
+    )
     assert rig.cache.names.rows(hash_names(list("abc"))).tolist() == sorted(rows.tolist())
     return totals, {plugin: each.tolist() for plugin, each in scores.items()}, sorted(rig.cache.bound_by_name)
 

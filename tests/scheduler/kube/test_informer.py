@@ -28,7 +28,7 @@ class Script:
     def get(self, path, query):
         return json.dumps(self._next(query)).encode()
 
-    def lines(self, path, query, *, silence):
+    def lines(self, path, query, *, silence, gather):
         return (line if isinstance(line, bytes) else json.dumps(line).encode() for line in self._next(query))
 
     def is_set(self):

@@ -85,7 +85,7 @@ def test_only_a_jobs_own_record_says_that_it_was_released(record, waits):
     "network", [lambda rows: np.array([0, np.nan]), lambda rows: 1 / 0, lambda rows: np.ones(5)]
 )
 def test_a_failing_network_falls_back_to_the_first_choice(network):
-    chooser = Chooser(network)
+    chooser = Chooser(network, may_wait=True)
     assert (chooser.best(np.zeros((2, 3), np.float32)), chooser.failures) == (0, 1)
 
 

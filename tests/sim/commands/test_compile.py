@@ -13,10 +13,10 @@ from podberth_sim.cli import app
 
 def loaded_after(*arguments):
     app(arguments, standalone_mode=False)
-    kernels = [each for each in gc.get_objects() if type(each).__name__ == "CPUDispatcher"]
+    kernels = [each for each in gc.get_objects() if type(each).__name__ == "Kernel"]
     return {(each.__name__, str(types)) for each in kernels for types in each.signatures}
 
-ahead, trace = loaded_after("compile"), "--trace=tests/released/recording"
+ahead, trace = loaded_after("compile", "--workers=1"), "--trace=tests/released/recording"
 loaded_after("assess", trace)
 late = loaded_after("evaluate", "replay", trace, "--seeds=1", "--workers=1") - ahead
 sys.exit(f"{len(ahead) > 0} {sorted(name for name, _ in late)}")

@@ -8,6 +8,8 @@ import pytest
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.controlplane import node, owned_by, pod
 from podberth_sim.placement.policies import parse_policy
+from podberth_sim.placement.scenarios.base import PlacementOptions
+from podberth_sim.placement.scenarios.bill import RollOut
 from podberth_sim.replay.opening import history_from
 from podberth_sim.replay.play import play
 from podberth_sim.replay.window import Window, episode_of
@@ -60,3 +62,12 @@ def test_pods_that_use_ten_times_their_requests_do_not_run_hot(tmp_path, apart, 
     (tmp_path / "nodes.csv").write_text("cpu_cores,memory_gib,count\n16,64,100\n")
     (scenario,) = open_scenarios(["usage"], trace=tmp_path / "pods.csv", nodes=tmp_path / "nodes.csv")
     assert scenario.run(scenario.policy("podberth"), 0).metrics["hot_pod_time_pct"] < most
+
+
+@pytest.mark.parametrize("seed", [3, 189, 261, 276])  # These clusters have idle GPU nodes with no taint.
+def test_pods_without_gpus_are_kept_off_dear_idle_gpu_nodes(seed):
+    scenario = RollOut(PlacementOptions())
+    costs = [
+        scenario.run(scenario.policy(name), seed).metrics["hourly_cost"] for name in ("podberth", "rule")
+    ]
+    assert costs[0] < 1.2 * costs[1]

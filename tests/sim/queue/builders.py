@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from podberth_model.network.weights import Weights
 from podberth_model.queue.features import SCHEMA
+from podberth_model.queue.models import may_wait
 from podberth_model.queue.state import Nodes
 from podberth_sim.catalogue import open_scenarios
 from podberth_sim.cli import app
@@ -46,7 +47,7 @@ def schedule(policy, jobs, *, guess=None, ageing=1e6):
         parameter=policy.parameter,
         agent=new_agent(policy.weights),
         ageing=ageing,
-        may_wait=policy.may_wait,
+        may_wait=may_wait(policy.shortlist_version),
     )
 
 

@@ -110,7 +110,7 @@ def test_the_served_network_scores_real_choices_as_the_simulator_does():
         workloads.mixed_jobs(rng, workloads.PAI_LIKE, 8),
         new_agent(model.weights, np.zeros((200, 16), np.float32)),
     )
-    replay(jobs, jobs.duration, kind=0, parameter=0.0, agent=tape, ageing=86_400.0)
+    replay(jobs, jobs.duration, kind=0, parameter=0.0, agent=tape, ageing=86_400.0, may_wait=False)
     assert tape.counters[1] == 200
     assert np.abs(tape.rows).max() <= 1 + 1e-6
     network = model.network()

@@ -19,7 +19,9 @@ from podberth_sim.workloads.timelines import Timeline, steady_use
 RUNS = 10
 
 
-def predict(cluster: Cluster, live: Result, policy: str, phase_seconds: float) -> tuple[float, Floats]:
+def predict(
+    cluster: Cluster, live: Result, policy: str, phase_seconds: float, *, min_on_demand: int
+) -> tuple[float, Floats]:
     """Return the mean hourly cost, and that at the end of each phase. It starts as the live run did.
 
     `phase_seconds` are those of a cluster whose autoscaler has its real timers.
@@ -49,7 +51,7 @@ def predict(cluster: Cluster, live: Result, policy: str, phase_seconds: float) -
         grows=True,
         first_nodes=np.array([rows[name] for _, name in places]),
     )
-    episode.pods["min_on_demand"] = 0
+    episode.pods["min_on_demand"] = min_on_demand
     episode = replace(episode, scaler=scaled.scaler, patience=scaled.patience, beside=scaled.beside)
     paid = np.mean(
         [scaled.placement.serve(episode, seed).timeline[:, Total.PRICE] for seed in range(RUNS)], axis=0

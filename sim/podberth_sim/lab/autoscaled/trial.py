@@ -20,7 +20,7 @@ from podberth_sim.workloads.timelines import SCALE_OUT
 
 PHASES = (None, SCALE_OUT, 1, None)  # A number scales the replicas, and None is a roll-out.
 # Only what has to do with time differs from the defaults.
-HURRIED = ("--apply", "--patience=0s", "--interval=2", "--no-leader-elect", "--start-timeout=90s")
+HURRIED = ("--apply", "--interval=2", "--no-leader-elect", "--start-timeout=90s")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +32,7 @@ class Trial:
     quiet_seconds: float = math.inf  # A phase ends early once no pod or node has changed for so long.
     model: str
     flags: tuple[str, ...] = ()  # for both the extender and the repacker
+    patience_seconds: int = 0
     step_seconds: float = 0.25
     quiet_rounds: int = 0  # At the end, watch the settled repacker for so many.
 
@@ -93,7 +94,9 @@ def run_trial(trial: Trial, on_step: Callable[[Cloud], None] = lambda _: None) -
             flags = f"--model={trial.model}", f"--prices={prices}", *trial.flags
             extender, name = plane.start_extender(*flags, "--usage-interval=3"), "podberth"
             scheduler = plane.start_scheduler(plane.podberth_config(extender.url), qps=QPS)
-            repacker = plane.start_repacker(extender, *HURRIED, *flags)
+            repacker = plane.start_repacker(
+                extender, *HURRIED, f"--patience={trial.patience_seconds}s", *flags
+            )
         autoscaler.start()
         cloud.step()
         cloud.reset()

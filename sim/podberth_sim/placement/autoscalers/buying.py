@@ -8,14 +8,14 @@ from podberth_model.cluster.node import NOWHERE
 from podberth_model.cluster.ordering import insert_falling
 from podberth_model.cluster.prices import pod_size
 from podberth_model.cluster.what_if import add_node, checkpoint, first_fit, fork, revert
-from podberth_model.compiled import Ints, allocating_kernel, kernel, subkernel
+from podberth_model.compiled import Ints, allocating_kernel, kernel
 from podberth_sim.placement.autoscalers.fleet import ABSENT, BOOTING, Fleet, set_phase
 from podberth_sim.placement.autoscalers.preferences import try_pod, try_pods
 from podberth_sim.placement.episode import KARPENTERS, Scaler
 from podberth_sim.placement.world import WAITING, World, uniform
 
 
-@subkernel
+@kernel
 def next_kind(fleet: Fleet, after: int) -> int:
     """Return the first absent node of the next pool that has one, or NOWHERE."""
     for node in range(after + 1, len(fleet.machines)):
@@ -80,7 +80,7 @@ def estimate(world: World, fleet: Fleet, pods: Ints, first: int) -> tuple[int, f
     return count, 2 - (cpu / size.cpu + memory / size.memory) / max(count, 1)
 
 
-@subkernel
+@kernel
 def least_waste(world: World, fleet: Fleet, pods: Ints) -> tuple[int, int]:
     """Return the first node of the group that Cluster Autoscaler's default expander picks, and how many."""
     best, most, least, node = NOWHERE, 0, math.inf, next_kind(fleet, NOWHERE)

@@ -11,7 +11,7 @@ import numpy as np
 from podberth_model.cluster.node import NOWHERE, Node
 from podberth_model.cluster.state import open_nodes
 from podberth_model.cluster.what_if import Supply, WhatIf, fork, new_what_if
-from podberth_model.compiled import Flags, Floats, Ints, Table, new_table, subkernel
+from podberth_model.compiled import Flags, Floats, Ints, Table, kernel, new_table
 from podberth_sim.placement.episode import Episode
 from podberth_sim.placement.operations import change_node, count_eviction, enqueue, set_pools, take_off
 from podberth_sim.placement.world import WAITING, World
@@ -80,12 +80,12 @@ def new_fleet(episode: Episode, world: World) -> Fleet:
     )
 
 
-@subkernel
+@kernel
 def cordon(world: World, node: int) -> None:
     set_pools(world, node, world.changes[len(world.order) + node].pools)
 
 
-@subkernel
+@kernel
 def set_phase(world: World, fleet: Fleet, node: int, phase: int) -> None:
     machine, clock = fleet.machines[node], world.clock[0]
     machine.phase, machine.replacement, fleet.ready[node] = phase, NOWHERE, phase == READY
@@ -99,7 +99,7 @@ def set_phase(world: World, fleet: Fleet, node: int, phase: int) -> None:
         change_node(world, world.changes[node + len(world.order) if phase == ABSENT else node])
 
 
-@subkernel
+@kernel
 def count_down(world: World, fleet: Fleet) -> None:
     """Count each owner's waiting pods, which use up its disruption budget."""
     fleet.down[:] = 0
@@ -108,7 +108,7 @@ def count_down(world: World, fleet: Fleet) -> None:
             fleet.down[world.state.pods[row].owner] += 1
 
 
-@subkernel
+@kernel
 def evict(world: World, fleet: Fleet, row: int) -> bool:
     """Evict the pod, if its budget allows."""
     owner, budget = world.state.pods[row].owner, world.lifecycles[row].budget
@@ -121,7 +121,7 @@ def evict(world: World, fleet: Fleet, row: int) -> bool:
     return True
 
 
-@subkernel
+@kernel
 def drain(world: World, fleet: Fleet) -> int:
     """Go on with each drain, and remove the nodes that are done. Return how many are left."""
     left, what_if, listed = 0, fleet.what_if, False

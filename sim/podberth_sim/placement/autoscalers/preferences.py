@@ -17,12 +17,12 @@ from podberth_model.cluster.constraints import (
 )
 from podberth_model.cluster.node import NOWHERE, first_slot
 from podberth_model.cluster.what_if import first_fit
-from podberth_model.compiled import Ints, subkernel
+from podberth_model.compiled import Ints, kernel
 from podberth_sim.placement.autoscalers.fleet import ABSENT, Fleet
 from podberth_sim.placement.episode import KARPENTERS
 
 
-@subkernel
+@kernel
 def _is_in_pool(fleet: Fleet, pool: int, node: int) -> bool:
     """This also knows the nodes that have not been started."""
     pools = fleet.supply.pools
@@ -32,7 +32,7 @@ def _is_in_pool(fleet: Fleet, pool: int, node: int) -> bool:
     return False
 
 
-@subkernel
+@kernel
 def _bar_crowded(fleet: Fleet, row: int, rule: RuleRow) -> None:
     """The pods of the nodes that are to go do not count, and a zone counts even while it has no node."""
     constraints = fleet.what_if.constraints
@@ -50,7 +50,7 @@ def _bar_crowded(fleet: Fleet, row: int, rule: RuleRow) -> None:
         fleet.preferred[node] &= counts[domain] < limit
 
 
-@subkernel
+@kernel
 def _insists(fleet: Fleet, row: int) -> bool:
     """Write to `preferred` which nodes meet the pod's preferences. Return whether one could be started."""
     constraints, pod = fleet.what_if.constraints, fleet.what_if.state.pods[row]
@@ -69,7 +69,7 @@ def _insists(fleet: Fleet, row: int) -> bool:
     return False
 
 
-@subkernel
+@kernel
 def try_pod(fleet: Fleet, row: int, targets: Ints) -> bool:
     """In the what-if, move the pod to the first of the targets that the autoscaler would use for it."""
     constraints, count = fleet.what_if.constraints, 0
@@ -82,7 +82,7 @@ def try_pod(fleet: Fleet, row: int, targets: Ints) -> bool:
     return first_fit(fleet.what_if, row, fleet.targets[:count])
 
 
-@subkernel
+@kernel
 def try_pods(fleet: Fleet, pods: Ints, targets: Ints) -> int:
     """Move what fits. Put the other pods at the front of `pods`, and return how many."""
     left = 0

@@ -13,7 +13,7 @@ from podberth_model.cluster.prices import hourly_prices
 from podberth_model.cluster.rules import Mover, Scope
 from podberth_model.cluster.state import State
 from podberth_model.cluster.what_if import revert
-from podberth_model.compiled import Flags, Floats, Ints, Table, kernel, new_table, subkernel
+from podberth_model.compiled import Flags, Floats, Ints, Table, kernel, new_table
 from podberth_model.placement.shortlist import Workspace
 from podberth_model.plan.draft import Draft, Purpose, new_draft
 from podberth_model.plan.moves import Limits, choose_moves, commit, urgent_waits, wait
@@ -82,14 +82,14 @@ def new_repacker(episode: Episode, world: World, fleet: Fleet) -> Repacker:
     )
 
 
-@subkernel
+@kernel
 def _is_rolling(state: State, row: int) -> bool:
     while row != NOWHERE and not state.pods[row].outgoing:
         row = state.pods[row].next_sibling
     return row != NOWHERE
 
 
-@subkernel
+@kernel
 def _note_supply(world: World, fleet: Fleet, repacker: Repacker) -> None:
     """Tell the draft what may be started. In a cluster with usage, a new node has that of its DaemonSets."""
     for index in range(len(world.order)):
@@ -104,7 +104,7 @@ def _note_supply(world: World, fleet: Fleet, repacker: Repacker) -> None:
             settle(new)
 
 
-@subkernel
+@kernel
 def _has_come(world: World, fleet: Fleet) -> bool:
     """Whether the held nodes are ready, and measured if the others are."""
     for index in range(len(world.order)):
@@ -114,7 +114,7 @@ def _has_come(world: World, fleet: Fleet) -> bool:
     return True
 
 
-@subkernel
+@kernel
 def _buy(world: World, fleet: Fleet, repacker: Repacker) -> None:
     """Start the nodes that the due moves need, and hold them until those are made."""
     draft, last = repacker.draft, repacker.last[0]
@@ -155,7 +155,7 @@ def _list_options(world: World, fleet: Fleet, repacker: Repacker) -> tuple[int, 
     return count, len(pods)
 
 
-@subkernel
+@kernel
 def _describe(world: World, fleet: Fleet, repacker: Repacker) -> int:
     """Tell the draft what may move and where. Return how many pods are pending."""
     state, draft, clock, pending = world.state, repacker.draft, world.clock[0], 0
@@ -214,7 +214,7 @@ def _execute(world: World, fleet: Fleet, repacker: Repacker) -> None:
         retry_waiting(world)
 
 
-@subkernel
+@kernel
 def _replace(world: World, repacker: Repacker, row: int) -> None:
     repacker.hot_since[world.state.pods[row].node] = math.inf
     repacker.moved[world.state.pods[row].owner] = world.clock[0].time
@@ -223,7 +223,7 @@ def _replace(world: World, repacker: Repacker, row: int) -> None:
     count_eviction(world, row, repacker.draft.pods[row].new_first)
 
 
-@subkernel
+@kernel
 def _finish_moves(world: World, repacker: Repacker) -> None:
     """The new pods have run beside the old since the last check. A workload that changed keeps its pod."""
     draft, state, constraints = repacker.draft, world.state, world.constraints

@@ -5,7 +5,7 @@ import math
 from podberth_model.cluster.bill import is_paid
 from podberth_model.cluster.node import NOWHERE, Node
 from podberth_model.cluster.what_if import fork
-from podberth_model.compiled import subkernel
+from podberth_model.compiled import kernel
 from podberth_sim.placement.autoscalers.buying import scale_up
 from podberth_sim.placement.autoscalers.fleet import (
     ABSENT,
@@ -29,7 +29,7 @@ DELETIONS_AT_ONCE = 10
 DESCHEDULER_SECONDS, DESCHEDULER_THRESHOLD = 120.0, 0.2
 
 
-@subkernel
+@kernel
 def _remove_empty(world: World, fleet: Fleet) -> None:
     now, since = world.clock[0].time, fleet.unneeded_since
     for node in range(len(world.order)):
@@ -39,7 +39,7 @@ def _remove_empty(world: World, fleet: Fleet) -> None:
             set_phase(world, fleet, node, ABSENT)
 
 
-@subkernel
+@kernel
 def _remove_unneeded(world: World, fleet: Fleet, draining: int, changed: bool) -> None:
     clock, since, deleted = world.clock[0], fleet.unneeded_since, 0
     if changed:
@@ -60,13 +60,13 @@ def _remove_unneeded(world: World, fleet: Fleet, draining: int, changed: bool) -
             clock.discouraged += 1
 
 
-@subkernel
+@kernel
 def _is_underused(node: Node) -> bool:
     shares = node.cpu_requested / node.cpu, node.memory_requested / node.memory
     return max(shares) < DESCHEDULER_THRESHOLD
 
 
-@subkernel
+@kernel
 def _deschedule(world: World, fleet: Fleet) -> None:
     """HighNodeUtilization: evict from underused nodes while the others have room in total."""
     nodes, what_if, cpu, memory = world.state.nodes, fleet.what_if, 0.0, 0.0
@@ -85,7 +85,7 @@ def _deschedule(world: World, fleet: Fleet) -> None:
             row = what_if.next_pod[row]
 
 
-@subkernel
+@kernel
 def autoscale(world: World, fleet: Fleet) -> None:
     clock, status, before = world.clock[0], fleet.status[0], world.clock[0].changes
     if clock.rate[Total.WAITING_PODS] > 0 and status.scale_up_changes != clock.changes:

@@ -35,7 +35,7 @@ from podberth_sim.traces.m3 import find_m3, read_m3
 from podberth_sim.workloads.clusters import Cluster
 from podberth_sim.workloads.draws import log_uniform
 from podberth_sim.workloads.lists import TICK_SECONDS
-from podberth_sim.workloads.production import batch_cluster, production_cluster
+from podberth_sim.workloads.production import OPEN_GPUS, batch_cluster, production_cluster
 from podberth_sim.workloads.sizing import tightened
 from podberth_sim.workloads.timelines import DAY, HOUR, STEP_SECONDS, days, roll_outs, use_series
 from podberth_sim.workloads.traced import WEEK, Arrivals, Run, Trace
@@ -57,6 +57,9 @@ TRACED_NODES = 100
 MAX_DAYS = 366
 BATCH_SHARE = 0.25  # of generated clusters, which run mostly Jobs
 TIGHT_SHARE = 0.25  # of generated training episodes
+TRAINED_OPEN_GPUS = (
+    0.6  # A pod that opens an idle GPU node is a dear mistake, and training must meet it often.
+)
 # Each scaler's share of training episodes. Karpenter's take ten times as long, and the repacker's twenty.
 TRAINED_BESIDE = {
     Scaler.CLUSTER_AUTOSCALER: 0.7,
@@ -81,7 +84,7 @@ class _Priced(PlacementScenario):
         nodes = self.options.machines or round(
             log_uniform(rng, 10 if training else 15, 45 if training else 60)
         )
-        return production_cluster(rng, nodes)
+        return production_cluster(rng, nodes, open_gpus=TRAINED_OPEN_GPUS if training else OPEN_GPUS)
 
     def hidden(self, rng: np.random.Generator, episode: Episode, *, training: bool) -> Episode:
         """Hide prices and usage as the flags say. Training does so at random, and lets usage fail midway."""

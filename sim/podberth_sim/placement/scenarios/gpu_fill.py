@@ -76,7 +76,7 @@ class GpuFill(PlacementScenario):
         if training and not (self.lists or self.options.machines) and rng.random() < SPARE_SHARE:
             return self._spare_episode(rng)
         count = self.options.machines or (TRAINING_NODES if training else None)
-        nodes = self._nodes(rng, count)
+        nodes = self._nodes(rng, count, training=training)
         if self.lists:
             pods = self.lists[rng.integers(len(self.lists))]
         else:
@@ -87,14 +87,16 @@ class GpuFill(PlacementScenario):
 
     def _spare_episode(self, rng: np.random.Generator) -> Episode:
         """There is room to spare, so what counts is how many nodes they keep in use."""
-        nodes = self._nodes(rng, round(log_uniform(rng, 4, 60)))
+        nodes = self._nodes(rng, round(log_uniform(rng, 4, 60)), training=True)
         pods = gpu_pods(rng, nodes, whole=True)
         shapes = pods.take(rng.choice(np.flatnonzero(pods.gpu), rng.choice([1, 1, 2, 3])))
         return fill_episode(nodes, draw_pods(rng, shapes, nodes, rng.uniform(0.4, 0.8)))
 
-    def _nodes(self, rng: np.random.Generator, count: int | None) -> NodeList:
+    def _nodes(self, rng: np.random.Generator, count: int | None, *, training: bool) -> NodeList:
         if self.nodes is None:
-            return gpu_nodes(rng, count or GENERATED_NODES)
+            # This reward knows no prices. Beside nodes with no GPU, it would teach that holding an idle GPU
+            # node is free, which is so only here, where every one is filled in the end.
+            return gpu_nodes(rng, count or GENERATED_NODES, least_gpus=1 if training else 0)
         while not (nodes := self.nodes.sample(count or len(self.nodes), rng)).gpus.any():
             pass
         return nodes

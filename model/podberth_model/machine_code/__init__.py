@@ -1,0 +1,1 @@
+"""Turns kernels into machine code, and keeps it. Only this package uses numba's internals."""

@@ -1,0 +1,93 @@
+"""Prints the bill beside the real autoscalers, at default settings. `make bench-autoscalers` runs it.
+
+A day passes in 48 minutes: the repacker's patience and Cluster Autoscaler's timers are cut by one factor.
+Karpenter's cannot be, so the bills that count are those at the end of each step, by when it has settled.
+"""
+
+import json
+import multiprocessing
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import product
+from pathlib import Path
+from statistics import fmean
+
+from podberth_model.cluster.facts import MIN_ON_DEMAND
+from podberth_model.plan.patience import PATIENCE
+from podberth_sim.lab.autoscaled.prediction import predict
+from podberth_sim.lab.autoscaled.trial import PHASES, Trial, run_trial
+from podberth_sim.lab.demo.manifests import price_file
+from podberth_sim.lab.demo.outcome import Scheduler
+from podberth_sim.seeds import Purpose, generator
+from podberth_sim.workloads.production import market_cluster
+from tests.autoscalers.programs import SPEED_UP, ClusterAutoscaler, Karpenter
+from tests.sim.assess.snapshots import assess
+
+SMALL_SPOT = {0: True, 1: True, 2: False}  # by seed
+STEP_SECONDS = 420
+FREE, OURS = Scheduler.MOST_ALLOCATED, Scheduler.PODBERTH
+# The program, and the simulator's policy.
+SET_UPS = {
+    ("cluster-autoscaler", FREE): (ClusterAutoscaler, "most-allocated+cluster-autoscaler"),
+    ("cluster-autoscaler", OURS): (partial(ClusterAutoscaler, expander=()), "podberth+repack-replicas"),
+    ("karpenter-1-13", FREE): (Karpenter, "most-allocated+karpenter-1-13"),
+    ("karpenter-1-13", OURS): (Karpenter, "podberth+repack-replicas+karpenter-1-13"),
+}
+HEADINGS = (
+    *("Autoscaler", "Workload", "Scheduler", "At first", "After each step", "Their mean", "Share"),
+    *("Share over the run", "Evictions", "Hot nodes", "Pending", "Simulated / live", "`assess` / last step"),
+)
+
+
+def cluster_of(seed):
+    return market_cluster(generator(Purpose.EVALUATION, seed), small_spot=SMALL_SPOT[seed])
+
+
+def played(autoscaler, seed, scheduler):
+    return run_trial(
+        Trial(
+            cluster=cluster_of(seed),
+            scheduler=scheduler,
+            autoscaler=SET_UPS[autoscaler, scheduler][0],
+            phase_seconds=STEP_SECONDS,
+            patience_seconds=round(PATIENCE / SPEED_UP),
+            model="pack",
+            step_seconds=1,
+        )
+    )
+
+
+def assessed(cluster, run, autoscaler, *flags):
+    """Return the bills that `assess` gives for the start of a run."""
+    with tempfile.TemporaryDirectory() as folder:
+        (snapshot := Path(folder, "cluster.json")).write_text(run.snapshot)
+        (prices := Path(folder, "prices.csv")).write_text(price_file(cluster))
+        files = f"--trace={snapshot}", f"--prices={prices}"
+        return json.loads(assess(*files, f"--autoscaler={autoscaler}", *flags, "--json"))["bills"]
+
+
+def row(autoscaler, seed, scheduler, runs):
+    run, baseline, cluster = runs[autoscaler, seed, scheduler], runs[autoscaler, seed, FREE], cluster_of(seed)
+    settled, policy = fmean(run.by_phase), SET_UPS[autoscaler, scheduler][1]
+    _, simulated = predict(cluster, run, policy, SPEED_UP * STEP_SECONDS, min_on_demand=MIN_ON_DEMAND)
+    said = assessed(cluster, run, autoscaler)["podberth+repack" if scheduler is OURS else "most-allocated"]
+    return (
+        *(autoscaler, seed, scheduler, run.first, ", ".join(f"{each:.2f}" for each in run.by_phase), settled),
+        *(settled / fmean(baseline.by_phase), run.mean / baseline.mean, run.evictions, run.hot_nodes),
+        *(run.pending, simulated.mean() / settled, said["cost"] / run.by_phase[-1]),
+    )
+
+
+def main():
+    keys = list(product(dict.fromkeys(name for name, _ in SET_UPS), SMALL_SPOT, (FREE, OURS)))
+    print(f"Playing {len(keys)} clusters for {len(PHASES) * STEP_SECONDS // 60} minutes", file=sys.stderr)
+    with ProcessPoolExecutor(len(keys), multiprocessing.get_context("fork")) as pool:  # They mostly wait.
+        runs = dict(zip(keys, pool.map(played, *zip(*keys, strict=True)), strict=True))
+    for cells in (HEADINGS, ["---"] * len(HEADINGS), *(row(*key, runs) for key in keys)):
+        print("|", " | ".join(f"{each:.2f}" if isinstance(each, float) else str(each) for each in cells), "|")
+
+
+if __name__ == "__main__":
+    main()
