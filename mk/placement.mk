@@ -9,7 +9,7 @@ USAGE = $(SIM) evaluate usage --trace $(TRACES)/bitbrains $(addprefix --policy ,
 	$(addprefix trimaran:,20 40 50 60 70 80) $(addprefix ceiling:,30 40 50 60 70) \
 	load-aware:65 balance rule podberth)
 
-.PHONY: models models-placement bench bench-bill bench-repack bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live
+.PHONY: models models-placement bench bench-bill bench-repack bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-first-run bench-live
 
 models: models-placement models-queue models-federation ## Train every model from random weights, on generated workloads alone
 
@@ -66,6 +66,21 @@ bench-ablations: $(addsuffix /manifest.json,$(ABLATIONS))
 
 bench-speed: $(VENV)
 	$(FIGURES) speed $(TRACES)
+
+# Each round installs the wheel anew, which takes away all that an earlier run compiled or cached.
+FIRST := build/first-run
+bench-first-run:
+	rm -rf $(FIRST) && $(PYTHON) -m venv $(FIRST)
+	time -p $(FIRST)/bin/pip wheel --quiet --no-deps --wheel-dir $(FIRST) .
+	time -p $(FIRST)/bin/pip install --quiet "$$(echo $(FIRST)/podberth-*.whl)[assess]"
+	for round in 1 2 3 4 5; do \
+		rm -rf $(FIRST)/lib/*/site-packages/podberth_* && \
+		$(FIRST)/bin/pip install --quiet --force-reinstall --no-deps $(FIRST)/podberth-*.whl && \
+		for run in first later; do \
+			TIMEFORMAT="$$run %R s"; time $(FIRST)/bin/podberth-sim assess $(or $(ARGS),$(error Give assess's options in ARGS)) >/dev/null 2>&1 || exit; \
+		done; \
+	done
+bench-first-run: SHELL := bash
 
 bench-live: setup
 	$(SIM) demo --seeds 2 --simulate

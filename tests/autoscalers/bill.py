@@ -1,7 +1,8 @@
 """Prints the bill beside the real autoscalers, at default settings. `make bench-autoscalers` runs it.
 
 A day passes in 48 minutes: the repacker's patience and Cluster Autoscaler's timers are cut by one factor.
-Karpenter's cannot be, so the bills that count are those at the end of each step, by when it has settled.
+Nothing else can be, so a purchase takes far too long, with both the old and the new nodes paid for. The bills
+that count are therefore those at the end of each step, which waits for the cluster to be quiet.
 """
 
 import json
@@ -26,7 +27,7 @@ from tests.autoscalers.programs import SPEED_UP, ClusterAutoscaler, Karpenter
 from tests.sim.assess.snapshots import assess
 
 SMALL_SPOT = {0: True, 1: True, 2: False}  # by seed
-STEP_SECONDS = 420
+STEP_SECONDS, QUIET_SECONDS = 240, 45  # A step waits for the quiet for as long again, at most.
 FREE, OURS = Scheduler.MOST_ALLOCATED, Scheduler.PODBERTH
 # The program, and the simulator's policy.
 SET_UPS = {
@@ -51,7 +52,9 @@ def played(autoscaler, seed, scheduler):
             cluster=cluster_of(seed),
             scheduler=scheduler,
             autoscaler=SET_UPS[autoscaler, scheduler][0],
+            least_seconds=STEP_SECONDS,
             phase_seconds=STEP_SECONDS,
+            quiet_seconds=QUIET_SECONDS,
             patience_seconds=round(PATIENCE / SPEED_UP),
             model="pack",
             step_seconds=1,
@@ -82,7 +85,10 @@ def row(autoscaler, seed, scheduler, runs):
 
 def main():
     keys = list(product(dict.fromkeys(name for name, _ in SET_UPS), SMALL_SPOT, (FREE, OURS)))
-    print(f"Playing {len(keys)} clusters for {len(PHASES) * STEP_SECONDS // 60} minutes", file=sys.stderr)
+    print(
+        f"Playing {len(keys)} clusters for up to {2 * len(PHASES) * STEP_SECONDS // 60} minutes",
+        file=sys.stderr,
+    )
     with ProcessPoolExecutor(len(keys), multiprocessing.get_context("fork")) as pool:  # They mostly wait.
         runs = dict(zip(keys, pool.map(played, *zip(*keys, strict=True)), strict=True))
     for cells in (HEADINGS, ["---"] * len(HEADINGS), *(row(*key, runs) for key in keys)):

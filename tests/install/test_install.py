@@ -49,8 +49,10 @@ def serves_with_the_shipped_model(venv):
 
 
 @pytest.fixture(params=["wheel", "git"])
-def source(request, tmp_path):
+def source(request, tmp_path, monkeypatch):
+    """The wheel comes compiled. The other install compiles on use, as a released wheel does."""
     if request.param == "git":
+        monkeypatch.setenv("HATCH_BUILD_NO_HOOKS", "1")
         return f"git+{CHECKOUT.as_uri()}".replace("///", "//localhost/", 1)  # Older pips insist on a host.
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", CHECKOUT, cwd=tmp_path, env=os.environ)
     return next(tmp_path.glob("podberth-*.whl")).as_uri()
@@ -73,6 +75,11 @@ def test_an_install_simulates_with_no_torch_and_with_it_serves_the_shipped_model
 
     install(venv, f"podberth[assess] @ {source}", torch=False)
     assert not [*venv.glob("lib/*/site-packages/torch"), *venv.glob("lib/*/site-packages/nvidia*")]
+    if source.endswith(".whl"):
+        (built,) = venv.glob("lib/*/site-packages/podberth_model/machine_code/built")
+        shipped = set(built.iterdir())
+        run(venv / "bin/podberth-sim", "assess", f"--trace={CHECKOUT / 'tests/released/recording'}", cwd=venv)
+        assert set(built.iterdir()) == shipped
     (result,) = json.loads(run(*evaluate, cwd=tmp_path).stdout)["results"]
     assert result["policy"] == "podberth"
     assert 50 < result["metrics"]["allocated_pct_at_130"]["mean"] <= 100

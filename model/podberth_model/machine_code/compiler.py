@@ -7,9 +7,13 @@ from typing import Any
 import numba
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.np import numpy_support
 
 from podberth_model.machine_code.libraries import Part, Whole
 from podberth_model.machine_code.store import PartStore, WholeStore
+
+# numba works out a table's type anew for each kernel that takes it, which slows every start.
+numpy_support.from_struct_dtype = functools.cache(numpy_support.from_struct_dtype)
 
 
 class _Pipeline(Compiler):  # type: ignore[misc]

@@ -9,6 +9,8 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.core.codegen import JITCodeLibrary
 
+_FOR_PYTHON = "_ZN7cpython"  # The name of the function that Python calls begins so.
+
 
 class Part(JITCodeLibrary):  # type: ignore[misc]
     """A function that only compiled code calls. It stays as LLVM's bitcode, with all that it calls."""
@@ -52,6 +54,11 @@ class Part(JITCodeLibrary):  # type: ignore[misc]
 class Whole(JITCodeLibrary):  # type: ignore[misc]
     """A function that Python calls, and its parts."""
 
+    def _get_module_for_linking(self) -> llvm.ModuleRef:
+        """Nothing links to it. numba stores this beside the machine code, and reads only its names."""
+        name = next(each.name for each in self._final_module.functions if each.name.startswith(_FOR_PYTHON))
+        return llvm.parse_assembly(f'define void @"{name}"() {{ ret void }}')
+
     def _optimize_functions(self, module: llvm.ModuleRef) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -59,7 +66,7 @@ class Whole(JITCodeLibrary):  # type: ignore[misc]
         for function in self._final_module.functions:
             if function.is_declaration:
                 assert not function.name.startswith("_ZN"), f"{function.name} is missing: a call would crash"
-            elif not function.name.startswith("_ZN7cpython"):  # That is the one that Python calls.
+            elif not function.name.startswith(_FOR_PYTHON):
                 function.linkage = "internal"
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)

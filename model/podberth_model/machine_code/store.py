@@ -113,7 +113,8 @@ class WholeStore(_Store):
     suffix = ".whole"
 
     def _reduce(self, compiled: CompileResult) -> Any:
-        return compiled._reduce()
+        # The last item is the environments of its parts. None is used, and each would import its module.
+        return *compiled._replace(type_annotation="")._reduce()[:-1], ()
 
     def _rebuild(self, context: Any, stored: Any) -> CompileResult:
         rtsys.initialize(context)  # numba would load all of its compiler, which takes half a second.

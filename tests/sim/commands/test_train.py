@@ -51,7 +51,8 @@ def test_the_script_trains_for_a_time_from_a_shipped_model(tmp_path):
     start = load_placement("pack").weights_for(model.manifest.features)
     assert "validation: gpu-fill" in done.stderr
     assert model.manifest.training["hot_price"] == 9
-    assert np.corrcoef(model.weights.vector, start.vector)[0, 1] > 0.99
+    for name in ("linear.weight", "mlp.0.weight"):  # Each by itself, since only the first is scaled to money.
+        assert np.corrcoef(*(each.tensors()[name].ravel() for each in (model.weights, start)))[0, 1] > 0.999
     assert model.network()(np.zeros((2, model.weights.inputs), np.float32)).shape == (2,)
 
 

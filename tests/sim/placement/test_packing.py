@@ -64,10 +64,12 @@ def test_pods_that_use_ten_times_their_requests_do_not_run_hot(tmp_path, apart, 
     assert scenario.run(scenario.policy("podberth"), 0).metrics["hot_pod_time_pct"] < most
 
 
-@pytest.mark.parametrize("seed", [3, 189, 261, 276])  # These clusters have idle GPU nodes with no taint.
-def test_pods_without_gpus_are_kept_off_dear_idle_gpu_nodes(seed):
-    scenario = RollOut(PlacementOptions())
-    costs = [
-        scenario.run(scenario.policy(name), seed).metrics["hourly_cost"] for name in ("podberth", "rule")
-    ]
-    assert costs[0] < 1.2 * costs[1]
+def test_pods_without_gpus_hold_far_fewer_idle_gpu_nodes_than_under_most_allocated():
+    scenario, held = RollOut(PlacementOptions()), {"podberth": 0, "most-allocated": 0}
+    for seed in range(300):
+        episode = scenario.episode(generator(Purpose.EVALUATION, seed))
+        for name in held if episode.nodes["gpus"].any() else ():
+            nodes = scenario.policy(name).serve(episode, seed).state.nodes
+            idle = (nodes["gpus"] > 0) & (nodes["idle_cards"] == nodes["gpus"])
+            held[name] += np.count_nonzero(nodes["work_pods"][idle])
+    assert held["podberth"] < 0.75 * held["most-allocated"]

@@ -30,6 +30,7 @@ class Trial:
     autoscaler: Callable[[kube.ControlPlane, Cloud], Autoscaler]
     phase_seconds: float
     quiet_seconds: float = math.inf  # A phase ends early once no pod or node has changed for so long.
+    least_seconds: float = 0.0  # that each phase goes on, besides
     model: str
     flags: tuple[str, ...] = ()  # for both the extender and the repacker
     patience_seconds: int = 0
@@ -107,6 +108,7 @@ def run_trial(trial: Trial, on_step: Callable[[Cloud], None] = lambda _: None) -
             else:
                 for each in items:
                     api.patch(each, {"spec": {"replicas": math.ceil(each["spec"]["replicas"] * factor)}})
+            play(trial.least_seconds)
             play(trial.phase_seconds, trial.quiet_seconds)
             by_phase.append(float(cloud.hourly_cost))
         result = Result(
