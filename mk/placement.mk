@@ -21,7 +21,7 @@ models-placement: $(VENV)
 		--only '*_fits' --steps 192 --validation-episodes 400 --out runs/vm
 	cp -r runs/pack runs/balance runs/vm $(SHIPPED)/
 
-bench: bench-bill bench-repack bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-speed bench-live bench-queue bench-federation ## Rerun the figures of the benchmarks, queue and dispatch pages (needs PODBERTH_TRACES)
+bench: bench-bill bench-repack bench-gpu-fill bench-usage bench-vm-fill bench-ablations bench-queue bench-federation ## Rerun the figures of the simulated benchmarks and the papers (needs PODBERTH_TRACES)
 
 bench-bill: $(VENV)
 	$(FIGURES) roll-outs
@@ -29,29 +29,23 @@ bench-bill: $(VENV)
 	$(FIGURES) bill --trace $(TRACES)/bytedance-m3 --seeds 4
 	$(FIGURES) bill --trace $(TRACES)/azure-2017 --seeds 8
 	$(FIGURES) rules podberth
-	$(FIGURES) rules podberth --no-usage
-	$(FIGURES) rules podberth --no-usage --trace $(TRACES)/bytedance-m3 --seeds 4
-	$(FIGURES) rules podberth --no-usage --trace $(TRACES)/azure-2017 --seeds 8
 
 bench-repack: setup
 	$(FIGURES) planners podberth
 	$(FIGURES) planners podberth --tight-requests --seeds 20
 	$(FIGURES) scalers
-	$(FIGURES) scalers --min-on-demand 0 --only podberth+repack-replicas --only podberth+repack
 	$(FIGURES) scalers --trace $(TRACES)/bytedance-m3 --seeds 4
 	$(FIGURES) scalers --trace $(TRACES)/azure-2017 --seeds 4 --only podberth+repack \
 		$(addprefix --only most-allocated+,karpenter-balanced cluster-autoscaler)
 	$(SIM) bench repack --nodes 1000 --nodes 5000
 
-bench-gpu-fill: runs/half/manifest.json
-	$(FIGURES) lists $(TRACES) rule podberth
-	$(FIGURES) lists $(TRACES) podberth runs/half --part second-half
+bench-gpu-fill: $(VENV)
+	$(FIGURES) lists $(TRACES) podberth
 	for list in default cpu250; do $(SIM) evaluate gpu-fill --trace $(ALIBABA)/openb_pod_list_$$list.csv --whole-gpus || exit; done
 
 bench-usage: $(VENV)
 	mkdir -p runs
 	$(USAGE) --report runs/usage.html
-	$(USAGE) --spread --report runs/usage-spread.html
 	$(FIGURES) without-metrics
 
 bench-vm-fill: $(VENV)
@@ -86,10 +80,6 @@ bench-live: setup
 	$(SIM) demo --seeds 2 --simulate
 	$(SIM) demo --seeds 2 --simulate --no-prices --no-usage
 	$(SIM) demo --trace $(ALIBABA)/openb_pod_list_cpu250.csv --nodes $(ALIBABA)/openb_node_list_gpu_node.csv --seeds 3
-
-runs/half/manifest.json: | $(VENV)
-	$(SIM) train gpu-fill --trace $(ALIBABA) --part first-half --start-from pack --machines 300 --steps 420 \
-		--validation-episodes 32 --out $(@D)
 
 ABLATE = $(SIM) train gpu-fill usage --steps 144 --validation-episodes 16 --out $(@D)
 runs/ablations/k%/manifest.json: | $(VENV)
