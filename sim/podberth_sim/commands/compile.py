@@ -57,9 +57,7 @@ def _week() -> None:
 def compile_ahead(workers: Workers = None) -> None:
     """Compile what `assess` and replays need, so that their first run is as quick as a later one."""
     with open_executor(workers=workers) as executor:
-        for steps in (
-            (_plan, _replay),
-            (_forecast, _week),
-        ):  # The later pair uses much of the earlier's code.
+        # The later pair uses much of the earlier's code.
+        for steps in ((_plan, _replay), (_forecast, _week)):
             list(executor.map(operator.call, steps))
     console.print("Compiled.")

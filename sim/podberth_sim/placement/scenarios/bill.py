@@ -57,9 +57,8 @@ TRACED_NODES = 100
 MAX_DAYS = 366
 BATCH_SHARE = 0.25  # of generated clusters, which run mostly Jobs
 TIGHT_SHARE = 0.25  # of generated training episodes
-TRAINED_OPEN_GPUS = (
-    0.6  # A pod that opens an idle GPU node is a dear mistake, and training must meet it often.
-)
+# A pod that opens an idle GPU node is a dear mistake, and training must meet it often.
+TRAINED_OPEN_GPUS = 0.6
 # Each scaler's share of training episodes. Karpenter's take ten times as long, and the repacker's twenty.
 TRAINED_BESIDE = {
     Scaler.CLUSTER_AUTOSCALER: 0.7,
