@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import tarfile
+import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -53,7 +54,7 @@ def stream_text(name: str | Path, stream: io.BufferedReader) -> Iterator[str]:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace a file, so that a kill at any moment leaves the old or the new one whole."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")  # Another process may be writing the same file.
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:

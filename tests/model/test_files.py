@@ -42,3 +42,15 @@ def test_text_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(files, "MAX_BYTES", 2**20)
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read(b"a" * (2**20 + 1))
+
+
+def test_two_writers_of_one_file_leave_the_whole_of_one_and_nothing_else(tmp_path, monkeypatch):
+    path, sync = tmp_path / "model", files.os.fsync
+
+    def interrupt(descriptor):
+        monkeypatch.setattr(files.os, "fsync", sync)
+        files.write_atomically(path, b"second")
+
+    monkeypatch.setattr(files.os, "fsync", interrupt)
+    files.write_atomically(path, b"the first")
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"the first", [path])

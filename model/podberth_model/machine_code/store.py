@@ -12,7 +12,6 @@ import logging
 import pickle
 import sys
 import sysconfig
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -26,6 +25,8 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
+from podberth_model.errors import RunError
+from podberth_model.files import write_atomically
 from podberth_model.machine_code.libraries import Part
 
 BUILT = Path(__file__).with_name("built")  # An install from source fills it.
@@ -89,7 +90,7 @@ class _Store(NullCache):  # type: ignore[misc]
     def load_overload(self, types: Any, context: Any) -> CompileResult | None:
         name = self._file(types, context)
         for folder in _folders():
-            # A power cut may have left a file short.
+            # A copy may have left a file short.
             with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
                 return self._rebuild(context, pickle.loads((folder / name).read_bytes()))
         return None
@@ -97,11 +98,8 @@ class _Store(NullCache):  # type: ignore[misc]
     def save_overload(self, types: Any, compiled: CompileResult) -> None:
         stored = dumps(self._reduce(compiled))
         for folder in _folders():
-            with contextlib.suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
-                partial = folder / uuid.uuid4().hex  # Other processes may be saving the same function.
-                partial.write_bytes(stored)
-                partial.replace(folder / self._file(types, compiled.target_context))
+            with contextlib.suppress(OSError, RunError):
+                write_atomically(folder / self._file(types, compiled.target_context), stored)
                 for file in folder.glob(f"{self._name}-*"):
                     if not file.name.startswith(self._version()):
                         file.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import contextlib
 import io
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -44,15 +44,16 @@ def _without_deprecation_warnings() -> Iterator[None]:
         yield
 
 
-def _traced(weights: Weights) -> Any:
-    return torch.jit.trace(ValueNetwork(weights).eval(), torch.zeros(2, weights.inputs))  # type: ignore[no-untyped-call]
+def _traced(network: Callable[[torch.Tensor], torch.Tensor], weights: Weights) -> Any:
+    with _without_deprecation_warnings():
+        return torch.jit.trace(network, torch.zeros(2, weights.inputs))  # type: ignore[no-untyped-call]
 
 
 def script(weights: Weights) -> bytes:
     """Return the network as a TorchScript archive."""
     archive = io.BytesIO()
     with _without_deprecation_warnings():
-        torch.jit.save(_traced(weights), archive)
+        torch.jit.save(_traced(ValueNetwork(weights).eval(), weights), archive)
     return _without_debug_records(archive)
 
 
@@ -67,13 +68,25 @@ def _without_debug_records(archive: io.BytesIO) -> bytes:
 
 
 class ScriptedNetwork:
-    """Runs the network as a TorchScript module, on NumPy rows."""
+    """Runs the network as TorchScript, on NumPy rows."""
 
     def __init__(self, weights: Weights) -> None:
         # The batches are tiny; more threads only add wake-up time.
         torch.set_num_threads(1)
-        with _without_deprecation_warnings():
-            self._forward = torch.jit.freeze(_traced(weights)).forward
+        linear, *layers, output, bias = map(torch.tensor, weights.tensors().values())
+        hidden = [
+            (matrix.T.contiguous(), shift) for matrix, shift in zip(layers[::2], layers[1::2], strict=True)
+        ]
+        linear, output = linear[0], output[0]
+
+        def forward(features: torch.Tensor) -> torch.Tensor:
+            """`ValueNetwork` in half as many operators. Each takes longer to call than to run."""
+            signal = features
+            for matrix, shift in hidden:
+                signal = nn.functional.hardswish(torch.addmm(shift, signal, matrix), inplace=True)
+            return torch.addmv(bias, signal, output).addmv_(features, linear)
+
+        self._forward = _traced(forward, weights)
 
     def __call__(self, features: Singles) -> Singles:
         values: Singles = self._forward(torch.from_numpy(features)).numpy()

@@ -72,6 +72,16 @@ class Pod:
     replicated: bool = False  # the floor applies to its workload
     selects_architecture: bool = False
     tenure: Tenure = Tenure.MOVABLE
+    # As `_write_pod` takes them. Replicas share one object, so these are worked out once.
+    amounts: tuple[float, float, int] = field(init=False, repr=False, compare=False)
+    traits: tuple[bool, bool, int, bool, bool, int] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        asked = self.requests
+        amounts = _amount(asked.cpu), _amount(asked.memory), int(_amount(asked.gpus)) * CARD
+        kind = self.daemon, self.stateful, self.revision, self.replicated, self.selects_architecture
+        object.__setattr__(self, "amounts", amounts)
+        object.__setattr__(self, "traits", (*kind, self.tenure.value))
 
 
 _UNPRICED = NodePrice()
@@ -440,16 +450,12 @@ class Cluster:
         )
 
     def _write(self, row: int, pod: Pod, owner: int) -> None:
-        requests = pod.requests
         models = ANY_CARD
         if pod.card_models:
             known = {_number(self._card_models, name, CARD_MODELS) or 0 for name in sorted(pod.card_models)}
             models = sum(1 << model for model in known)
-        cpu, memory, gpu = _amount(requests.cpu), _amount(requests.memory), int(_amount(requests.gpus)) * CARD
-        kind_of_pod = pod.daemon, pod.stateful, pod.revision, pod.replicated, pod.selects_architecture
-        terms = pod.tenure.value, self._min_on_demand
-        _write_pod(self.state.pods, row, cpu, memory, gpu, models, owner, *kind_of_pod, *terms)
-        for resource, amount in requests.extended.items():
+        _write_pod(self.state.pods, row, *pod.amounts, models, owner, *pod.traits, self._min_on_demand)
+        for resource, amount in pod.requests.extended.items():
             kind = self._extended_kind(resource) if amount > 0 else None
             if kind is not None:
                 self.state.pods["extended"][row, kind] = _amount(amount)

@@ -61,8 +61,8 @@ class Extender:
         self._metrics = metrics
         self._settings = settings
         self._canary = parse_selector(settings.namespace_selector)
-        self._stages = [metrics.stages.labels(stage) for stage in STAGES]
-        self._outcomes = {outcome: metrics.decisions.labels(outcome) for outcome in Outcome}
+        self._stages = [metrics.stages.labels(stage).observe for stage in STAGES]
+        self._outcomes = {outcome: metrics.decisions.labels(outcome).inc for outcome in Outcome}
         self._unsettled: _Attempt | None = None
         self._quiet_until, self._warned_of_objects = 0.0, False
         metrics.mode.info({"mode": settings.mode, "canary": str(bool(self._canary)).lower()})
@@ -166,11 +166,12 @@ class Extender:
             # The plan has weighed the pod's preferences already.
             decision.shape, decision.outcome, decision.choice = cache.shape(pod), Outcome.PLANNED, target
             return None
+        narrowing = filtering and not alone
+        if narrowing and not (self._sync.knows_preferences and self._settings.decide_in_filter):
+            return None  # A node dropped here would be lost to every preference.
         allowance: int | None = 0  # None: the pod has no default spreading.
-        stated, siblings = False, cache.preferences.default_siblings(pod)
-        if filtering and not alone:
-            if not (self._sync.knows_preferences and self._settings.decide_in_filter):
-                return None  # A node dropped here would be lost to every preference.
+        stated, siblings = False, None if alone else cache.preferences.default_siblings(pod)
+        if narrowing:
             allowance = None if siblings is None else len(siblings) // ENOUGH_HOSTS
             stated = cache.preferences.stated(pod)
             if stated and allowance is None:
@@ -213,7 +214,7 @@ class Extender:
             self._metrics.fallbacks.labels(decision.fallback).inc()
         if not attempt.last_call:
             return
-        self._outcomes[decision.outcome].inc()
+        self._metrics.later(self._outcomes[decision.outcome], 1)
         if attempt.ranking is not None and decision.shape is not None:
             decision.shortlist = cache.candidates(attempt.ranking, decision.shape)
             if attempt.narrowed:
@@ -224,7 +225,7 @@ class Extender:
         if attempt.stages:
             spans = (*attempt.stages, time.perf_counter() - started)
             for stage, seconds in zip(self._stages, spans, strict=True):
-                stage.observe(seconds)
+                self._metrics.later(stage, seconds)
 
     def _complain(self, message: str, *, trace: bool = False) -> None:
         if time.monotonic() >= self._quiet_until:

@@ -21,7 +21,7 @@ class Webhooks:
     def __init__(self, extender: Extender, metrics: ExtenderMetrics) -> None:
         self._extender = extender
         self._metrics = metrics
-        self._latency = {verb: metrics.latency.labels(verb) for verb in VERBS}
+        self._latency = {verb: metrics.latency.labels(verb).observe for verb in VERBS}
         self._passed_on: tuple[Body, Call] | None = None
         self._scored: tuple[Body, bytes] | None = None
 
@@ -60,7 +60,7 @@ class Webhooks:
 
     def _finish(self, verb: str, seconds: float) -> None:
         self.settle()
-        self._latency[verb].observe(seconds)
+        self._metrics.later(self._latency[verb], seconds)
 
     def _score(self, call: Call) -> bytes:
         return protocol.prioritize_reply(self._extender.prioritize(call))

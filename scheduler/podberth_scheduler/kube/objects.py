@@ -69,6 +69,9 @@ class Annotations(Struct, frozen=True):
     machine_set: str | None = field(default=None, name="cluster.x-k8s.io/owner-name")
 
 
+_UNANNOTATED = Annotations()
+
+
 class Metadata(Struct, frozen=True):
     name: str = ""
     namespace: str = ""
@@ -89,7 +92,7 @@ class Object(Struct, frozen=True):
 
     @property
     def annotations(self) -> Annotations:
-        return self.metadata.annotations or Annotations()
+        return self.metadata.annotations or _UNANNOTATED
 
     @property
     def controller(self) -> Owner | None:

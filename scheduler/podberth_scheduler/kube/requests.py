@@ -37,7 +37,8 @@ def pod_requests(pod: Pod) -> Amounts:
             _raise_to(starting, alone)
     for container in spec.containers or ():
         _add(running, _container_requests(pod, container, pod.status.container_statuses))
-    _raise_to(running, starting)
+    if starting:
+        _raise_to(running, starting)
     if spec.resources is not None:
         # A limit of the whole pod stands in for its request, unless a container asks for that CPU or memory.
         limits = amounts(spec.resources.limits).items()
@@ -47,7 +48,8 @@ def pod_requests(pod: Pod) -> Amounts:
         for name in stated:
             if name in ("cpu", "memory") or name.startswith("hugepages-"):
                 running[name] = held.get(name, 0)
-    _add(running, amounts(spec.overhead))
+    if spec.overhead:
+        _add(running, amounts(spec.overhead))
     return running
 
 

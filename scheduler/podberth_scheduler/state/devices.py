@@ -108,6 +108,8 @@ class Devices:
     def requests(self, pod: Pod) -> Amounts:
         """What a pod with no node yet asks for, with the whole GPUs of its claims."""
         asked = pod_requests(pod)
+        if not (self._aliases or pod.spec.resource_claims):
+            return asked
         for alias in asked.keys() & self._aliases.keys():
             amount, resource = asked.pop(alias), self._aliases[alias]
             asked[resource] = asked.get(resource, 0) + amount
