@@ -1,5 +1,6 @@
 """What the `podberth` and `podberth-sim` commands share."""
 
+import gc
 import inspect
 import os
 import signal
@@ -32,6 +33,7 @@ def launch(program: str, command: Callable[[], Any]) -> NoReturn:
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     # With no handler, SIGTERM leaves children and folders behind, and a container's first process ignores it.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    gc.set_threshold(10_000)  # At Python's 700, collecting takes a tenth of the time to start.
     try:
         sys.exit(command())
     except (InputError, _UsageError) as error:

@@ -1,9 +1,14 @@
 """Fixtures for tests on the real control plane. A module's tests share one plane."""
 
+import os
+
 import pytest
 
 from podberth_sim.controlplane import ControlPlane
 from tests.e2e.versions import tested_minor
+
+# Several planes share few cores. With these, Kubernetes' programs take a fifth less processor time.
+os.environ.update(GOMAXPROCS="1", GOGC="400")
 
 
 def pytest_runtest_setup(item):

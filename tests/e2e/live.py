@@ -27,7 +27,7 @@ def workload(kind, name, pod_spec):
 class Live:
     def __init__(self, plane, *flags, mode="active", **options):
         self.plane, self.api = plane, plane.api
-        self.extender = plane.start_extender("--usage-interval=0.1", f"--mode={mode}", *flags, **options)
+        self.extender = plane.start_extender("--usage-interval=1", f"--mode={mode}", *flags, **options)
         self.config = plane.podberth_config(self.extender.url, f"--mode={mode}")
         # A loaded machine must not turn a test of a choice into a test of the timeout.
         self.config["extenders"][0]["httpTimeout"] = "60s"

@@ -21,7 +21,7 @@ from tests.scheduler.rig import (
 
 @pytest.fixture(scope="module")
 def running(plane, metrics_api):
-    return Live(plane)
+    return Live(plane, "--usage-interval=0.1")
 
 
 @pytest.fixture

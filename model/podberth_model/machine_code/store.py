@@ -10,6 +10,7 @@ import functools
 import hashlib
 import logging
 import pickle
+import re
 import sys
 import sysconfig
 from collections.abc import Callable
@@ -30,6 +31,7 @@ from podberth_model.files import write_atomically
 from podberth_model.machine_code.libraries import Part
 
 BUILT = Path(__file__).with_name("built")  # An install from source fills it.
+_DEFINITION = re.compile(rb"\n\n\n(?:@|class |def )")  # Imports come before it, and parsing is slow.
 _RUNTIME = numba.__version__, llvmlite.__version__, sysconfig.get_config_var("EXT_SUFFIX")
 
 
@@ -38,7 +40,7 @@ def _source(module: str) -> tuple[bytes, set[str]]:
     """Return a module's text, and the modules that it imports. Another project's module has neither."""
     file = getattr(sys.modules.get(module), "__file__", None) if module.startswith("podberth") else None
     text, imported = Path(file).read_bytes() if file else b"", set[str]()
-    for statement in ast.parse(text).body:
+    for statement in ast.parse(_DEFINITION.split(text, 1)[0]).body:
         if isinstance(statement, ast.ImportFrom) and statement.module:
             imported |= {statement.module, *(f"{statement.module}.{each.name}" for each in statement.names)}
         elif isinstance(statement, ast.Import):
