@@ -8,8 +8,8 @@ VENV := .venv/.installed
 TOOLS := $(if $(PODBERTH_TOOLS),,.tools/.installed)
 COMPILED := .venv/.compiled
 CHECKS := build/checks/.installed
-# The live tests mostly wait, so two cores keep four workers busy. They are collected first, and so start first.
-PYTEST := $(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
+# The live tests often wait, so it takes five workers to keep two cores busy.
+PYTEST := $(BIN)/pytest -n 5 --dist loadfile --no-loadscope-reorder
 
 .PHONY: help setup checks demo test test-offline test-install test-autoscalers bench-autoscalers lint lint-workflows docs format clean
 .PRECIOUS: %/.torch

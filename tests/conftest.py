@@ -27,6 +27,11 @@ def pytest_addoption(parser):
     parser.addoption("--pin", action="store_true", help="add today's public surface to tests/released/pins")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest file starts first, or it would end alone. The live tests, which often wait, come next."""
+    items.sort(key=lambda item: item.path.name != "test_train.py")
+
+
 @pytest.fixture
 def lost(request):
     """Returns the lines of a file in released/pins that are not among those found today."""

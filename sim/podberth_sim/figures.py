@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import typer
 
-from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.cluster.node import NOWHERE
 from podberth_model.commands import launch
 from podberth_model.compiled import Floats
@@ -30,7 +29,6 @@ from podberth_sim.placement.scenarios.gpu_fill import TRAINING_NODES, GpuFill
 from podberth_sim.placement.scenarios.usage import NODES, Churn, UsageScenario
 from podberth_sim.policies import UNTRAINED
 from podberth_sim.progress import counting
-from podberth_sim.scenario import Part
 from podberth_sim.seeds import Purpose, generator
 from podberth_sim.workloads.draws import arrivals_and_lifetimes
 from podberth_sim.workloads.lists import GIB, NodeList, PodList
@@ -73,15 +71,13 @@ def _lead(lists: dict[str, Comparison], policy: str, metric: str) -> str:
 
 
 @app.command()
-def lists(
-    traces: Path, models: list[str], part: Part | None = None, seeds: int = 10, workers: Workers = None
-) -> None:
+def lists(traces: Path, models: list[str], seeds: int = 10, workers: Workers = None) -> None:
     """`gpu-fill` on each Alibaba list, beside the published results for the whole lists."""
     table = read_table(traces / "alibaba-gpu-2023" / "published_results.csv", ("pod_list", "policy", FINAL))
     keys = zip(table.texts("pod_list"), table.texts("policy"), strict=True)
     published = dict(zip(keys, table.numbers(FINAL), strict=True))
     with open_executor(workers=workers) as executor:
-        found = _on_every_list(traces, ["best-fit", "fgd", *models], seeds, executor, part=part)
+        found = _on_every_list(traces, ["best-fit", "fgd", *models], seeds, executor)
     rows = [
         [
             name,
@@ -169,11 +165,7 @@ def bill(trace: Path | None = None, seeds: int = 30, workers: Workers = None) ->
 
 @app.command()
 def scalers(
-    trace: Path | None = None,
-    seeds: int = 30,
-    only: list[str] | None = None,
-    min_on_demand: int = MIN_ON_DEMAND,
-    workers: Workers = None,
+    trace: Path | None = None, seeds: int = 30, only: list[str] | None = None, workers: Workers = None
 ) -> None:
     """`bill`, with each cost as a share of MostAllocated's under Karpenter."""
     policies = (
@@ -181,24 +173,15 @@ def scalers(
         *(f"podberth+repack-replicas{beside}" for beside in ("", "+karpenter")),
     )
     references = dict.fromkeys((*(only or policies), BY_SCALER[1]), BY_SCALER[1])
-    _print_bills(references, PlacementOptions(trace=trace, min_on_demand=min_on_demand), seeds, workers)
+    _print_bills(references, PlacementOptions(trace=trace), seeds, workers)
 
 
 @app.command()
-def rules(
-    models: list[str],
-    trace: Path | None = None,
-    no_usage: bool = False,
-    seeds: int = 30,
-    workers: Workers = None,
-) -> None:
-    """`bill` under Cluster Autoscaler, against `square-root` and, with usage, the rules that read it."""
+def rules(models: list[str], seeds: int = 30, workers: Workers = None) -> None:
+    """`bill` under Cluster Autoscaler, against `square-root` and the rules that read usage."""
     warm = [f"{rule}:{limit}" for rule in ("ceiling", "trimaran") for limit in (30, 50, 70)] + ["load-aware"]
-    policies = [
-        f"{each}+cluster-autoscaler" for each in ("square-root", *([] if no_usage else warm), *models)
-    ]
-    options = PlacementOptions(trace=trace, no_usage=no_usage)
-    _print_bills(dict.fromkeys(policies, policies[0]), options, seeds, workers)
+    policies = [f"{each}+cluster-autoscaler" for each in ("square-root", *warm, *models)]
+    _print_bills(dict.fromkeys(policies, policies[0]), PlacementOptions(), seeds, workers)
 
 
 @app.command()

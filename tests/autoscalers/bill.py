@@ -5,28 +5,19 @@ Nothing else can be, so a purchase takes far too long, with both the old and the
 that count are therefore those at the end of each step, which waits for the cluster to be quiet.
 """
 
-import json
-import multiprocessing
 import sys
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
-from pathlib import Path
 from statistics import fmean
 
 from podberth_model.cluster.facts import MIN_ON_DEMAND
 from podberth_model.plan.patience import PATIENCE
 from podberth_sim.lab.autoscaled.prediction import predict
-from podberth_sim.lab.autoscaled.trial import PHASES, Trial, run_trial
-from podberth_sim.lab.demo.manifests import price_file
+from podberth_sim.lab.autoscaled.trial import PHASES, Trial
 from podberth_sim.lab.demo.outcome import Scheduler
-from podberth_sim.seeds import Purpose, generator
-from podberth_sim.workloads.production import market_cluster
 from tests.autoscalers.programs import SPEED_UP, ClusterAutoscaler, Karpenter
-from tests.sim.assess.snapshots import assess
+from tests.autoscalers.trials import SMALL_SPOT, assessed, cluster_of, run_trials
 
-SMALL_SPOT = {0: True, 1: True, 2: False}  # by seed
 STEP_SECONDS, QUIET_SECONDS = 240, 45  # A step waits for the quiet for as long again, at most.
 FREE, OURS = Scheduler.MOST_ALLOCATED, Scheduler.PODBERTH
 # The program, and the simulator's policy.
@@ -42,33 +33,18 @@ HEADINGS = (
 )
 
 
-def cluster_of(seed):
-    return market_cluster(generator(Purpose.EVALUATION, seed), small_spot=SMALL_SPOT[seed])
-
-
-def played(autoscaler, seed, scheduler):
-    return run_trial(
-        Trial(
-            cluster=cluster_of(seed),
-            scheduler=scheduler,
-            autoscaler=SET_UPS[autoscaler, scheduler][0],
-            least_seconds=STEP_SECONDS,
-            phase_seconds=STEP_SECONDS,
-            quiet_seconds=QUIET_SECONDS,
-            patience_seconds=round(PATIENCE / SPEED_UP),
-            model="pack",
-            step_seconds=1,
-        )
+def trial_of(autoscaler, seed, scheduler):
+    return Trial(
+        cluster=cluster_of(seed),
+        scheduler=scheduler,
+        autoscaler=SET_UPS[autoscaler, scheduler][0],
+        least_seconds=STEP_SECONDS,
+        phase_seconds=STEP_SECONDS,
+        quiet_seconds=QUIET_SECONDS,
+        patience_seconds=round(PATIENCE / SPEED_UP),
+        model="pack",
+        step_seconds=1,
     )
-
-
-def assessed(cluster, run, autoscaler, *flags):
-    """Return the bills that `assess` gives for the start of a run."""
-    with tempfile.TemporaryDirectory() as folder:
-        (snapshot := Path(folder, "cluster.json")).write_text(run.snapshot)
-        (prices := Path(folder, "prices.csv")).write_text(price_file(cluster))
-        files = f"--trace={snapshot}", f"--prices={prices}"
-        return json.loads(assess(*files, f"--autoscaler={autoscaler}", *flags, "--json"))["bills"]
 
 
 def row(autoscaler, seed, scheduler, runs):
@@ -89,8 +65,7 @@ def main():
         f"Playing {len(keys)} clusters for up to {2 * len(PHASES) * STEP_SECONDS // 60} minutes",
         file=sys.stderr,
     )
-    with ProcessPoolExecutor(len(keys), multiprocessing.get_context("fork")) as pool:  # They mostly wait.
-        runs = dict(zip(keys, pool.map(played, *zip(*keys, strict=True)), strict=True))
+    runs = dict(zip(keys, run_trials([trial_of(*key) for key in keys], len(keys)), strict=True))
     for cells in (HEADINGS, ["---"] * len(HEADINGS), *(row(*key, runs) for key in keys)):
         print("|", " | ".join(f"{each:.2f}" if isinstance(each, float) else str(each) for each in cells), "|")
 

@@ -1,8 +1,6 @@
 """The bill beside the real autoscalers, against MostAllocated's and against the simulator's prediction."""
 
-import multiprocessing
 import os
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
 from statistics import fmean
@@ -10,15 +8,14 @@ from statistics import fmean
 import pytest
 
 from podberth_sim.lab.autoscaled.prediction import predict
-from podberth_sim.lab.autoscaled.trial import Trial, run_trial
+from podberth_sim.lab.autoscaled.trial import Trial
 from podberth_sim.lab.demo.outcome import Scheduler
-from tests.autoscalers.bill import SMALL_SPOT, assessed, cluster_of
 from tests.autoscalers.programs import SPEED_UP, ClusterAutoscaler, Karpenter
+from tests.autoscalers.trials import SMALL_SPOT, assessed, cluster_of, run_trials
 
 FREE = ("--min-on-demand=0",)  # The autoscalers may put a whole workload on spot too.
 COUNTS = "evictions", "started", "unused", "hot_nodes", "waited", "restless"
 RUNS = int(os.environ.get("PODBERTH_RUNS", 2))
-AT_ONCE = 3 * os.cpu_count()  # The runs mostly wait.
 # Cluster Autoscaler's phases stand for an hour. Karpenter's timers cannot be shortened, so its phases last
 # until it has been quiet for longer than it takes to act.
 FIXED, SETTLED = {"phase_seconds": 3600 / SPEED_UP}, {"phase_seconds": 420, "quiet_seconds": 45}
@@ -64,12 +61,11 @@ def compared(*names):
         for _, seed, name in keys
     ]
     found = {name: {seed: [] for seed in SMALL_SPOT} for name in names}
-    with ProcessPoolExecutor(AT_ONCE, multiprocessing.get_context("fork")) as pool:
-        for (_, seed, name), run in zip(keys, pool.map(run_trial, trials), strict=True):
-            found[name][seed].append(run)
-            costs = " ".join(f"{each:.2f}" for each in (run.first, *run.by_phase))
-            counts = ", ".join(f"{each} {getattr(run, each):.0f}" for each in COUNTS)
-            print(f"\n{name}, seed {seed}: {costs}, mean {run.mean:.2f}, {counts}", end="", flush=True)
+    for (_, seed, name), run in zip(keys, run_trials(trials, 3 * os.cpu_count()), strict=True):
+        found[name][seed].append(run)
+        costs = " ".join(f"{each:.2f}" for each in (run.first, *run.by_phase))
+        counts = ", ".join(f"{each} {getattr(run, each):.0f}" for each in COUNTS)
+        print(f"\n{name}, seed {seed}: {costs}, mean {run.mean:.2f}, {counts}", end="", flush=True)
     return found
 
 

@@ -42,9 +42,18 @@ def pods_of(cluster, app):
     return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
 
-def deploy(cluster, app, replicas=1):
+def ready(cluster, app):
+    """The node of each pod that a Service would send requests to."""
+    return [
+        pod["spec"]["nodeName"]
+        for pod in pods_of(cluster, app)
+        if ("Ready", "True") in [(c["type"], c["status"]) for c in pod["status"].get("conditions", ())]
+    ]
+
+
+def deploy(cluster, app, replicas=1, **spec):
     item = example("web", app)
-    item["spec"]["replicas"] = replicas
+    item["spec"] |= {"replicas": replicas, **spec}
     item["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 1
     cluster.apply(item)
     cluster.kubectl(f"rollout status deployment/{app} --namespace=shop --timeout=10m")
@@ -121,33 +130,32 @@ def test_a_model_is_swapped_in_with_no_restart(cluster):
     put_model(cluster, "pack")
 
 
-def test_the_repacker_empties_a_node_while_the_deployment_stays_available(cluster, workers):
+def test_the_repacker_empties_a_node_by_both_kinds_of_move_while_each_deployment_serves(cluster, workers):
     *others, dear = workers
     for name in workers:
         cluster.kubectl(
             f"annotate node {name} --overwrite podberth.io/hourly-price={1 if name == dear else 0.1}"
         )
     cluster.kubectl(f"cordon {' '.join(others)}")
-    assert [pod["spec"]["nodeName"] for pod in deploy(cluster, "moved", 2)] == [dear] * 2
+    # One that may not surge moves old pod first. A single replica can only move new pod first.
+    pods = deploy(cluster, "moved", 2, strategy={"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}})
+    assert [pod["spec"]["nodeName"] for pod in pods + deploy(cluster, "single")] == [dear] * 3
     cluster.kubectl(f"uncordon {' '.join(others)}")
     cluster.kubectl(f"cordon {dear}")
     cluster.upgrade(
         "repack.enabled=true,repack.apply=true,repack.patience=0s,repack.extraArgs={--interval=10}"
     )
     cluster.kubectl(f"uncordon {dear}")
-    available = []
 
     def emptied():
-        available.append(
-            cluster.get("deployment/moved --namespace=shop")["status"].get("availableReplicas", 0)
-        )
-        return available[-1] == 2 and dear not in [
-            pod["spec"].get("nodeName") for pod in pods_of(cluster, "moved")
-        ]
+        moved, single = ready(cluster, "moved"), ready(cluster, "single")
+        assert moved
+        assert single
+        return len(moved + single) == 3 and dear not in moved + single
 
     cluster.until(emptied, "the dear node to be emptied")
-    assert min(available) >= 1
-    assert len(cluster.get("events --namespace=shop --field-selector=reason=Repacked")) == 2
+    repacked = "events --namespace=shop --field-selector=reason=Repacked"
+    cluster.until(lambda: len(cluster.get(repacked)) == 3, "an Event for each move")
     assert "compiled a kernel" not in cluster.kubectl("logs deployment/podberth-repack --namespace=podberth")
     cluster.upgrade("repack.enabled=false")
 
