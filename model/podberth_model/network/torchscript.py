@@ -46,7 +46,8 @@ def _without_deprecation_warnings() -> Iterator[None]:
 
 def _traced(network: Callable[[torch.Tensor], torch.Tensor], weights: Weights) -> Any:
     with _without_deprecation_warnings():
-        return torch.jit.trace(network, torch.zeros(2, weights.inputs))  # type: ignore[no-untyped-call]
+        # torch's check of a trace imports SymPy, which takes 60 MB and half a second.
+        return torch.jit.trace(network, torch.zeros(2, weights.inputs), check_trace=False)  # type: ignore[no-untyped-call]
 
 
 def script(weights: Weights) -> bytes:

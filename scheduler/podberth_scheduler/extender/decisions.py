@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from podberth_model.compiled import Floats, Singles
+from podberth_model.compiled import Floats, Ints, Singles
 from podberth_model.placement import cluster
 from podberth_model.placement.placer import Placer
 from podberth_scheduler.extender.metrics import Agreement, Fallback, Outcome
@@ -15,7 +15,7 @@ class Candidates(NamedTuple):
     """Nodes as they were when they were ranked, best first."""
 
     names: list[str]
-    scores: list[int]
+    scores: Ints
     gains: Singles
     features: Singles  # Of the first ones, at least.
     outlook: Floats  # A row of `cluster.Outlook` for each.

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podberth_model.cluster import spreading
-from podberth_model.compiled import Floats
+from podberth_model.compiled import allocating_kernel
 from podberth_model.placement.narrowing import Totals
 from podberth_scheduler.extender.scheduler_config import STOCK_WEIGHTS
 from podberth_scheduler.kube.eligibility import HARD, SOFT, NodeInfo, untolerated
-from podberth_scheduler.kube.objects import HOSTNAME, Pod, SpreadConstraint, WeightedNodeTerm
+from podberth_scheduler.kube.objects import HOSTNAME, ZONE, Pod, SpreadConstraint, WeightedNodeTerm
 from podberth_scheduler.kube.selectors import Selector, node_matches, required_node_terms
 from podberth_scheduler.state.namespaces import Namespaces, Services
 from podberth_scheduler.state.node_index import NodeIndex, Rows
@@ -105,10 +105,10 @@ class Preferences:
         return self.nodes.ask(terms, weigh, rows)
 
     def _default_spreading(self, pod: Pod, rows: Rows, siblings: Rows, allowance: int) -> Scores:
-        crowding = np.zeros(len(rows))
-        for constraint in DEFAULTS:
-            self._add_crowding(crowding, pod, constraint, rows, siblings, allowance)
-        return spreading.spread_scores(crowding)
+        scores, in_zones = np.empty(len(rows), np.int64), self._on_included_nodes(pod, DEFAULTS[1], siblings)
+        hosts, zones = self.nodes.domains(HOSTNAME), self.nodes.domains(ZONE)
+        score_by_default(rows, siblings, hosts, in_zones, zones, allowance, scores)
+        return scores
 
     def _own_spreading(self, pod: Pod, rows: Rows) -> Scores | None:
         own = spreading_of(pod, self.services) if pod.spec.topology_spread_constraints else ()
@@ -118,30 +118,17 @@ class Preferences:
         crowding = np.zeros(np.count_nonzero(scored))
         for constraint, selector in constraints:
             siblings = self._siblings(pod, selector)
-            if constraint.topology_key != HOSTNAME:
+            if (key := constraint.topology_key) != HOSTNAME:
                 siblings = siblings[self._has_every_key(constraints, siblings)]
-            self._add_crowding(crowding, pod, constraint, rows[scored], siblings, 0)
+                siblings = self._on_included_nodes(pod, constraint, siblings)
+            skew, domains = min(max(constraint.max_skew, 1), _MOST), self.nodes.domains(key)
+            spreading.add_crowding(crowding, rows[scored], siblings, domains, key == HOSTNAME, skew, 0)
         scores[scored] = spreading.spread_scores(crowding)
         return scores
 
     def _siblings(self, pod: Pod, selector: Selector) -> Rows:
         namespaces = (pod.metadata.namespace,) if selector else ()  # Here an empty selector counts no pods.
         return self.pods.rows_of(selector, namespaces, terminating=False)
-
-    def _add_crowding(
-        self,
-        crowding: Floats,
-        pod: Pod,
-        constraint: SpreadConstraint,
-        rows: Rows,
-        siblings: Rows,
-        allowance: int,
-    ) -> None:
-        key = constraint.topology_key
-        if key != HOSTNAME:
-            siblings = self._on_included_nodes(pod, constraint, siblings)
-        skew, domains = min(max(constraint.max_skew, 1), _MOST), self.nodes.domains(key)
-        spreading.add_crowding(crowding, rows, siblings, domains, key == HOSTNAME, skew, allowance)
 
     def _has_every_key(self, constraints: Spreading, rows: Rows) -> NDArray[np.bool_]:
         """A pod's own constraints ignore nodes that lack one of their keys."""
@@ -177,6 +164,18 @@ class Preferences:
             total += np.where(domains > 0, term.weight * counts, 0)
         total -= total.min()
         return (100 * (total / max(total.max(), 1))).astype(np.int64)
+
+
+@allocating_kernel
+def score_by_default(
+    rows: Rows, siblings: Rows, hosts: Rows, in_zones: Rows, zones: Rows, allowance: int, scores: Scores
+) -> None:
+    """Both default constraints in one call, since most pods have them."""
+    crowding = np.zeros(len(rows))
+    spreading.add_crowding(crowding, rows, siblings, hosts, True, spreading.HOST_SKEW, allowance)
+    spreading.add_crowding(crowding, rows, in_zones, zones, False, spreading.ZONE_SKEW, 0)
+    for place, score in enumerate(spreading.spread_scores(crowding)):
+        scores[place] = score
 
 
 def _preferred_nodes(pod: Pod) -> tuple[WeightedNodeTerm, ...]:

@@ -17,7 +17,7 @@ from podberth_scheduler.state.usage import UsagePoller
 
 _FIRST_POLL_SECONDS = 5.0  # How long readiness waits for a slow metrics-server.
 # Each binding's event would come just as the next pod's call does, and delay it. The ledger covers the wait.
-_GATHER_SECONDS = 0.025
+_GATHER_SECONDS = 0.05
 
 
 class CacheSync:

@@ -4,6 +4,7 @@ import numpy as np
 
 from podberth_model.cluster import spreading
 from podberth_scheduler.extender.names import NameTable, hash_names
+from podberth_scheduler.extender.preferences import score_by_default
 
 
 def warm_up() -> None:
@@ -11,4 +12,4 @@ def warm_up() -> None:
     table.put("node", 0)
     rows = table.rows(hash_names(["node"]))
     spreading.add_crowding(crowding, rows, rows, rows, True, 1, 0)
-    spreading.spread_scores(crowding)
+    score_by_default(rows, rows, rows, rows, rows, 0, spreading.spread_scores(crowding))

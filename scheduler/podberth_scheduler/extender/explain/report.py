@@ -60,7 +60,7 @@ def _candidates(group: Candidates, decision: Decision) -> Iterator[Candidate]:
         age = round(max(decision.time - float(group.sampled[place]), 0.0), 1)
         yield Candidate(
             node=name,
-            score=group.scores[place] if group is decision.shortlist else 0,
+            score=int(group.scores[place]) if group is decision.shortlist else 0,
             gain=gain if math.isfinite(gain) else None,
             hot=bool(node.strained),
             pods=int(node.pods),

@@ -19,9 +19,9 @@ def _table(title: str, headings: str, rows: Iterable[Iterable[str]]) -> Table:
     return figure_table(headings.split("|"), rows, title=title)
 
 
-def _ratio(runs: list[Run], stock: list[Run]) -> str:
+def _ratio(runs: list[Run], others: list[Run]) -> str:
     """The median of the rounds, with their range."""
-    ratios = [ours.pods_a_second / theirs.pods_a_second for ours, theirs in zip(runs, stock, strict=True)]
+    ratios = [ours.pods_a_second / theirs.pods_a_second for ours, theirs in zip(runs, others, strict=True)]
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
@@ -31,11 +31,11 @@ def of_throughput(found: Throughput) -> Iterator[Table]:
         yield f"{each.percentage_of_nodes}%" if each.percentage_of_nodes else "default"
         yield each.kind
         yield from (f"{median(runs, 'pods_a_second'):.0f}" for runs in (each.stock, each.podberth))
-        yield from (_ratio(runs, each.stock) for runs in (each.podberth, each.do_nothing))
+        yield from (_ratio(each.podberth, runs) for runs in (each.stock, each.do_nothing))
         yield from (f"{median(runs, 'cycle_seconds') * 1000:.2f}" for runs in (each.stock, each.podberth))
         yield f"{sum(run.by_network for run in each.podberth) / (each.pods * len(each.podberth)):.1%}"
 
-    rates = "Stock\npods/s|Podberth\npods/s|Ratio|Do-nothing\nratio"
+    rates = "Stock\npods/s|Podberth\npods/s|Share of\nstock|Share of\ndo-nothing"
     headings = f"Nodes|Sample|Pods|{rates}|Stock\nms/pod|Podberth\nms/pod|By the\nnetwork"
     yield _table(
         "Bindings a second, and the time to choose a node (medians)", headings, map(row, found.comparisons)
