@@ -5,7 +5,7 @@ import sys
 from numba.core import event
 
 from podberth_model.dispatch.decision import SCHEMA as DISPATCH
-from podberth_model.network.folder import load_model
+from podberth_model.network.folder import DEFAULT_MODEL, load_model
 from podberth_model.placement.features import PLACEMENT
 from podberth_model.placement.placer import Placer
 from podberth_model.plan import warming as repacker
@@ -17,11 +17,11 @@ from podberth_scheduler.queue import warming as queue
 
 def main() -> None:
     with event.install_recorder("numba:compile") as compilations:
-        Placer(load_model("pack", PLACEMENT), scripted=True).warm_up()
-        Placer(None).warm_up()
+        placer = Placer(load_model(DEFAULT_MODEL, PLACEMENT), scripted=True)
+        placer.warm_up()
         warm_up()
-        repacker.warm_up(Placer(None))
-        repacker.warm_up_grower(Placer(None))
+        repacker.warm_up(placer)
+        repacker.warm_up_grower(placer)
         queue.warm_up(open_chooser(None))
         dispatcher.warm_up(load_model("federation", DISPATCH).weights_for(DISPATCH.names))
     if "--check" in sys.argv and compilations.buffer:

@@ -8,8 +8,11 @@ import pytest
 from podberth_scheduler.queue.reasons import MESSAGES
 from podberth_sim.controlplane import ControlPlane, free_port, node, pod, stock_config, wait_for
 from podberth_sim.lab.controlplane.processes import ProcessGroup, clean_environment
+from podberth_sim.lab.demo.repacking import AT_ONCE
+from tests.chart.rendering import CHECKOUT
 from tests.e2e import fleet
 from tests.e2e.queueing import JOBS, Jobs, gpu_node, job
+from tests.e2e.repacking import Repacking, priced
 
 # Runs `podberth`, and names each kernel that is compiled or read from the cache after the warm-up.
 WATCHED = """
@@ -22,6 +25,7 @@ def add_overload(kernel, compiled, add=Dispatcher.add_overload):
 Dispatcher.add_overload = add_overload
 main()
 """
+IMAGE = f"import runpy; runpy.run_path({str(CHECKOUT / 'deploy/image/podberth_image.py')!r})['main']()"
 WARM_UPS = {
     "queue": """
 from podberth_model.queue.chooser import open_chooser
@@ -92,4 +96,17 @@ def test_the_dispatcher_reads_a_member_and_sends_jobs_with_warm_kernels(api, sta
         member.api.delete_pod("running")
         member.api.delete(node("b"))
         send("two")
+        assert cold_kernels(process) == []
+
+
+def test_the_repacker_empties_a_node_with_the_kernels_that_the_image_holds():
+    with ControlPlane() as plane:
+        live = Repacking(plane, plane.start_metrics())
+        live.nodes(priced("dear", 1), priced("cheap", 0.1), priced("cheap-2", 0.1))
+        live.deploy("web", ["dear", "cheap", "cheap-2"], budget=True)
+        live.start()
+        flags = f"--extender-url={live.extender.url}", f"--metrics-port={free_port()}", *AT_ONCE
+        script = WATCHED.format(warm_up=IMAGE)
+        process = plane.start_program([sys.executable, "-c", script, "repack", *flags], {}, lambda: True)
+        live.until(lambda: "dear" not in live.places("web"), "the move")
         assert cold_kernels(process) == []
