@@ -162,6 +162,8 @@ def test_the_repacker_empties_a_node_by_both_kinds_of_move_while_each_deployment
 
 def test_the_recorder_records_and_the_queue_releases_a_job(cluster):
     cluster.upgrade("recorder.enabled=true,queue.enabled=true,queue.replicas=1")
+    log = "logs podberth-recorder-0 --namespace=podberth"
+    cluster.until(lambda: "on disk" in cluster.kubectl(log), "the recorder, which skips ended pods")
     cluster.apply(job("queued", {QUEUE: "true"}, suspend=True))
     cluster.kubectl("wait job/queued --namespace=shop --for=condition=Complete --timeout=10m")
     assert "compiled a kernel" not in cluster.kubectl("logs deployment/podberth-queue --namespace=podberth")
