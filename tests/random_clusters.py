@@ -208,7 +208,7 @@ class Draw:
                 parts[kind][PREFERRED] = [{"weight": 10, "podAffinityTerm": self.pod_term()}]
         return {kind: part for kind, part in parts.items() if part}
 
-    def pod(self, name, *, whole_pod_resources=False, **fields):
+    def pod(self, name, *, whole_pod_resources=False, sidecar_ports=True, **fields):
         ports = self.random.sample([80, 443, 8080], 3)
         spec = {"containers": [self.container("main", ports[0])], "affinity": self.affinity()}
         if self.maybe(0.3):
@@ -216,6 +216,8 @@ class Draw:
                 self.container(f"init-{port}", port) | self.pick([{}, {"restartPolicy": "Always"}])
                 for port in ports[1 : self.pick([2, 3])]
             ]
+            for container in () if sidecar_ports else spec["initContainers"]:
+                container.pop("ports", None)
         elif self.maybe(0.08):
             spec |= {
                 "hostNetwork": True,

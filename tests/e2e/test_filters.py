@@ -4,6 +4,7 @@ import json
 import random
 import threading
 from collections import Counter
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -68,18 +69,16 @@ def offered_by_kube_scheduler(plane, listener):
 @pytest.mark.parametrize("seed", range(24))
 def test_the_planner_allows_what_kube_scheduler_offers(plane, api, listener, seed):
     draw, newer = Draw(random.Random(seed)), versions.tested_minor() >= 34
+    # Before 1.34, kube-scheduler overlooks a sidecar's host port. The planner counts it on every version.
+    draw_pod = partial(draw.pod, whole_pod_resources=newer, sidecar_ports=newer)
     for number in range(NODES):
         api.create(draw.node(f"n{number}"))
     for number in range(RUNNING):
-        item = api.create(
-            draw.pod(
-                f"running-{number}", whole_pod_resources=newer, nodeName=f"n{draw.random.randrange(NODES)}"
-            )
-        )
+        item = api.create(draw_pod(f"running-{number}", nodeName=f"n{draw.random.randrange(NODES)}"))
         if draw.maybe(0.2):  # With no kubelet, it stays Terminating.
             api.request("DELETE", api.path(item))
     for number in range(ASKED):
-        api.create(draw.pod(f"asked-{number}", whole_pod_resources=newer))
+        api.create(draw_pod(f"asked-{number}"))
     offered, view = offered_by_kube_scheduler(plane, listener), RepackView()
     fill_once(ApiServer(plane.kubeconfig), view.stores, "the cluster")
     moment, outcomes = Moment(view.facts(Reading()), PriceList()), Counter()

@@ -206,8 +206,13 @@ def test_the_way_out_leaves_nothing_waiting(cluster):
     with pytest.raises(Refused, match="Deployment shop/web"):
         cluster.podberth("prepare-removal")
     own["spec"]["template"]["spec"]["schedulerName"] = "default-scheduler"
+    (old,) = cluster.get("replicasets --namespace=shop --selector=app=web")
     cluster.apply(own)
-    cluster.until(lambda: "Nothing depends" in cluster.podberth("prepare-removal"), "the roll-out")
+    cluster.kubectl("rollout status deployment/web --namespace=shop --timeout=10m")
+    with pytest.raises(Refused, match="a roll-back would bring back"):
+        cluster.podberth("prepare-removal")
+    cluster.kubectl(f"delete replicaset {old['metadata']['name']} --namespace=shop")
+    assert "Nothing depends" in cluster.podberth("prepare-removal")
     cluster.helm("uninstall")
     leases = " ".join(f"podberth{part}" for part in ("", "-repack", "-queue", "-dispatch"))
     cluster.kubectl(f"delete lease {leases} --namespace=podberth --ignore-not-found")
