@@ -23,6 +23,7 @@ from tests.e2e import dying_dispatcher
 from tests.e2e.fleet import job, named, only, started_fleet
 from tests.e2e.job_lives import JobLives
 from tests.e2e.replicas import get
+from tests.e2e.versions import tested_minor
 
 
 @pytest.fixture(scope="module")
@@ -97,10 +98,11 @@ def test_suspension_failure_and_deletion_pass_between_hub_and_member(fleet):
         fleet.hub.api.patch(item, {"spec": {"suspend": True}})
         fleet.wait_condition(item, "Suspended")
         wait_for(lambda: not fleet.now(item)["status"].get("active"), "its pod to go")
-        fleet.hub.api.patch(item, {"spec": {"suspend": False}})
-        fleet.wait_sent(item)
-        fleet.end_pods("single", "Failed")
-        fleet.wait_condition(item, "Failed")
+        if tested_minor() not in (32, 33):  # The tested patches of those cannot resume any started Job.
+            fleet.hub.api.patch(item, {"spec": {"suspend": False}})
+            fleet.wait_sent(item)
+            fleet.end_pods("single", "Failed")
+            fleet.wait_condition(item, "Failed")
         fleet.hub.api.delete(item)
         wait_for(lambda: fleet.copy(item, "east") is None, "the copy to be deleted")
 
