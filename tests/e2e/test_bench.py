@@ -23,12 +23,14 @@ def test_both_schedulers_bind_every_pod_and_only_one_of_them_asks_the_network(mo
 
 
 def test_a_ratio_is_the_median_of_the_rounds_with_their_range():
-    stock, ours = ([throughput.Run(rate, 0.0, 0) for rate in rates] for rates in ((10, 20, 10), (9, 10, 8)))
-    compared = throughput.Comparison(10, "plain", 10, 0, stock, ours, stock)
+    stock, ours, nothing = (
+        [throughput.Run(rate, 0.0, 0) for rate in rates] for rates in ((10, 20, 10), (9, 10, 8), (10, 10, 20))
+    )
+    compared = throughput.Comparison(10, "plain", 10, 0, stock, ours, nothing)
     table, _ = tables.of_throughput(throughput.Throughput([compared], 2.0))
     assert [cell.plain for column in table.columns[5:7] for cell in column.cells] == [
         "0.80 (0.50 to 0.90)",
-        "1.00 (1.00 to 1.00)",
+        "0.90 (0.40 to 1.00)",
     ]
 
 
