@@ -38,7 +38,7 @@ class Metrics:
     def __init__(self, prefix: str) -> None:
         self.registry = CollectorRegistry()
         self.registry.register(backlog := _Backlog())  # First, so that a scrape empties it first.
-        # For code that runs once a pod. That has left the processor's caches, and takes five times as long.
+        # For code that runs once a pod. That has left the processor's caches, and is quicker in a batch.
         self.later = backlog.add
         self._prefix = prefix
         ProcessCollector(registry=self.registry)
