@@ -43,10 +43,11 @@ test-autoscalers: setup ## Test beside the real autoscalers in the folder PODBER
 bench-autoscalers: setup ## Measure the bill beside them, at default settings (half an hour)
 	$(BESIDE_AUTOSCALERS) $(BIN)/python -m tests.autoscalers.bill
 
+# `nice` leaves the cores to a `setup` that compiles meanwhile, and fills its gaps.
 lint: $(VENV) ## Check style, formatting, types and import rules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	nice $(BIN)/mypy
 	$(BIN)/mypy deploy
 	$(BIN)/lint-imports
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from podberth_sim.controlplane import ControlPlane
-from tests.e2e.versions import tested_minor
+from tests.e2e.versions import kubernetes_minor
 
 # Several planes share few cores. With these, Kubernetes' programs take a fifth less processor time.
 os.environ.update(GOMAXPROCS="1", GOGC="400")
@@ -13,7 +13,7 @@ os.environ.update(GOMAXPROCS="1", GOGC="400")
 
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("kubernetes"):
-        if tested_minor() < mark.args[0]:
+        if kubernetes_minor() < mark.args[0]:
             pytest.skip(f"needs Kubernetes 1.{mark.args[0]}")
 
 

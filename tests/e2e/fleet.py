@@ -19,7 +19,7 @@ from podberth_scheduler.kube.jobs import jobs_path
 from podberth_scheduler.kube.objects import MEMBER_SELECTOR
 from podberth_sim.controlplane import ControlPlane, node, pod, wait_for
 from tests.chart.rendering import CHECKOUT, containers, one, render, scenario
-from tests.e2e.versions import tested_minor
+from tests.e2e.versions import kubernetes_minor
 
 SERVED = ("default", "single", "missing", "quota", "cores")
 
@@ -149,7 +149,7 @@ def started_fleet(**east):
     """A hub needs 1.32. When an older version is under test, only the members run it."""
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
         hub, planes = ControlPlane(), [ControlPlane(**east), ControlPlane()]
-        if tested_minor() < 32:
+        if kubernetes_minor() < 32:
             with mock.patch.dict(os.environ, PODBERTH_TOOLS=""):
                 stack.enter_context(hub)
         else:

@@ -79,6 +79,10 @@ class Jobs:
         for item in items:
             self.api.create(item)
 
+    def wait_seen(self):
+        """The Job controller's first write would undo a release that overlaps it, until the next step."""
+        wait_for(lambda: all(each["status"] for each in self.api.get(JOBS)["items"]), "the Job controller")
+
     def records(self):
         items = self.api.get(JOBS)["items"]
         return {

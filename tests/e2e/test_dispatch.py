@@ -23,7 +23,7 @@ from tests.e2e import dying_dispatcher
 from tests.e2e.fleet import job, named, only, started_fleet
 from tests.e2e.job_lives import JobLives
 from tests.e2e.replicas import get
-from tests.e2e.versions import tested_minor
+from tests.e2e.versions import kubernetes_minor
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_200_jobs_each_run_once_though_the_dispatcher_is_killed_at_every_write(f
     }
 
 
-def test_suspension_failure_and_deletion_pass_between_hub_and_member(fleet):
+def test_suspension_and_deletion_pass_between_hub_and_member(fleet):
     with fleet.dispatching():
         held = fleet.submit("held", suspend=True)
         item = fleet.submit("life", to="region=us", backoffLimit=0, ttlSecondsAfterFinished=0)
@@ -98,11 +98,25 @@ def test_suspension_failure_and_deletion_pass_between_hub_and_member(fleet):
         fleet.hub.api.patch(item, {"spec": {"suspend": True}})
         fleet.wait_condition(item, "Suspended")
         wait_for(lambda: not fleet.now(item)["status"].get("active"), "its pod to go")
-        if tested_minor() not in (32, 33):  # The tested patches of those cannot resume any started Job.
+        fleet.hub.api.delete(item)
+        wait_for(lambda: fleet.copy(item, "east") is None, "the copy to be deleted")
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_failure_reaches_the_hub_and_the_copy_goes_with_the_job(fleet, resumed):
+    if resumed and kubernetes_minor() in (32, 33):
+        pytest.skip("the tested patches of 1.32 and 1.33 cannot resume any started Job")
+    with fleet.dispatching():
+        item = fleet.submit(f"resumed-{resumed}".lower(), to="region=us", backoffLimit=0)
+        fleet.wait_sent(item)
+        if resumed:
+            fleet.hub.api.patch(item, {"spec": {"suspend": True}})
+            fleet.wait_condition(item, "Suspended")
+            wait_for(lambda: not fleet.now(item)["status"].get("active"), "its pod to go")
             fleet.hub.api.patch(item, {"spec": {"suspend": False}})
             fleet.wait_sent(item)
-            fleet.end_pods("single", "Failed")
-            fleet.wait_condition(item, "Failed")
+        fleet.end_pods("single", "Failed")
+        fleet.wait_condition(item, "Failed")
         fleet.hub.api.delete(item)
         wait_for(lambda: fleet.copy(item, "east") is None, "the copy to be deleted")
 

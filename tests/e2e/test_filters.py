@@ -18,7 +18,7 @@ from podberth_scheduler.kube.informer import fill_once
 from podberth_scheduler.repack.view import RepackView
 from podberth_scheduler.state.describer import Reading
 from podberth_sim.controlplane import stock_config, wait_for
-from tests.e2e import versions
+from tests.e2e.versions import kubernetes_minor
 from tests.random_clusters import Draw, surroundings
 
 NODES, RUNNING, ASKED = 10, 14, 120
@@ -68,7 +68,7 @@ def offered_by_kube_scheduler(plane, listener):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_the_planner_allows_what_kube_scheduler_offers(plane, api, listener, seed):
-    draw, newer = Draw(random.Random(seed)), versions.tested_minor() >= 34
+    draw, newer = Draw(random.Random(seed)), kubernetes_minor() >= 34
     # Before 1.34, kube-scheduler overlooks a sidecar's host port. The planner counts it on every version.
     draw_pod = partial(draw.pod, whole_pod_resources=newer, sidecar_ports=newer)
     for number in range(NODES):

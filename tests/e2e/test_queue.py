@@ -212,7 +212,7 @@ def test_one_step_releases_unlike_jobs_as_long_as_all_fit_wherever_each_lands(jo
     jobs.create(*(job(f"small-{size}", size, schedulerName="absent") for size in range(1, 6)))
     jobs.create(*(job(f"whole-{hours}", 8, hint=f"{hours}h", schedulerName="absent") for hours in (2, 3)))
     jobs.create(*(job(f"huge-{size}", size) for size in range(9, 19)))
-    wait_for(lambda: all(each["status"] for each in jobs.api.get(JOBS)["items"]), "the Job controller")
+    jobs.wait_seen()
     queue = start(steps=1)
     wait_for(lambda: queue.steps, "a step")
     assert jobs.released() == {*(f"small-{size}" for size in range(1, 6)), "whole-2"}
@@ -220,6 +220,7 @@ def test_one_step_releases_unlike_jobs_as_long_as_all_fit_wherever_each_lands(jo
 
 def test_a_release_tells_the_real_wait_though_the_step_began_long_ago(jobs, start, monkeypatch):
     jobs.create(gpu_node("a"), job("early", 1))
+    jobs.wait_seen()
     best, slept = Chooser.best, []
     monkeypatch.setattr(Chooser, "best", lambda *given: slept.append(300) or best(*given))
     queue = start(steps=1, clock=lambda: time.time() + sum(slept))

@@ -8,5 +8,5 @@ from tests.chart.rendering import run
 
 
 @functools.cache
-def tested_minor():
+def kubernetes_minor():
     return int(re.search(r"v1\.(\d+)", run(find_program("kube-apiserver"), "--version"))[1])

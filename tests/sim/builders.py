@@ -3,8 +3,10 @@ import subprocess
 import sys
 
 import numpy as np
+from typer.testing import CliRunner
 
 from podberth_model.network.forward import Layers, forward
+from podberth_sim.cli import app
 from podberth_sim.placement.policies import parse_policy
 from podberth_sim.workloads.lists import GIB, TICK_SECONDS, NodeList, PodList
 
@@ -44,6 +46,13 @@ def compiled_values(weights, rows):
 
 def command(*arguments):
     return [sys.executable, "-m", "podberth_sim", *map(str, arguments)]
+
+
+def invoke(*arguments):
+    """Return what a command prints, which must succeed. A process of its own would import for seconds."""
+    done = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
 
 
 def run_sim(*arguments):

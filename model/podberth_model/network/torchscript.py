@@ -45,9 +45,8 @@ def _without_deprecation_warnings() -> Iterator[None]:
 
 
 def _traced(network: Callable[[torch.Tensor], torch.Tensor], weights: Weights) -> Any:
-    with _without_deprecation_warnings():
-        # torch's check of a trace imports SymPy, which takes 60 MB and half a second.
-        return torch.jit.trace(network, torch.zeros(2, weights.inputs), check_trace=False)  # type: ignore[no-untyped-call]
+    # torch's check of a trace imports SymPy, which takes 60 MB and half a second.
+    return torch.jit.trace(network, torch.zeros(2, weights.inputs), check_trace=False)  # type: ignore[no-untyped-call]
 
 
 def script(weights: Weights) -> bytes:
@@ -74,11 +73,9 @@ class ScriptedNetwork:
     def __init__(self, weights: Weights) -> None:
         # The batches are tiny; more threads only add wake-up time.
         torch.set_num_threads(1)
-        linear, *layers, output, bias = map(torch.tensor, weights.tensors().values())
-        hidden = [
-            (matrix.T.contiguous(), shift) for matrix, shift in zip(layers[::2], layers[1::2], strict=True)
-        ]
-        linear, output = linear[0], output[0]
+        first, layers, *last = weights.layers()
+        linear, output, bias = map(torch.tensor, (first, *last))
+        hidden = [(torch.tensor(matrix).T.contiguous(), torch.tensor(shift)) for matrix, shift in layers]
 
         def forward(features: torch.Tensor) -> torch.Tensor:
             """`ValueNetwork` in half as many operators. Each takes longer to call than to run."""
@@ -87,7 +84,8 @@ class ScriptedNetwork:
                 signal = nn.functional.hardswish(torch.addmm(shift, signal, matrix), inplace=True)
             return torch.addmv(bias, signal, output).addmv_(features, linear)
 
-        self._forward = _traced(forward, weights)
+        with _without_deprecation_warnings():
+            self._forward = _traced(forward, weights)
 
     def __call__(self, features: Singles) -> Singles:
         values: Singles = self._forward(torch.from_numpy(features)).numpy()

@@ -53,18 +53,22 @@ class Weights:
 
     def network(self) -> Callable[[Singles], Singles]:
         """Return the function that gives one value for each row of features."""
-        linear, *layers, output, bias = self.tensors().values()
-        hidden = list(zip(layers[::2], layers[1::2], strict=True))
+        linear, hidden, output, bias = self.layers()
 
         def values(features: Singles) -> Singles:
             signal = features
             for matrix, shift in hidden:
                 sums = signal @ matrix.T + shift
                 signal = sums * np.minimum(np.maximum(sums / 6 + 0.5, 0), 1)
-            found: Singles = features @ linear[0] + (signal @ output[0] + bias)
+            found: Singles = features @ linear + (signal @ output + bias)
             return found
 
         return values
+
+    def layers(self) -> tuple[Singles, list[tuple[Singles, Singles]], Singles, Singles]:
+        """Return the linear weights, each hidden matrix with its bias, and the output's weights and bias."""
+        linear, *hidden, output, bias = self.tensors().values()
+        return linear[0], list(zip(hidden[::2], hidden[1::2], strict=True)), output[0], bias
 
     def tensors(self) -> dict[str, Singles]:
         """Return views of the vector."""

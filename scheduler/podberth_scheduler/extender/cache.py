@@ -94,14 +94,14 @@ class Cache(MeasuredView):
                 self._assume_room(decision.uid, decision.shape, decision.choice)
                 self._index(decision.uid, PodFacts.of(pod, decision.choice))
 
-    def candidates(self, ranking: Ranking, shape: cluster.Pod, *, narrowed: bool = False) -> Candidates:
-        """A copy of what a ranking was made from. A pod `narrowed` to one node needs fewer features."""
+    def candidates(self, ranking: Ranking, shape: cluster.Pod) -> Candidates:
+        """A copy of what a ranking was made from."""
         rows = ranking.rows
         return Candidates(
             self.cluster.names(rows),
             ranking.scores,
             ranking.gains,
-            ranking.features[:2].copy() if narrowed else ranking.features,
+            ranking.features,
             self.cluster.outlook(shape, rows),
             self.sampled.take(rows, mode="clip"),
             self.cluster.signature(rows.item(0)),

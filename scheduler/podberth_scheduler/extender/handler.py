@@ -216,7 +216,9 @@ class Extender:
             return
         self._metrics.later(self._outcomes[decision.outcome], 1)
         if attempt.ranking is not None and decision.shape is not None:
-            decision.shortlist = cache.candidates(attempt.ranking, decision.shape, narrowed=attempt.narrowed)
+            decision.shortlist = cache.candidates(attempt.ranking, decision.shape)
+            if attempt.narrowed:
+                decision.shed_features()
         cache.decisions.add(decision)
         if decision.choice is not None:
             cache.assume(attempt.pod, decision)

@@ -1,5 +1,8 @@
 """The Prometheus metrics that are counted as things happen."""
 
+import threading
+from collections import deque
+from collections.abc import Callable
 from enum import StrEnum
 
 from podberth_scheduler.runtime.metrics import Metrics
@@ -37,11 +40,37 @@ class Fallback(StrEnum):
 VERBS = ("filter", "prioritize")
 STAGES = ("decode", "prepare", "rank", "record")
 _SECONDS = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
+_BATCH = 128
+
+
+class _Backlog:
+    """Observations that are made many at a time, or when Prometheus scrapes."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[Callable[[float], None], float]] = deque()
+        self._lock = threading.Lock()  # A scrape must not overtake a batch that is under way.
+
+    def add(self, observe: Callable[[float], None], value: float) -> None:
+        self._waiting.append((observe, value))
+        if len(self._waiting) >= _BATCH:
+            self.collect()
+
+    def collect(self) -> tuple[()]:
+        with self._lock:
+            while self._waiting:
+                observe, value = self._waiting.popleft()
+                observe(value)
+        return ()
 
 
 class ExtenderMetrics(Metrics):
     def __init__(self) -> None:
         super().__init__("podberth")
+        self.registry.register(
+            backlog := _Backlog()
+        )  # Before the metrics, so that a scrape empties it first.
+        # For code that runs once a pod. That has left the processor's caches, and is quicker in a batch.
+        self.later = backlog.add
         counter, histogram = self.counter, self.histogram
         self.decisions = counter("decisions", "Scheduling attempts, by what chose.", outcome=Outcome)
         self.fallbacks = counter("fallbacks", "Calls that the network could not answer.", reason=Fallback)

@@ -52,8 +52,11 @@ class Call:
     listed: bytes  # The names, as a JSON list.
     hashes: Hashes
     objects: list[msgspec.Raw] | None  # The nodes as they were sent, under `nodeCacheCapable: false`.
-    count: int
     decoding: float = 0.0  # Seconds.
+
+    @property
+    def count(self) -> int:
+        return len(self.hashes)
 
     def names(self) -> list[str]:
         return msgspec.json.decode(self.listed, type=list[str])
@@ -80,7 +83,7 @@ def _read_quickly(body: Body) -> Call | None:
     if not len(hashes := hash_list(listed, limit=MAX_NODES)):
         return None
     try:
-        return Call(_ARGUMENTS.decode(body[:start] + b"}").pod, listed, hashes, None, len(hashes))
+        return Call(_ARGUMENTS.decode(body[:start] + b"}").pod, listed, hashes, None)
     except DECODE_ERRORS:  # The long way names the cause.
         return None
 
@@ -95,7 +98,7 @@ def _read_any(body: Body) -> Call:
         _check_count(len(objects))
         names = [_name_of(node, index) for index, node in enumerate(objects)]
     _check_count(len(names))
-    return Call(arguments.pod, msgspec.json.encode(names), hash_names(names), objects, len(names))
+    return Call(arguments.pod, msgspec.json.encode(names), hash_names(names), objects)
 
 
 def _check_count(nodes: int) -> None:

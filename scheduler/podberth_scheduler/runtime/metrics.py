@@ -1,35 +1,12 @@
 """A process's Prometheus metrics. No label holds the name of a pod, a Job or a node."""
 
 import itertools
-import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
-_BATCH = 128
 _Metric = TypeVar("_Metric", Counter, Gauge, Histogram, Info)
-
-
-class _Backlog:
-    """Observations that are made many at a time, or when Prometheus scrapes."""
-
-    def __init__(self) -> None:
-        self._waiting: deque[tuple[Callable[[float], None], float]] = deque()
-        self._lock = threading.Lock()  # A scrape must not overtake a batch that is under way.
-
-    def add(self, observe: Callable[[float], None], value: float) -> None:
-        self._waiting.append((observe, value))
-        if len(self._waiting) >= _BATCH:
-            self.collect()
-
-    def collect(self) -> tuple[()]:
-        with self._lock:
-            while self._waiting:
-                observe, value = self._waiting.popleft()
-                observe(value)
-        return ()
 
 
 class Metrics:
@@ -37,9 +14,6 @@ class Metrics:
 
     def __init__(self, prefix: str) -> None:
         self.registry = CollectorRegistry()
-        self.registry.register(backlog := _Backlog())  # First, so that a scrape empties it first.
-        # For code that runs once a pod. That has left the processor's caches, and is quicker in a batch.
-        self.later = backlog.add
         self._prefix = prefix
         ProcessCollector(registry=self.registry)
 

@@ -3,16 +3,15 @@
 import json
 
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
 from podberth_model.cluster.price_list import PriceList
 from podberth_model.cluster.rules import Scope
 from podberth_sim.assess.forecast import forecast
 from podberth_sim.assess.present import Present
-from podberth_sim.cli import app
 from podberth_sim.controlplane import node, owned_by, pod
 from podberth_sim.replay.opening import history_from
 from tests.scheduler.recorder.tape import Tape, annotated
+from tests.sim.builders import invoke
 
 PRICE = "podberth.io/hourly-price"
 
@@ -50,4 +49,4 @@ def saved(folder, *items):
 
 
 def assess(*flags):
-    return CliRunner().invoke(app, ["assess", *map(str, flags)], catch_exceptions=False).stdout
+    return invoke("assess", *flags)

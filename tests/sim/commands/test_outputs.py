@@ -4,12 +4,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 from podberth_model.errors import InputError
 from podberth_model.network.folder import locate
-from podberth_sim.cli import app
 from podberth_sim.report.page import check_destination
+from tests.sim.builders import invoke
 
 CASE = Path(__file__).parents[2] / "cases" / "two-architectures.json"
 
@@ -38,7 +37,7 @@ def test_a_report_that_would_replace_an_input_is_refused(words, tmp_path, monkey
         shutil.copy(CASE, name)
     Path("link.json").symlink_to("keep.json")
     with pytest.raises(InputError, match="would replace an input"):
-        CliRunner().invoke(app, words.split(), catch_exceptions=False)
+        invoke(*words.split())
 
 
 def test_an_earlier_report_is_replaced_even_inside_an_input_folder(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from podberth_sim.controlplane import wait_for
 from podberth_sim.training.run import CHECKPOINT, read_curve
 from tests.model.builders import load_placement
-from tests.sim.builders import command, run_sim
+from tests.sim.builders import command, invoke, run_sim
 
 SMALL = ("gpu-fill", "usage", "--machines=6", "--validation-episodes=2", "--workers=1")
 
@@ -23,7 +23,7 @@ def vector(folder):
 def test_a_killed_run_resumes_to_the_same_model(tmp_path, algorithm, steps, layers):
     arguments = ("train", *SMALL, f"--algorithm={algorithm}", f"--steps={steps}", "--out")
     whole, killed = tmp_path / "whole", tmp_path / "killed"
-    assert run_sim(*arguments, whole).returncode == 0
+    invoke(*arguments, whole)
     with subprocess.Popen(command(*arguments, killed), stderr=subprocess.DEVNULL) as process:
         wait_for((killed / CHECKPOINT).exists, "a checkpoint", timeout=300)
         process.send_signal(signal.SIGKILL)
@@ -61,19 +61,18 @@ def test_the_script_trains_for_a_time_from_a_shipped_model(tmp_path):
 )
 def test_a_trained_model_states_its_shortlist_which_is_never_older_than_its_starts(tmp_path, words, version):
     small = "--machines=2", "--steps=1", "--validation-episodes=1", "--workers=1"
-    assert run_sim("train", *words.split(), *small, "--out", tmp_path).returncode == 0
+    invoke("train", *words.split(), *small, "--out", tmp_path)
     assert json.loads((tmp_path / "manifest.json").read_text())["shortlist_version"] == version
 
 
 def test_an_ablated_model_can_be_evaluated_but_not_served(tmp_path):
     layers = "--hidden=5", "--hidden=3"
-    done = run_sim("train", *SMALL, *layers, "--steps=1", "--ablation=no-look-ahead", "--out", tmp_path)
-    assert done.returncode == 0
+    invoke("train", *SMALL, *layers, "--steps=1", "--ablation=no-look-ahead", "--out", tmp_path)
     assert json.loads((tmp_path / "manifest.json").read_text())["hidden"] == [5, 3]
-    judged = run_sim(
+    judged = invoke(
         "evaluate", "gpu-fill", "--machines=6", "--seeds=1", "--workers=1", "--json", "--policy", tmp_path
     )
-    assert json.loads(judged.stdout)["results"][0]["metrics"]["allocated_pct_at_130"]["mean"] > 0
+    assert json.loads(judged)["results"][0]["metrics"]["allocated_pct_at_130"]["mean"] > 0
     with pytest.raises(Exception, match="kind is 'placement/no-look-ahead'"):
         load_placement(tmp_path)
 
@@ -83,9 +82,9 @@ def test_a_second_run_keeps_the_first_model_and_its_whole_lineage(tmp_path):
     (tmp_path / "nodes.csv").write_text("cpu_cores,memory_gib,gpus,count\n32,128,4,6")
     out, traced = tmp_path / "model", [f"--trace={tmp_path}/pods.csv", f"--nodes={tmp_path}/nodes.csv"]
     arguments = "train", "gpu-fill", *SMALL[2:], "--steps=1", "--out", out
-    assert run_sim(*arguments, *traced, "--start-from=pack").returncode == 0
+    invoke(*arguments, *traced, "--start-from=pack")
     first, curve = load_placement(out), read_curve(out)
-    assert f"is now in {out}-old-1" in run_sim(*arguments, "--start-from", out).stdout
+    assert f"is now in {out}-old-1" in invoke(*arguments, "--start-from", out)
     kept, training = load_placement(f"{out}-old-1"), load_placement(out).manifest.training
     assert (kept.manifest, read_curve(kept.folder)) == (first.manifest, curve)
     assert training["workload"] == "trace"

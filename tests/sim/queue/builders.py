@@ -1,18 +1,17 @@
 import json
 
 import numpy as np
-from typer.testing import CliRunner
 
 from podberth_model.network.weights import Weights
 from podberth_model.queue.features import SCHEMA
 from podberth_model.queue.models import may_wait
 from podberth_model.queue.state import Nodes
 from podberth_sim.catalogue import open_scenarios
-from podberth_sim.cli import app
 from podberth_sim.policies import LEARNED, Policy
 from podberth_sim.queue.agent import new_agent
 from podberth_sim.queue.engine import Workload, replay
 from podberth_sim.queue.workloads import distinct_shapes
+from tests.sim import builders
 
 
 def linear(**named):
@@ -52,9 +51,7 @@ def schedule(policy, jobs, *, guess=None, ageing=1e6):
 
 
 def invoke(*arguments):
-    result = CliRunner().invoke(app, [*map(str, arguments), "--workers=1"], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
+    return builders.invoke(*arguments, "--workers=1")
 
 
 def means(*arguments):

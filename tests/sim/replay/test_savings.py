@@ -5,16 +5,15 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
 from podberth_model.errors import InputError
 from podberth_model.recording.writer import Writer
-from podberth_sim.cli import app
 from podberth_sim.replay.opening import history_from
 from podberth_sim.replay.proof import figures_of
 from podberth_sim.replay.savings import savings_since
 from tests.scheduler.recorder.tape import Tape
 from tests.sim.assess.snapshots import four_nodes, replica, saved, two_apps
+from tests.sim.builders import invoke
 from tests.sim.replay.months import DAY, USUAL, After, months
 
 TIGHTER = 0.8  # The nodes' fill that saves about a fifth.
@@ -31,7 +30,7 @@ def found_in(after, days=30, **cluster):
 
 
 def savings(*flags):
-    return CliRunner().invoke(app, ["savings", *map(str, flags)], catch_exceptions=False).stdout
+    return invoke("savings", *flags)
 
 
 def written(folder, lines):
@@ -135,7 +134,7 @@ def test_a_replay_of_podberths_own_work_compares_with_the_time_before(tmp_path):
         "--policy=podberth",
         "--workers=1",
     ]
-    printed = " ".join(CliRunner().invoke(app, flags, catch_exceptions=False).stdout.split())
+    printed = " ".join(invoke(*flags).split())
     assert "Podberth placed 4 of these pods" in printed
     assert (
         "cost 4.00 an hour before its first pod, 2.00 on average since, and 2.00 at the end (-50%)" in printed
