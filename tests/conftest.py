@@ -28,8 +28,8 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """The longest file starts first, or it would end alone. The live tests, which often wait, come next."""
-    items.sort(key=lambda item: item.path.name != "test_train.py")
+    """The quick files come last, so that no worker ends a long one alone."""
+    items.sort(key=lambda item: item.nodeid.startswith(("tests/model/", "tests/scheduler/", "tests/chart/")))
 
 
 @pytest.fixture

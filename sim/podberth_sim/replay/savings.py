@@ -163,24 +163,26 @@ def _expected(sort: Sort, work: Floats, before: Longs) -> Expected:
     paid, done = sort.cost[before], work[before]
     if not paid.any():  # Nodes of a new sort show no saving and no loss.
         return Expected(sort.cost, sort.cost, sort.cost)
-    in_step: Floats = work * paid.mean() / done.mean() if done.any() else np.full(len(work), paid.mean())
-    if done.std() <= STEADY * done.mean():
-        changed = abs(in_step[MOMENTS:].mean() / paid.mean() - 1) > STEADY
+    mean_paid, mean_done, variance = paid.mean(), done.mean(), paid.var()
+    in_step: Floats = work * mean_paid / mean_done if done.any() else np.full(len(work), mean_paid)
+    if done.std() <= STEADY * mean_done:
+        changed = abs(in_step[MOMENTS:].mean() / mean_paid - 1) > STEADY
         # The earlier nodes may have had room for all the growth, and the last may have been nearly empty.
-        least: Floats = np.minimum(in_step, paid.mean())
-        if in_step[MOMENTS:].mean() < paid.mean():
-            least *= max(1 - sort.step / paid.mean(), 0)
+        least: Floats = np.minimum(in_step, mean_paid)
+        if in_step[MOMENTS:].mean() < mean_paid:
+            least *= max(1 - sort.step / mean_paid, 0)
         return Expected(least if changed else in_step, in_step, in_step)
-    slope = np.clip(np.cov(done, paid, bias=True)[0, 1] / done.var(), 0, paid.mean() / done.mean())
-    line = paid.mean() + slope * (work - done.mean())
+    slope = np.clip(np.mean((done - mean_done) * (paid - mean_paid)) / done.var(), 0, mean_paid / mean_done)
+    line = mean_paid + slope * (work - mean_done)
     line = np.where(work > 0, line, np.maximum(line - sort.step, 0))  # No work leaves no node half empty.
     # A few large nodes come in stairs, of which a line would make a fixed cost.
-    stairs = sort.step * np.ceil(np.outer(_SLOPES * paid.mean() / done.mean() / sort.step, work))
-    fixed = np.maximum(paid.mean() - stairs[:, before].mean(axis=1), 0)
+    stairs = sort.step * np.ceil(np.outer(_SLOPES * mean_paid / mean_done / sort.step, work))
+    drawn = np.bincount(before, minlength=MOMENTS) / len(before)  # each earlier moment's weight in a mean
+    fixed = np.maximum(mean_paid - stairs[:, :MOMENTS] @ drawn, 0)
     fits = np.vstack([line, stairs + fixed[:, None]])
-    errors = np.mean((fits[:, before] - paid) ** 2, axis=1) / max(paid.var(), 1e-12)
+    errors = (fits[:, :MOMENTS] - sort.cost[:MOMENTS]) ** 2 @ drawn / max(variance, 1e-12)
     # An autoscaler that lags flattens a fit, which would then make a quiet month look like a saving.
-    if errors.min() > 1 - CLOSE_FIT or not paid.var():
+    if errors.min() > 1 - CLOSE_FIT or not variance:
         lower, higher = _by_cost(np.stack([line, in_step]))
         return Expected(lower, lower, higher)
     # Of fits that are equally good, the likely ones need the least fixed cost.
