@@ -39,7 +39,8 @@ build/kubernetes/%/bin/kube-apiserver: | $(VENV)
 test-versions: setup $(CHECKS) $(KUBERNETES_VERSIONS:%=build/kubernetes/%/bin/kube-apiserver) ## Run the live tests on each Kubernetes minor (slow)
 	for version in $(KUBERNETES_VERSIONS); do echo "Kubernetes $$version"; \
 		PODBERTH_TOOLS=$(CURDIR)/build/kubernetes/$$version $(PYTEST) tests/e2e \
-			$(patsubst %,--ignore tests/e2e/test_%.py,bench bill demo history) $(ARGS) || exit; done
+			$(patsubst %,--ignore tests/e2e/test_%.py,bench bill demo history) $(ARGS) || failed="$$failed $$version"; \
+	done; [ -z "$$failed" ] || { echo "Failed on$$failed"; exit 1; }
 
 manifests: $(TOOLS) ## Render deploy/podberth.yaml from the chart
 	$(WITH_TOOLS) deploy/render > deploy/podberth.yaml.new && mv deploy/podberth.yaml.new deploy/podberth.yaml
