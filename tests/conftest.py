@@ -28,8 +28,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """The quick files come last, so that no worker ends a long one alone."""
-    items.sort(key=lambda item: item.nodeid.startswith(("tests/model/", "tests/scheduler/", "tests/chart/")))
+    """The longest files start first and the quick ones last, so that no worker ends a long one alone."""
+    longest, quick = ("test_train.py", "test_savings.py"), ("tests/model/", "tests/scheduler/")
+    items.sort(key=lambda item: (item.path.name not in longest, item.nodeid.startswith(quick)))
 
 
 @pytest.fixture
