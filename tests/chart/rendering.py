@@ -39,8 +39,8 @@ def scenario(name):
 
 
 @functools.cache
-def template(*flags, release="podberth", namespace="podberth"):
-    return helm("template", release, CHART, f"--namespace={namespace}", "--kube-version=1.34.3", *flags)
+def template(*flags, release="podberth", namespace="podberth", chart=CHART):
+    return helm("template", release, chart, f"--namespace={namespace}", "--kube-version=1.34.3", *flags)
 
 
 def render(*flags, **names):

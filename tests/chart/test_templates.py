@@ -213,7 +213,7 @@ def test_the_repacker_has_the_extenders_model_and_may_reach_it():
 
 
 def test_the_values_of_an_older_chart_still_render():
-    assert render("--set=repack=null,admission=null,probes=null") == render()
+    assert render("--set=repack=null,admission=null,probes=null,prices=null") == render()
 
 
 def every_pod(*flags):

@@ -95,9 +95,13 @@ def workers(cluster):
     return [each["metadata"]["name"] for each in cluster.get("nodes") if not each["spec"].get("taints")]
 
 
-def test_the_default_values_install_and_pass_helm_test(cluster):
+@pytest.fixture(scope="module", autouse=True)
+def namespaces(cluster):
     for name in ("podberth", "shop"):
         cluster.apply(named("Namespace", name) | {"metadata": {"name": name, "labels": RESTRICTED}})
+
+
+def test_the_default_values_install_and_pass_helm_test(cluster):
     cluster.helm("upgrade", CHART, "--install", "--reset-values")
     assert "`helm test` passes ... yes" in smoke(cluster)
     assert len({pod["spec"]["nodeName"] for pod in own_pods(cluster)}) == 2

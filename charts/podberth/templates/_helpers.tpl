@@ -144,7 +144,7 @@ enableServiceLinks: false
 {{- if and .Values.model.configMap .Values.model.volume -}}
 {{- fail "set model.configMap or model.volume, not both" -}}
 {{- end -}}
-{{- $words := regexReplaceAll `[\W_]+` (trunc 65536 .Values.prices) "" | lower -}}
+{{- $words := regexReplaceAll `[\W_]+` (.Values.prices | default "" | trunc 65536) "" | lower -}}
 {{- if and .Values.prices (not (regexMatch `instancetype.*(hourlyprice|spotprice)|(hourlyprice|spotprice).*instancetype|priceperunit|ondemandhourlyrate|armskuname|machinetype.*usd|apiname.*ondemand` $words)) -}}
 {{- fail "prices needs a header with the columns instance_type and hourly_price, or that of a cloud's own table" -}}
 {{- end -}}
