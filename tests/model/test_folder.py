@@ -53,6 +53,19 @@ def test_a_saved_model_opens_with_the_same_weights_and_names_no_local_path(tmp_p
     assert b"site-packages" not in (tmp_path / MODULE).read_bytes()
 
 
+@pytest.mark.parametrize("hidden", [(), (4,), (8, 4, 3)])
+def test_no_call_of_the_served_network_leaves_a_trace_in_another(tmp_path, hidden):
+    save_model(tmp_path, random_weights(hidden), manifest_of(hidden))
+    model, rng = load_placement(tmp_path), np.random.default_rng(1)
+    served, batches = model.scripted(), [rng.random((rows, INPUTS), "f4") for rows in (1, 9, 4, 40, 2, 40)]
+    answers = []
+    for rows in batches:
+        answers.append(served(rows))
+        assert np.isnan(served(np.full_like(rows, np.nan))).all()
+    for rows, values in zip(batches, answers, strict=True):
+        assert values == pytest.approx(model.network()(rows), rel=1e-4, abs=1e-4)
+
+
 @pytest.mark.parametrize(("name", "objective"), [("pack", "pack"), ("balance", "balance"), ("vm", "pack")])
 def test_shipped_models_were_trained_on_generated_workloads(name, objective):
     manifest = load_placement(name).manifest

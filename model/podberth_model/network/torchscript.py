@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -44,16 +45,16 @@ def _without_deprecation_warnings() -> Iterator[None]:
         yield
 
 
-def _traced(network: Callable[[torch.Tensor], torch.Tensor], weights: Weights) -> Any:
+def _traced(network: Callable[..., torch.Tensor], *example: torch.Tensor) -> Any:
     # torch's check of a trace imports SymPy, which takes 60 MB and half a second.
-    return torch.jit.trace(network, torch.zeros(2, weights.inputs), check_trace=False)  # type: ignore[no-untyped-call]
+    return torch.jit.trace(network, example, check_trace=False)  # type: ignore[no-untyped-call]
 
 
 def script(weights: Weights) -> bytes:
     """Return the network as a TorchScript archive."""
     archive = io.BytesIO()
     with _without_deprecation_warnings():
-        torch.jit.save(_traced(ValueNetwork(weights).eval(), weights), archive)
+        torch.jit.save(_traced(ValueNetwork(weights).eval(), torch.zeros(2, weights.inputs)), archive)
     return _without_debug_records(archive)
 
 
@@ -68,25 +69,44 @@ def _without_debug_records(archive: io.BytesIO) -> bytes:
 
 
 class ScriptedNetwork:
-    """Runs the network as TorchScript, on NumPy rows."""
+    """Runs the network as TorchScript, on NumPy rows. Call it from one thread at a time.
+
+    Between two pods torch's code leaves the processor's caches, so an operator takes far longer to call than
+    to run. This is `ValueNetwork` with two kinds of operator, and no new tensor. One table holds all signals:
+    the features and then each hidden layer, with a row of ones after each to carry the next bias.
+    """
 
     def __init__(self, weights: Weights) -> None:
         # The batches are tiny; more threads only add wake-up time.
         torch.set_num_threads(1)
-        first, layers, *last = weights.layers()
-        linear, output, bias = map(torch.tensor, (first, *last))
-        hidden = [(torch.tensor(matrix).T.contiguous(), torch.tensor(shift)) for matrix, shift in layers]
+        linear, hidden, output, bias = weights.layers()
+        self._sizes = weights.inputs, *weights.hidden
+        matrices = [torch.tensor(np.column_stack(layer)) for layer in hidden]
+        last = np.zeros((1, sum(self._sizes) + len(self._sizes)), np.float32)
+        last[0, -len(output) - 1 :] = np.append(output, bias)
+        last[0, : len(linear)] += linear
+        readout = torch.tensor(last)
 
-        def forward(features: torch.Tensor) -> torch.Tensor:
-            """`ValueNetwork` in half as many operators. Each takes longer to call than to run."""
-            signal = features
-            for matrix, shift in hidden:
-                signal = nn.functional.hardswish(torch.addmm(shift, signal, matrix), inplace=True)
-            return torch.addmv(bias, signal, output).addmv_(features, linear)
+        def forward(table: torch.Tensor, values: torch.Tensor, *layers: torch.Tensor) -> torch.Tensor:
+            for matrix, before, after in zip(matrices, layers[::2], layers[1::2], strict=True):
+                nn.functional.hardswish(torch.mm(matrix, before, out=after), inplace=True)
+            return torch.mm(readout, table, out=values)
 
+        self._make_room(2)
         with _without_deprecation_warnings():
-            self._forward = _traced(forward, weights)
+            self._forward = _traced(forward, *self._tensors)
 
     def __call__(self, features: Singles) -> Singles:
-        values: Singles = self._forward(torch.from_numpy(features)).numpy()
-        return values
+        if len(features) > len(self._values):
+            self._make_room(len(features))
+        self._features[: len(features)] = features
+        self._forward(*self._tensors)
+        return self._values[: len(features)].copy()
+
+    def _make_room(self, rows: int) -> None:
+        table, values = torch.ones(sum(self._sizes) + len(self._sizes), rows), torch.zeros(1, rows)
+        blocks = torch.split(table, [size + 1 for size in self._sizes])
+        layers = [each for before, after in pairwise(blocks) for each in (before, after[:-1])]
+        self._tensors = table, values, *layers
+        self._features: Singles = blocks[0][:-1].numpy().T
+        self._values: Singles = values.numpy()[0]
