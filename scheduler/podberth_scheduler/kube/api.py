@@ -169,7 +169,7 @@ class ApiServer:
                 yield from filter(None, whole)
                 if gather and time.monotonic() > draining and not unread.poll(0):
                     time.sleep(gather)
-                    draining = time.monotonic() + gather / 4  # The poll does not see into Python's buffers.
+                    draining = time.monotonic() + gather / 25  # The poll cannot see into Python's buffers.
 
     def forward(self, *, namespace: str, pod: str, port: int) -> socket.socket:
         """A connection to a port on a pod's loopback, as `kubectl port-forward` makes."""
