@@ -80,9 +80,9 @@ class ScriptedNetwork:
         # The batches are tiny; more threads only add wake-up time.
         torch.set_num_threads(1)
         linear, hidden, output, bias = weights.layers()
-        self._sizes = weights.inputs, *weights.hidden
+        self._heights = [size + 1 for size in (weights.inputs, *weights.hidden)]
         matrices = [torch.tensor(np.column_stack(layer)) for layer in hidden]
-        last = np.zeros((1, sum(self._sizes) + len(self._sizes)), np.float32)
+        last = np.zeros((1, sum(self._heights)), np.float32)
         last[0, -len(output) - 1 :] = np.append(output, bias)
         last[0, : len(linear)] += linear
         readout = torch.tensor(last)
@@ -104,8 +104,8 @@ class ScriptedNetwork:
         return self._values[: len(features)].copy()
 
     def _make_room(self, rows: int) -> None:
-        table, values = torch.ones(sum(self._sizes) + len(self._sizes), rows), torch.zeros(1, rows)
-        blocks = torch.split(table, [size + 1 for size in self._sizes])
+        table, values = torch.ones(sum(self._heights), rows), torch.zeros(1, rows)
+        blocks = torch.split(table, self._heights)
         layers = [each for before, after in pairwise(blocks) for each in (before, after[:-1])]
         self._tensors = table, values, *layers
         self._features: Singles = blocks[0][:-1].numpy().T
